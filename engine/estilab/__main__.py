@@ -1,0 +1,3 @@
+from estilab.cli import main
+
+main()

@@ -1,0 +1,244 @@
+"""What users call, and the results that they hold. Numba is imported only to simulate."""
+
+import re
+import signal
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from estilab.errors import InputError, choose
+from estilab.estimates import Estimate
+from estilab.report import tables
+from estilab.results import hdf5, merging, storage
+from estilab.results.selection import Where, matching
+from estilab.results.table import Table
+from estilab.results.tabulate import tabulate
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas
+    import xarray
+    from matplotlib.axes import Axes
+
+    from estilab.runner.replay import Replay
+    from estilab.runner.sweep import Options
+    from estilab.study.study import Study
+
+_SHOWN_ROWS = 40
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
+
+
+class Results:
+    """A results table: one row for each cell, estimator and target."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, column: str) -> "np.ndarray":
+        return self._table[choose(column, self._table.columns, "column")].copy()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._table.columns)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The study's text, its settings, the library versions and the progress."""
+        return self._table.about
+
+    @property
+    def partial(self) -> bool:
+        """Whether some rows still lack trials."""
+        return bool(self._table.partial_note)
+
+    @property
+    def first_failures(self) -> list[list[int]]:
+        """For each row, the indexes of its first failed trials, for `replay`."""
+        return [[int(trial) for trial in row if trial == trial] for row in self._table.first_failures.tolist()]
+
+    @property
+    def kept(self) -> "dict[str, np.ndarray]":
+        """The trials that `keep` stored: value, se, lower, upper and p_value, each rows × trials."""
+        return self._table.kept
+
+    def where(self, *conditions: str, **values: Any) -> "Results":
+        """The rows that meet conditions such as "n>=100" and have values such as estimator="mle"."""
+        return self._select([*conditions, *((name, "=", value) for name, value in values.items())])
+
+    def _select(self, where: Where) -> "Results":
+        return Results(self._table.take(matching(self._table.columns, where, len(self)))) if where else self
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self._table.columns).rename_axis("row")
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The table on the dimension `row`, as xarray reads it from the file."""
+        import xarray
+
+        attributes = {name: self.about[name] for name in ("title", "study")}
+        attributes |= {name: self.about["settings"][name] for name in ("model", "seed", "route", "level")}
+        variables = {name: ("row", self[name]) for name in self.columns}
+        return xarray.Dataset(variables, {"row": range(len(self))}, attributes | {"complete": int(not self.partial)})
+
+    def table(self, format: str = "text", columns: Sequence[str] = (), wide: str | None = None) -> str:
+        """What `estilab table` prints."""
+        return "".join(tables.render(self._table, format, columns, wide))
+
+    def plot(self, kind: str, *, ax: "Axes | None" = None, where: Where = None, **choices: str | None) -> "Axes":
+        """Draw one figure; docs/report.md lists the kinds. `choices` are x, y, by, measure and title."""
+        from estilab.report.figures import plot
+
+        return plot(self._select(where)._table, kind, ax, **choices)
+
+    def report(self, path: str | Path, *, where: Where = None, figures: str | Path | None = None) -> Path:
+        """Write the self-contained HTML page, and with `figures` each figure as PDF, SVG and PNG."""
+        from estilab.report.page import write
+
+        return write(self._table, Path(path), where, Path(figures) if figures else None)
+
+    def __repr__(self) -> str:
+        return tables.overview(self._table, _SHOWN_ROWS)
+
+    def _repr_html_(self) -> str:
+        return tables.html_overview(self._table, _SHOWN_ROWS)
+
+
+def seconds(limit: float | str | None) -> float:
+    """A time limit such as 90, "45m", "8h", "1h30m" or "7:30:00"."""
+    if limit is None:
+        return inf
+    text = str(limit).lower().replace(" ", "")
+    if re.fullmatch(r"\d+:\d\d:\d\d", text):
+        text = "{}h{}m{}s".format(*text.split(":"))
+    part = r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)(?:(d)(?:ays?)?|(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?|$)"
+    total = sum(float(amount) * _UNITS["".join(unit)] for amount, *unit in re.findall(part, text))
+    if re.sub(part, "", text) or not total > 0:
+        raise InputError(f"time limit {limit!r}: write a time above 0, such as 90s, 45m, 8h, 1h30m or 7:30:00")
+    return total
+
+
+def as_study(study: "Study | str | Path", trials: float | None = None) -> "Study":
+    from estilab.study.study import Study
+
+    changes = {} if trials is None else {"trials": trials}
+    if isinstance(study, Study):
+        return study.replace(**changes) if changes else study
+    if not isinstance(study, str | Path):
+        raise InputError(f"expected a Study or a study file's path, not a {type(study).__name__}")
+    return Study.from_file(study, **changes)
+
+
+def run_options(
+    output: str | Path | None, deadline: float, shard: str | None, redo: str | Iterable[str], **others: Any
+) -> "Options":
+    from estilab.runner.shards import Shard
+    from estilab.runner.sweep import Options
+
+    return Options(
+        output=None if output is None else Path(output).expanduser(),
+        deadline=deadline,
+        shard=Shard() if shard is None else Shard.read(str(shard)),
+        redo=[redo] if isinstance(redo, str) else list(redo),
+        **others,
+    )
+
+
+def run(
+    study: "Study | str | Path",
+    output: str | Path | None = None,
+    *,
+    trials: float | None = None,
+    threads: int | None = None,
+    time_limit: float | str | None = None,
+    shard: str | None = None,
+    client: Any = None,
+    redo: str | Iterable[str] = (),
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Results:
+    """Run a study. With `output` it saves as it goes, and resumes or extends what that file holds.
+
+    At `time_limit` it returns partial results. On Ctrl-C it saves, then raises KeyboardInterrupt.
+    `client` is a Dask client or a scheduler's address. The rest are as for `estilab run`.
+    """
+    deadline = time.monotonic() + seconds(time_limit)
+    from estilab.runner import sweep
+
+    options = run_options(output, deadline, shard, redo, threads=threads, client=client, overwrite=overwrite, progress=progress)
+    ending = sweep.run(as_study(study, trials), options)
+    if ending.signal:
+        signal.raise_signal(ending.signal)  # now to the handler that the program had
+    return Results(ending.table)
+
+
+def load(path: str | Path) -> Results:
+    """Read a results file. It warns if the run is still going on, or was stopped early."""
+    table = hdf5.read_table(Path(path).expanduser())
+    if table.partial_note:
+        warnings.warn(f"{path}: {table.partial_note}", stacklevel=2)
+    return Results(table)
+
+
+def merge(paths: Iterable[str | Path], output: str | Path, *, overwrite: bool = False) -> Results:
+    """Add results files of one study, such as its shards. `about["missing"]` names what is still lacking."""
+    sources, output = [Path(path) for path in paths], Path(output)
+    if not sources:
+        raise InputError("name at least one file to merge")
+    with storage.claimed(output):
+        if output.exists() and not overwrite and not any(p.exists() and p.samefile(output) for p in sources):
+            raise InputError(f"{output} exists. List it among the files to merge, or add --overwrite.")
+        state = merging.merge(sources)
+        table = tabulate(state)
+        storage.write_atomically(output, hdf5.image(state, table))
+    table.about["missing"] = merging.missing(state)
+    return Results(table)
+
+
+def estimate(model: Any, estimator: Any, x: Any, *, level: float = 0.95, **named: Any) -> dict[str, Estimate]:
+    """Apply an estimator to real data. `named` are its options, and any parameters that it takes as known."""
+    from estilab.runner import real_data
+
+    return real_data.estimate(model, estimator, x, level, named)
+
+
+def summarize(
+    estimates: Any,
+    truth: float,
+    *,
+    se: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    level: float = 0.95,
+    margin: float | None = None,
+    null: float | None = None,
+    crlb: float | None = None,
+) -> dict[str, Any]:
+    """The results table's columns for estimates that were made elsewhere. NaN is a failed trial."""
+    from estilab.runner import summary
+
+    return summary.summarize(estimates, truth, se, lower, upper, level=level, margin=margin, null=null, crlb=crlb)
+
+
+def replay(study: "Study | str | Path", trial: int, where: Where = None) -> "Replay":
+    """One trial of the cell that `where` chooses: its data, and each estimator's answer or traceback."""
+    from estilab.runner import replay
+    from estilab.study.plan import Plan
+
+    return replay.replay(Plan(as_study(study)), trial, where)
+
+
+def samplesize(study: "Study | str | Path", until: str, vary: str = "n", **options: Any) -> "pandas.DataFrame":
+    """The least n that meets a condition such as "miss_rate<=0.05". `options` are horizon and threads."""
+    import pandas
+
+    from estilab.runner.sample_size import sample_sizes
+
+    return pandas.DataFrame(sample_sizes(as_study(study), until, vary, **options))

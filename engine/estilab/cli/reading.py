@@ -1,0 +1,66 @@
+"""The commands that read results. They import no Numba."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from estilab.cli import options
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.where
+@click.option("--columns", default="", metavar="A,B", help="[default: the main ones; all in csv and json]")
+@click.option("--wide", metavar="AXIS", help='Set its values, such as the estimators, side by side as "value (MCSE)".')
+@options.formats("text", "csv", "json", "markdown", "latex")
+def table(file: Path, where: tuple[str, ...], more: tuple[str, ...], columns: str, wide: str | None, form: str) -> None:
+    """Print the results table."""
+    from estilab.report import tables
+    from estilab.results import hdf5, selection
+
+    found = hdf5.read_table(file)
+    if where or more:
+        found = found.take(selection.matching(found.columns, [*where, *more], len(found)))
+    lines = tables.render(found, form, tables.names_in(columns), wide)
+    if form == "text":
+        click.echo(tables.caption(found))
+    sys.stdout.writelines(lines)
+    sys.stdout.flush()
+    if found.partial_note:
+        click.echo(found.partial_note, err=True)
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.where
+@click.option("-o", "--output", type=options.PATH, help="[default: FILE.html]")
+@click.option("--figures", type=options.PATH, metavar="DIR", help="Also write each figure as PDF, SVG and PNG.")
+def report(file: Path, where: tuple[str, ...], more: tuple[str, ...], output: Path | None, figures: Path | None) -> None:
+    """Write the results as one HTML page that works offline."""
+    from estilab.report.page import write
+    from estilab.results import hdf5
+
+    click.echo(write(hdf5.read_table(file), output or file.with_suffix(".html"), [*where, *more], figures))
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+def status(file: Path) -> None:
+    """Say how far a run has come."""
+    from estilab.report.status import status
+
+    click.echo(status(file))
+
+
+@click.command()
+@click.argument("files", type=options.PATH, nargs=-1, required=True)
+@click.option("-o", "--output", type=options.PATH, required=True)
+@click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
+def merge(files: tuple[Path, ...], output: Path, overwrite: bool) -> None:
+    """Add results files of one study, such as its shards."""
+    from estilab import api
+
+    merged = api.merge(files, output, overwrite=overwrite)
+    state = f"The results are partial. {merged.about['missing']}" if merged.partial else "The results are complete."
+    click.echo(f"Merged {len(files)} files into {output}. {state}", err=True)

@@ -1,0 +1,115 @@
+"""The commands that simulate."""
+
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from estilab.cli import options
+from estilab.errors import InputError
+
+_FINAL_ROWS = 30
+STOPPED = 3
+
+
+@click.command()
+@click.argument("study")
+@click.option("-o", "--output", type=options.PATH, help="The results file.  [default: results/STUDY.h5]")
+@click.option("--trials", type=options.whole_number, metavar="N", help="Trials per cell, in place of the study's.")
+@click.option("--threads", type=int, metavar="N", help="[default: every core that this process may use]")
+@click.option("--time-limit", metavar="TIME", help="Save and stop after so long, as in 45m or 8h.")
+@click.option("--shard", metavar="I/N", help="Run only part I of N, for a job array.")
+@click.option("--scheduler", "client", metavar="ADDRESS", help="Run on a Dask cluster.")
+@click.option("--dry-run", is_flag=True, help="Estimate the time, memory and file size, and write nothing.")
+@click.option("--redo", multiple=True, metavar="LABEL", help="Recompute this estimator, and keep the rest.")
+@click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
+@click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
+@click.option("--quiet", is_flag=True, help="Print no progress or notes.")
+def run(
+    study: str, output: Path | None, trials: int | None, time_limit: str | None, dry_run: bool, report: bool,
+    quiet: bool, **others: Any,
+) -> None:  # fmt: skip
+    """Run STUDY: a TOML file, or a shipped experiment's name. The same command again resumes."""
+    began = time.monotonic()
+    from estilab.runner import signals
+
+    try:
+        with signals.watched():
+            from estilab import api
+            from estilab.report import tables
+            from estilab.runner import sweep
+
+            deadline, found = began + api.seconds(time_limit), api.as_study(study, trials)
+            chosen = api.run_options(output, deadline, progress=not quiet, **others).named_after(found)
+            if dry_run:
+                from estilab.runner.dry_run import described
+
+                return click.echo(described(found, chosen))
+            ending = sweep.run(found, chosen)
+    except signals.Interrupted:
+        click.echo("estilab: stopped before any trial. Nothing was changed.", err=True)
+        return _leave()
+    assert chosen.output
+    click.echo(tables.overview(ending.table, _FINAL_ROWS))
+    if ending.stopped:
+        click.echo(f"estilab: stopped early, and saved {chosen.output}. The same command resumes.", err=True)
+    elif not quiet:
+        click.echo(f"Saved {chosen.output}. For every column: estilab table {chosen.output} --format csv", err=True)
+    if report and not ending.signal:
+        click.echo(f"Report: {api.Results(ending.table).report(chosen.output.with_suffix('.html'))}", err=True)
+    return _leave() if ending.stopped else None
+
+
+def _leave() -> None:
+    """A thread may be deep in one huge trial. It must not run on while Python takes its memory away."""
+    if any(thread.name == "estilab jobs" for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(STOPPED)
+    sys.exit(STOPPED)
+
+
+@click.command()
+@click.argument("study")
+@options.where
+@click.option("--trial", type=options.whole_number, required=True, metavar="K", help="Its index; the first is 0.")
+@click.option("--trace", is_flag=True, help="Show each step of the iterative estimators.")
+@click.option("--figure", type=options.PATH, help="Draw those steps' convergence curves to a PDF, SVG or PNG file.")
+@options.formats("text", "json")
+def replay(
+    study: str, where: tuple[str, ...], more: tuple[str, ...], trial: int, trace: bool, figure: Path | None, form: str
+) -> None:
+    """Show one trial of STUDY: its data, and each estimator's answer or traceback."""
+    from estilab import api
+    from estilab.runner import replay_text
+
+    found = api.replay(study, trial, [*where, *more])
+    click.echo(replay_text.as_json(found, trace) if form == "json" else replay_text.as_text(found, trace))
+    if figure:
+        from estilab.report.convergence import save
+
+        if not found.paths:
+            raise InputError("--figure needs an iterative estimator: a numerical mle, or em")
+        save(found.paths, figure)
+
+
+@click.command()
+@click.argument("study")
+@click.option("--until", required=True, metavar="CONDITION", help="As in 'miss_rate<=0.05' or 'coverage>=0.94'.")
+@click.option("--vary", default="n", show_default=True, metavar="NAME", help="The parameter to search.")
+@click.option("--horizon", type=options.whole_number, metavar="N", help="The largest size to look at.")
+@click.option("--threads", type=int, metavar="N")
+@options.formats("text", "csv")
+def samplesize(study: str, form: str, **search: Any) -> None:
+    """Find the least sample size that meets a condition, for each cell of STUDY's other axes."""
+    from estilab import api
+    from estilab.report import numbers, tables
+    from estilab.runner.sample_size import sample_sizes
+
+    columns = sample_sizes(api.as_study(study), **search)
+    if form == "text":
+        columns = {name: [numbers.plain(value) for value in column] for name, column in columns.items()}
+    click.echo("".join(tables.written(columns, form)), nl=False)

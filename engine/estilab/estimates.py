@@ -1,0 +1,23 @@
+"""What an estimator returns."""
+
+from dataclasses import dataclass
+from math import nan
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An estimate of one target. Each number is an array for a vector target.
+
+    With `se` and no ends, the interval is value ± z·se, or a t interval where `df` is given.
+    A test gives `p_value` alone. `converged=False` makes the trial a counted failure.
+    """
+
+    value: Any = None
+    se: Any = nan
+    lower: Any = nan
+    upper: Any = nan
+    df: Any = nan
+    p_value: Any = nan
+    converged: bool = True
+    iterations: float = nan

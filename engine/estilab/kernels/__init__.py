@@ -1,0 +1,1 @@
+"""Numba only: lanes, streams, samplers, optimisers and the trial loop. Knows no model."""

@@ -1,0 +1,123 @@
+"""What stages share: a block of trials, the steps that run on it, and the series that they fill.
+
+A series holds one number for each trial of a chunk. Statistics, estimates and scores are all series.
+"""
+
+from typing import Any, NamedTuple
+
+from numba import types
+
+from estilab.kernels.compiler import inline
+from estilab.kernels.memory import Floats, Ints, Record, call, offset, pointer_cast
+
+# The first words of a cell's record; its named values follow.
+KEY, TWEAK, NAMED = range(3)
+
+# How a trial ended for an estimator.
+ESTIMATED, TESTED, FAILED, RAISED, MISSHAPEN = map(float, range(5))
+
+
+class Step(Record):
+    """One use of a stage."""
+
+    stage: int  # its address
+    slots: Ints  # for each argument, its word in the cell's record or its series
+    out: int  # the first series that it writes
+    outputs: int  # how many numbers an estimator must return
+    shares: int  # whether a later step needs the data unchanged
+    word: int  # a word of the cell's record that also takes its result, or 0
+    salt: int  # makes its streams differ from those of the data
+    sharing: int  # runs of 2**sharing trials get the same stream
+    inner: int  # the address of the steps that it calls
+    inner_count: int
+    draws: int  # how many of those draw parameters, before the data
+
+
+class Block(Record):
+    """One thread's workspace, and the trials that it is on."""
+
+    cell: Ints
+    first: int  # the index of the block's first trial
+    count: int
+    at: int  # its place in each series
+    series: Floats
+    stride: int
+    data: Floats
+    size: int  # numbers in one data set, or 0 if no step reads the data
+    by_trial: int  # whether each data set is contiguous, or LANES of them are interleaved
+    scratch: Floats
+    tables: Floats  # scratch that the sampler alone writes, and keeps
+    stop: Ints
+    z: float
+    upper_tail: float  # (1 + level) / 2
+    t_quantile: int  # the address of SciPy's stdtrit
+    df: float
+    t: float  # the quantile for that df
+    index: int  # the current trial's place in each series
+    datum: int  # the address of its data set
+    generator: Ints  # room for the state of the rng
+    raised: int
+    trace: Floats  # numbers used, numbers allowed, then a row for each step; only where `tracing`
+    tracing: int
+
+
+STAGE = types.int64(Block.one, Step.one)
+
+
+class Output(NamedTuple):
+    """The series of one estimator for one target."""
+
+    value: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+    p_value: Floats
+    iterations: Floats
+    unconverged: Floats
+    warnings: Floats
+    status: Floats
+    d: Floats  # the error in the row's frame, NaN on failure
+
+
+FIELD = {name: place for place, name in enumerate(Output._fields)}
+FIELDS = len(FIELD)
+
+
+_steps_at = pointer_cast(Step.many)
+
+
+@inline
+def inner(step: Step, number: int) -> Step:
+    return _steps_at(step.inner)[number]
+
+
+@inline
+def run_inner(block: Block, step: Step, start: int, stop: int) -> None:
+    for number in range(start, stop):
+        following = inner(step, number)
+        call(following.stage, block, following)
+
+
+@inline
+def series(block: Block, number: int) -> Floats:
+    return offset(block.series, number * block.stride)
+
+
+@inline
+def output(block: Block, first: int) -> Output:
+    s, n = series(block, first), block.stride
+    return Output(
+        s, offset(s, n), offset(s, 2 * n), offset(s, 3 * n), offset(s, 4 * n),
+        offset(s, 5 * n), offset(s, 6 * n), offset(s, 7 * n), offset(s, 8 * n), offset(s, 9 * n),
+    )  # fmt: skip
+
+
+@inline
+def log_step(block: Block, log_likelihood: float, point: Any) -> None:
+    """Note one step of an iterative estimator, for `estilab replay --trace`."""
+    if block.tracing and block.trace[0] + len(point) + 2 <= block.trace[1]:
+        row = offset(block.trace, 2 + int(block.trace[0]))
+        row[0], row[1] = len(point), log_likelihood
+        for i in range(len(point)):
+            row[2 + i] = point[i]
+        block.trace[0] += len(point) + 2

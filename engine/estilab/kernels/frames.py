@@ -1,0 +1,90 @@
+"""A row's frame, from its first trials: where its errors lie, and the edges of its histogram."""
+
+from math import frexp, inf, ldexp
+from typing import Any
+
+from estilab.kernels.block import ESTIMATED, Block, output
+from estilab.kernels.compiler import inline
+from estilab.kernels.lanes import LANES, count, floor, maximum, minimum
+from estilab.kernels.memory import Floats, load, offset
+from estilab.kernels.tallying import FRAME_SIZE, Tallying, frame_at
+
+_NORMAL_IQR = 1.349
+
+
+@inline
+def _sort(values: Floats, size: int, result: Floats) -> None:
+    """Place each value by its rank, which for a hundred values beats any sort that branches."""
+    for i in range(size, size + LANES):
+        values[i] = inf
+    for i in range(size):
+        result[i] = -inf
+    for i in range(size):
+        rank = 0
+        for j in range(0, size, LANES):
+            rank += count(load(values, j) < values[i])
+        result[rank] = values[i]
+    for i in range(1, size):
+        result[i] = maximum(result[i], result[i - 1])  # equal values all took the first of their places
+
+
+@inline
+def _lattice(errors: Floats, size: int) -> float:
+    """The spacing that all the sorted errors keep, or 0."""
+    span = errors[size - 1] - errors[0]
+    step = span
+    for i in range(1, size):
+        gap = errors[i] - errors[i - 1]
+        step = minimum(gap, step) if gap > 1e-6 * span else step
+    step = span / floor(span / step + 0.5)
+    for i in range(size):
+        steps = (errors[i] - errors[0]) / step
+        if abs(steps - floor(steps + 0.5)) > 1e-3:
+            return 0.0
+    return step
+
+
+@inline
+def _fix(frame: Any, errors: Floats, size: int, truth: float, bins: int) -> None:
+    least, most = (errors[0], errors[size - 1]) if size else (0.0, 0.0)
+    frame.centre = errors[size // 2] if size else 0.0
+    span = most - least
+    if span > 0:
+        quartiles = errors[3 * size // 4] - errors[size // 4]
+        frame.spread = quartiles / _NORMAL_IQR if quartiles > 1e-6 * span else span / 2
+        frame.lattice, unit = _lattice(errors, size), frame.spread
+        low = maximum(least - span / 2, frame.centre - 10 * unit)
+        high = minimum(most + span / 2, frame.centre + 10 * unit)
+    else:  # nothing has varied yet, as with a constant or a rare event
+        unit = maximum(abs(frame.centre), abs(truth))
+        unit = unit if unit > 0 else 1.0
+        low, high = frame.centre - 8 * unit * (1 + 1 / bins), frame.centre + 8 * unit * (1 - 1 / bins)
+    frame.scale = ldexp(1.0, max(min(frexp(unit)[1], 1000), -1000))
+    frame.low, frame.bin = low, (high - low) / bins
+    if frame.lattice:  # whole numbers of lattice points in each bin, and edges between points
+        frame.bin = -frame.lattice * floor(-frame.bin / frame.lattice)
+        below = floor((frame.centre - (low + high - bins * frame.bin) / 2) / frame.lattice)
+        frame.low = frame.centre - (below + 0.5) * frame.lattice
+
+
+def fix_frames(block: Block, job: Tallying) -> int:
+    """A stage: fix the frames that are not yet fixed, from the trials that `job` names."""
+    found, errors = block.scratch, offset(block.scratch, job.stop + LANES)
+    for number in range(job.row_count):
+        frame, truth = frame_at(offset(job.frames, number * FRAME_SIZE)), job.truths[number]
+        if frame.scale:
+            continue
+        if job.rows[number].components:
+            frame.scale = frame.bin = 1.0
+            continue
+        out, size, width, se = output(block, job.rows[number].out), 0, inf, inf
+        for i in range(job.stop):
+            if abs(out.value[i] - truth) < inf and out.status[i] == ESTIMATED:
+                found[size] = out.value[i] - truth
+                size += 1
+                width, se = minimum(abs(out.upper[i] - out.lower[i]), width), minimum(abs(out.se[i]), se)
+        _sort(found, size, errors)
+        _fix(frame, errors, size, truth, job.bins)
+        frame.width = width if width < inf else 0.0
+        frame.se2 = (se / frame.scale) * (se / frame.scale) if se < inf else 0.0
+    return 0

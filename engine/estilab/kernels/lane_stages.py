@@ -1,0 +1,65 @@
+"""Stages that run a function on LANES trials at a time: samplers, formulas and seeding."""
+
+from typing import Any
+
+from numba import types
+from numba.extending import overload
+
+from estilab.kernels.arguments import Columns, Outputs, put_estimate, reader
+from estilab.kernels.block import KEY, STAGE, TWEAK, Block, Step, series
+from estilab.kernels.compiler import OPTIONS, Kernel, inline, kernel
+from estilab.kernels.estimate_type import EstimateType
+from estilab.kernels.lanes import LANES, Lanes, as_reals, lane_numbers
+from estilab.kernels.memory import offset, store
+from estilab.kernels.streams import Stream, new_stream, seed
+
+
+def _put(out: Columns, result: Any, z: float) -> None:
+    """Write a function's result: an Estimate, lanes, a tuple of lanes, or nothing."""
+
+
+@overload(_put, jit_options={"forceinline": True, **OPTIONS}, strict=False)
+def _put_any(out: Any, result: Any, z: Any) -> Any:
+    def in_turn(out: Columns, result: Any, z: float) -> None:
+        for i in range(len(result)):
+            store(out.start, i * out.stride, result[i])
+
+    if isinstance(result, EstimateType):
+        return lambda out, result, z: put_estimate(Outputs(out.start, out.stride, z), 0, result)
+    if isinstance(result, types.BaseTuple):
+        return in_turn
+    if result == types.none:
+        return lambda out, result, z: None
+    return lambda out, result, z: store(out.start, 0, result)
+
+
+def identity(function: Any) -> tuple[str, str, int]:
+    """What names one of this package's functions in the cache."""
+    return function.__module__, function.__qualname__, function.__code__.co_firstlineno
+
+
+def lane_stage(function: Any, kinds: tuple[str, ...]) -> Kernel:
+    """`function` must belong to this package, whose sources the cache watches."""
+
+    def build() -> Any:
+        read, formula, draws = reader(kinds), inline(function), "stream" in kinds
+
+        def stage(block: Block, step: Step) -> int:
+            stream = new_stream()
+            key, tweak, skip = block.cell[KEY] ^ step.salt, block.cell[TWEAK], block.first - block.at
+            out, stride, z = series(block, step.out), block.stride, block.z
+            for at in range(block.at, block.at + block.count, LANES):
+                if draws:
+                    seed(stream, key, tweak, lane_numbers(skip + at) >> step.sharing)
+                result = formula(*read(block, step.slots, at, stream))
+                _put(Columns(offset(out, at), stride, 0), result, z)
+            return 0
+
+        return stage
+
+    return kernel(("lanes", identity(function), kinds), build, STAGE)
+
+
+def seeds(stream: Stream) -> tuple[Lanes, ...]:
+    """The four words that start an `rng`."""
+    return as_reals(stream[0]), as_reals(stream[1]), as_reals(stream[2]), as_reals(stream[3])

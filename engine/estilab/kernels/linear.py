@@ -1,0 +1,48 @@
+"""Small symmetric systems, without the cost and the exceptions of LAPACK."""
+
+import numpy as np
+
+from estilab.kernels.compiler import jitable
+from estilab.kernels.lanes import sqrt
+
+
+@jitable
+def cholesky(matrix: np.ndarray, factor: np.ndarray) -> bool:
+    """Fill the lower triangle of `factor` from that of `matrix`. False if it is not positive definite."""
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if j < i:
+                factor[i, j] = rest / factor[j, j]
+            elif rest > 1e-13 * matrix[i, i] and rest > 0.0:
+                factor[i, i] = sqrt(rest)
+            else:
+                return False
+    return True
+
+
+@jitable
+def forward(factor: np.ndarray, x: np.ndarray) -> float:
+    """Replace x by L⁻¹x, and return its squared length, which is xᵀ(LLᵀ)⁻¹x."""
+    length = 0.0
+    for i in range(len(x)):
+        rest = x[i]
+        for k in range(i):
+            rest -= factor[i, k] * x[k]
+        x[i] = rest / factor[i, i]
+        length += x[i] * x[i]
+    return length
+
+
+@jitable
+def solve(factor: np.ndarray, x: np.ndarray) -> float:
+    """Replace x by (LLᵀ)⁻¹x, and return xᵀ(LLᵀ)⁻¹x."""
+    length = forward(factor, x)
+    for i in range(len(x) - 1, -1, -1):
+        rest = x[i]
+        for k in range(i + 1, len(x)):
+            rest -= factor[k, i] * x[k]
+        x[i] = rest / factor[i, i]
+    return length

@@ -1,0 +1,235 @@
+"""From a chunk's series to its tally and histogram."""
+
+from math import inf, nan
+from typing import Annotated, Any
+
+import numba
+
+from estilab import tally
+from estilab.kernels.block import ESTIMATED, TESTED, Block, Output, output, series
+from estilab.kernels.compiler import inline
+from estilab.kernels.lanes import LANES, count, floor, fma, mask_bits, maximum, minimum, reals, total, where
+from estilab.kernels.maths import to_words
+from estilab.kernels.memory import Floats, Ints, Record, ints, lanes_below, load, offset, pointer_cast, store
+from estilab.tally import COVER_POINTS, FIRST_FAILURES, NO_TRIAL
+
+tie_tolerance = inline(tally.tie_tolerance)
+miss_threshold = inline(tally.miss_threshold)
+cover_points = inline(tally.cover_points)
+_sums_at = pointer_cast(numba.from_dtype(tally.SUMS))
+frame_at = pointer_cast(numba.from_dtype(tally.FRAME))
+EXTRA_BINS = 3  # under the edges, over them, and a bin that takes failed trials
+
+
+class Row(Record):
+    out: int  # its first series
+    components: int  # for a whole vector: the rows before it that it sums. Otherwise 0
+    plain: int  # from a formula, which has no status or p-value
+    margin: float
+    null: float
+
+
+class Moments(Record):
+    """Further sums for a row (see `tally.moment_columns`). Each term is the product of two series."""
+
+    row: int
+    column: int
+    terms: int
+    factors: Ints
+    successes: int  # whether to count only the row's successful trials
+
+
+class Tallying(Record):
+    """One call's work: places `start` to `stop` of each series."""
+
+    start: int
+    stop: int
+    first: int  # the index of the trial at `start`
+    rows: Annotated[Any, Row.many]
+    row_count: int
+    moments: Annotated[Any, Moments.many]
+    moments_count: int
+    width: int  # sums in a tally
+    bins: int
+    counters: int  # in a row's histogram: the bins, the extra ones, then any for COVER_POINTS
+    truths: Floats
+    frames: Floats
+    sums: Floats
+    histograms: Ints
+    first_failures: Ints
+
+
+FRAME_SIZE = len(tally.FRAME)
+
+
+@inline
+def _errors(block: Block, job: Tallying, row: Row, out: Output, truth: float, frame: Any, sums: Any) -> None:
+    inverse, centre, plain, end = 1 / frame.scale, frame.centre, row.plain, job.stop
+    near = miss_threshold(row.margin, truth, frame.spread)
+    slope, last = 1 / frame.bin, job.bins + 1.0
+    intercept = (centre - frame.low) * slope + 0.5  # a half less than the bin, for to_words rounds
+    places = ints(block.scratch)
+    d1 = d2 = d3 = d4 = a1 = a2 = reals(0.0)
+    successes = misses = 0
+    for i in range(job.start, end, LANES):
+        error = load(out.value, i) - truth
+        size = abs(error)
+        ok = (size < inf) & lanes_below(end - i)
+        if not plain:
+            ok &= load(out.status, i) == ESTIMATED
+        gap = error - centre
+        d, a = where(ok, gap * inverse, 0.0), where(ok, (size - abs(centre)) * inverse, 0.0)
+        square = d * d
+        d1, d2, d3, d4 = d1 + d, d2 + square, fma(square, d, d3), fma(square, square, d4)
+        a1, a2 = a1 + a, fma(a, a, a2)
+        successes += count(ok)
+        misses += count(ok & (size >= near))
+        store(out.d, i, where(ok, d, nan))
+        place = minimum(maximum(fma(gap, slope, intercept), 0.0), last)
+        store(places, i - job.start, to_words(where(ok, place, last + 1)))
+    sums.count, sums.misses, sums.a1, sums.a2 = successes, misses, total(a1), total(a2)
+    sums.d1, sums.d2, sums.d3, sums.d4 = total(d1), total(d2), total(d3), total(d4)
+
+
+@inline
+def _intervals(job: Tallying, out: Output, truth: float, frame: Any, sums: Any) -> None:
+    inverse, usual_width, usual_se2, end = 1 / frame.scale, frame.width, frame.se2, job.stop
+    tie = tie_tolerance(truth, frame.spread)
+    w1 = w2 = v1 = v2 = vd1 = vd2 = reals(0.0)
+    intervals = covered = ses = 0
+    for i in range(job.start, end, LANES):
+        d, lower, upper = load(out.d, i), load(out.lower, i), load(out.upper, i)
+        ok = d == d
+        given = ok & (lower <= upper)
+        intervals += count(given)
+        covered += count(given & (lower <= truth + tie) & (upper >= truth - tie))
+        w = where(given, (upper - lower - usual_width) * inverse, 0.0)
+        w1, w2 = w1 + w, fma(w, w, w2)
+        se = load(out.se, i) * inverse
+        given = ok & (se >= 0.0) & (se < inf)
+        ses += count(given)
+        v, d = where(given, se * se - usual_se2, 0.0), where(given, d, 0.0)
+        v1, v2, vd1, vd2 = v1 + v, fma(v, v, v2), fma(v, d, vd1), fma(v * d, d, vd2)
+    sums.intervals, sums.covered, sums.w1, sums.w2 = intervals, covered, total(w1), total(w2)
+    sums.ses, sums.v1, sums.v2, sums.vd1, sums.vd2 = ses, total(v1), total(v2), total(vd1), total(vd2)
+
+
+@inline
+def _tests(block: Block, job: Tallying, row: Row, out: Output, frame: Any, sums: Any) -> int:
+    """Count rejections, by the p-value where there is one. Returns the trials that gave only that."""
+    tie = tie_tolerance(row.null, frame.spread)
+    alpha = 2 * (1 - block.upper_tail) * (1 + 2.0**-32)  # 1 − 0.9 is under 0.1 in floats
+    tests = rejections = bare = 0
+    for i in range(job.start, job.stop, LANES):
+        d, p, lower, upper = load(out.d, i), load(out.p_value, i), load(out.lower, i), load(out.upper, i)
+        alone = (load(out.status, i) == TESTED) & lanes_below(job.stop - i)
+        by_p = ((d == d) | alone) & (p == p)
+        by_interval = (d == d) & ~by_p & (lower <= upper) & (row.null == row.null)
+        outside = (lower > row.null + tie) | (upper < row.null - tie)
+        tests += count(by_p | by_interval)
+        rejections += count((by_p & (p <= alpha)) | (by_interval & outside))
+        bare += count(alone)
+    sums.tests, sums.rejections = tests, rejections
+    return bare
+
+
+@inline
+def _count_covers(job: Tallying, out: Output, truth: float, frame: Any, changes: Ints) -> None:
+    """Mark where each interval begins and ceases to cover the candidate centres."""
+    low, step = cover_points(frame.centre, frame.scale)
+    tie = tie_tolerance(truth, frame.spread)
+    for i in range(job.start, job.stop):
+        if out.d[i] == out.d[i] and out.lower[i] <= out.upper[i]:
+            begin = -floor((low - (out.lower[i] - truth - tie)) / step)
+            cease = floor((out.upper[i] - truth + tie - low) / step) + 1
+            changes[int(minimum(maximum(begin, 0.0), COVER_POINTS))] += 1
+            changes[int(minimum(maximum(cease, 0.0), COVER_POINTS))] -= 1
+
+
+@inline
+def _whole_vector(block: Block, job: Tallying, number: int, sums: Any) -> None:
+    """Sum the components' squared errors, absolute errors and squared deviations, into three series."""
+    row, successes = job.rows[number], 0
+    for i in range(job.start, job.stop, LANES):
+        squares = sizes = deviations = reals(0.0)
+        for part in range(number - row.components, number):
+            frame = frame_at(offset(job.frames, part * FRAME_SIZE))
+            deviation = load(output(block, job.rows[part].out).d, i) * frame.scale
+            error = deviation + frame.centre
+            squares, sizes = fma(error, error, squares), sizes + abs(error)
+            deviations = fma(deviation, deviation, deviations)
+        store(series(block, row.out), i, squares)
+        store(series(block, row.out + 1), i, sizes)
+        store(series(block, row.out + 2), i, deviations)
+        store(output(block, row.out).d, i, squares)
+        successes += count((squares == squares) & lanes_below(job.stop - i))
+    sums.count = successes
+
+
+@inline
+def _moments(block: Block, job: Tallying, moments: Moments) -> None:
+    sums, terms = offset(job.sums, moments.row * job.width + moments.column), moments.terms
+    size = (job.stop - job.start + LANES - 1) // LANES * LANES
+    z, finite, d = block.scratch, 0, output(block, job.rows[moments.row].out).d
+    for i in range(0, size, LANES):
+        ok = lanes_below(job.stop - job.start - i)
+        if moments.successes:
+            ok &= load(d, job.start + i) == load(d, job.start + i)
+        for j in range(terms):
+            a, b = series(block, moments.factors[2 * j]), series(block, moments.factors[2 * j + 1])
+            term = load(a, job.start + i) * load(b, job.start + i)
+            store(z, j * size + i, term)
+            ok &= abs(term) < inf
+        finite += count(ok)
+        if mask_bits(~ok):
+            for j in range(terms):
+                store(z, j * size + i, where(ok, load(z, j * size + i), 0.0))
+    sums[0], column = finite, 1 + terms
+    for j in range(terms):
+        for k in range(j, terms):
+            plain = product = reals(0.0)
+            for i in range(0, size, LANES):
+                term = load(z, j * size + i)
+                plain, product = plain + term, fma(term, load(z, k * size + i), product)
+            sums[1 + j], sums[column] = total(plain), total(product)
+            column += 1
+
+
+@inline
+def _note_failures(job: Tallying, out: Output, noted: Ints) -> None:
+    place = 0
+    for i in range(job.start, job.stop):
+        if out.d[i] != out.d[i] and out.status[i] != TESTED:
+            while place < FIRST_FAILURES and noted[place] != NO_TRIAL:
+                place += 1
+            if place == FIRST_FAILURES:
+                return
+            noted[place] = job.first + i - job.start
+
+
+def tally_chunk(block: Block, job: Tallying) -> int:
+    """A stage: overwrite each row's sums, and add to its histogram."""
+    for i in range(job.row_count * job.width):
+        job.sums[i] = 0.0
+    for number in range(job.row_count):
+        row, truth = job.rows[number], job.truths[number]
+        out, sums = output(block, row.out), _sums_at(offset(job.sums, number * job.width))
+        frame, bare = frame_at(offset(job.frames, number * FRAME_SIZE)), 0
+        if row.components:
+            _whole_vector(block, job, number, sums)
+        else:
+            _errors(block, job, row, out, truth, frame, sums)
+            histogram, places = offset(job.histograms, number * job.counters), ints(block.scratch)
+            for i in range(job.stop - job.start):
+                histogram[places[i]] += 1
+            _intervals(job, out, truth, frame, sums)
+            if not row.plain or row.null == row.null:
+                bare = _tests(block, job, row, out, frame, sums)
+            if job.counters > job.bins + EXTRA_BINS:
+                _count_covers(job, out, truth, frame, offset(histogram, job.bins + EXTRA_BINS))
+        sums.failures = job.stop - job.start - sums.count - bare
+        if sums.failures:
+            _note_failures(job, out, offset(job.first_failures, number * FIRST_FAILURES))
+    for number in range(job.moments_count):
+        _moments(block, job, job.moments[number])
+    return 0

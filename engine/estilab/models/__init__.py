@@ -1,0 +1,1 @@
+"""The Model and Estimator interface, and the built-in models: one file each."""

@@ -1,0 +1,120 @@
+"""n independent trials, each a success with probability p."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from estilab.estimates import Estimate
+from estilab.kernels.counts import binomial
+from estilab.kernels.lanes import Lanes, maximum, minimum, sqrt
+from estilab.kernels.maths import x_log_ratio
+from estilab.kernels.memory import Floats
+from estilab.kernels.streams import Stream
+from estilab.models import counting
+from estilab.models.counting import bernoulli_kl, observe_successes, wilson
+from estilab.models.interface import COUNT, PROBABILITY, Model
+
+model = Model(
+    "bernoulli",
+    __doc__,
+    {"n": COUNT, "p": PROBABILITY},
+    unknown=["p"],
+    location="p",
+    statistic=["successes"],
+    sufficient=["successes"],
+)
+
+
+@model.hook
+def observe(stream: Stream, data: Any, n: int, p: float) -> Lanes:
+    return observe_successes(stream, data, 0, n, p)
+
+
+@model.hook
+def draw_statistic(stream: Stream, tables: Floats, n: int, p: float) -> Lanes:
+    return binomial(stream, n, p, tables)
+
+
+@model.hook
+def summarise(x: np.ndarray) -> dict[str, Any]:
+    return dict(zip(("n", "successes"), counting.count_ones(x), strict=True))
+
+
+@model.hook
+def support(n: int, p: float) -> list[Any]:
+    return [counting.binomial_support(n, p)]
+
+
+@model.hook
+def window(n: int, p: float) -> tuple[int, int]:
+    return counting.likely_counts(n * p, n * p * (1 - p), n)
+
+
+@model.log_likelihood
+def _(x: np.ndarray, p: float) -> float:
+    return -x_log_ratio(x.sum(), p) - x_log_ratio(len(x) - x.sum(), 1 - p)
+
+
+@model.fisher
+def _(n: int, p: float) -> Any:
+    return [[n / (p * (1 - p))]]
+
+
+@model.hook
+def score(successes: Lanes, n: int, p: float) -> Lanes:
+    return (successes - n * p) / (p * (1 - p))
+
+
+@model.hook
+def kl(p_hat: Lanes, p: float) -> Lanes:
+    return bernoulli_kl(p, p_hat)
+
+
+@model.hook
+def entropy(p: float) -> float:
+    return special.entr(p) + special.entr(1 - p)
+
+
+model.estimator("mle", "the share of successes, with the Wald interval")
+model.estimator("wilson", "Wilson's score interval")
+model.estimator("agresti_coull", "the Wald interval after adding z²/2 successes and failures, cut to [0, 1]")
+model.estimator("clopper_pearson", "the exact interval, from beta quantiles")
+model.estimator("jeffreys", "the equal-tailed interval under the prior Beta(½, ½), reaching 0 or 1 at the extremes")
+model.estimator("mean", "the same as mle")
+
+
+@model.formula("mean", "p")
+@model.formula("mle", "p")
+def _(successes: Lanes, n: int) -> Estimate:
+    p = successes / n
+    return Estimate(p, se=sqrt(p * (1 - p) * (1 / n)))
+
+
+@model.formula("wilson", "p")
+def _(successes: Lanes, n: int, z: float) -> Estimate:
+    lower, upper = wilson(successes, n, z)
+    return Estimate(successes / n, lower=lower, upper=upper)
+
+
+@model.formula("agresti_coull", "p")
+def _(successes: Lanes, n: int, z: float) -> Estimate:
+    centre = (successes + z * z / 2) / (n + z * z)
+    half = z * sqrt(centre * (1 - centre) / (n + z * z))
+    return Estimate(successes / n, lower=maximum(centre - half, 0.0), upper=minimum(centre + half, 1.0))
+
+
+def _beta_interval(k: np.ndarray, n: int, level: float, prior: float) -> Estimate:
+    lower = special.betaincinv(k + prior, n - k + 1 - prior, (1 - level) / 2)
+    upper = special.betaincinv(k + 1 - prior, n - k + prior, (1 + level) / 2)
+    return Estimate(k / n, lower=np.where(k > 0, lower, 0.0), upper=np.where(k < n, upper, 1.0))
+
+
+@model.formula("clopper_pearson", "p", tabulated=True)
+def _(successes: np.ndarray, n: int, level: float) -> Estimate:
+    return _beta_interval(successes, n, level, prior=0)
+
+
+@model.formula("jeffreys", "p", tabulated=True)
+def _(successes: np.ndarray, n: int, level: float) -> Estimate:
+    return _beta_interval(successes, n, level, prior=0.5)

@@ -1,0 +1,45 @@
+"""Finding models and estimators by name."""
+
+from dataclasses import replace
+
+from estilab.errors import choose
+from estilab.models.interface import Estimator, Model, Parameter, arguments, load_builtin
+from estilab.models.location import LOCATION_ESTIMATORS
+
+MODELS = (
+    *("gaussian", "bernoulli", "two_binomials", "poisson", "rayleigh"),
+    *("gaussian_vector", "gaussian_mixture", "gamma", "cauchy", "uniform", "switching_variance"),
+)
+METHODS = ("bfgs", "newton", "gradient_descent")
+
+
+def builtin_model(name: str) -> Model:
+    return load_builtin(choose(name, MODELS, "model"))
+
+
+def numerical_mle(model: Model) -> Estimator:
+    """For a model with a log-likelihood. It gives every target that is a function of the parameters."""
+    targets = [name for name, t in model.targets.items() if t.truth is None or "rng" not in arguments(t.truth)]
+    return Estimator(
+        "mle",
+        tuple(name for name in targets if name in model.unknown or name not in model.parameters),
+        summary="the numerical maximum of the log-likelihood, with the Wald interval",
+        numerical=True,
+        options={
+            "method": Parameter("text", default=METHODS[0], choices=METHODS),
+            "start": Parameter(None, optional=True),
+            "tolerance": Parameter(low=0, high=1, open=True, default=1e-6),
+            "max_iterations": Parameter("int", 1, 10**9, default=1000),
+        },
+    )
+
+
+def estimators_of(model: Model) -> dict[str, Estimator]:
+    """The estimators that a study of this model can name. The first is the default."""
+    found = dict(model.estimators)
+    if "log_likelihood" in model.hooks and model.unknown and "mle" not in found:
+        found = {"mle": numerical_mle(model)} | found
+    if model.location:
+        for estimator in LOCATION_ESTIMATORS:
+            found.setdefault(estimator.name, replace(estimator, targets=(model.location,)))
+    return found

@@ -1,0 +1,58 @@
+"""What the models of counts share."""
+
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.kernels.compiler import inline
+from estilab.kernels.counts import bernoulli_bits
+from estilab.kernels.lanes import Lanes, maximum, minimum, popcount, sqrt, words
+from estilab.kernels.maths import to_reals, x_log_ratio
+from estilab.kernels.streams import Stream
+
+
+@inline
+def observe_successes(stream: Stream, data: Any, start: int, n: int, p: float) -> Lanes:
+    """Draw n Bernoulli observations into the data from place `start` on, and count the ones."""
+    successes = words(0)
+    for i in range(0, n, 64):
+        size = min(n - i, 64)
+        bits = bernoulli_bits(stream, p, -1 if size == 64 else (1 << size) - 1)
+        successes += popcount(bits)
+        for j in range(size if data.size else 0):
+            data[start + i + j] = to_reals((bits >> j) & 1)
+    return to_reals(successes)
+
+
+@inline
+def wilson(successes: Lanes, n: int, z: float) -> tuple[Lanes, Lanes]:
+    centre = successes + z * z / 2
+    half = z * sqrt(successes * (n - successes) / n + z * z / 4)
+    return maximum((centre - half) / (n + z * z), 0.0), minimum((centre + half) / (n + z * z), 1.0)
+
+
+@inline
+def bernoulli_kl(p: float, fitted: Lanes) -> Lanes:
+    return x_log_ratio(p, fitted) + x_log_ratio(1 - p, 1 - fitted)
+
+
+def likely_counts(mean: float, variance: float, most: float, deviations: float = 14) -> tuple[int, int]:
+    """The least and greatest count worth a thought: outside them lies a chance under e^(−deviations²/2)."""
+    reach = deviations * np.sqrt(variance) + deviations**2 / 3  # Bernstein's inequality
+    return int(max(mean - reach, 0)), int(min(mean + reach + 1, most))
+
+
+def binomial_support(n: int, p: float) -> tuple[range, Any]:
+    """The counts that matter to float64, and a function that gives their probabilities."""
+    from scipy.stats import binom
+
+    low, high = likely_counts(n * p, n * p * (1 - p), n, deviations=9)
+    return range(low, high + 1), lambda k: binom.pmf(k, n, p)
+
+
+def count_ones(x: Any) -> tuple[int, float]:
+    x = np.asarray(x, float)
+    if x.ndim != 1 or not x.size or not np.isin(x, (0, 1)).all():
+        raise InputError("the data must be a list of zeros and ones")
+    return len(x), x.sum()

@@ -1,0 +1,164 @@
+"""n independent draws from N(mu, sigma²)."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from estilab.estimates import Estimate
+from estilab.kernels.compiler import inline
+from estilab.kernels.continuous import normal_pair, standard_gamma
+from estilab.kernels.lanes import Lanes, fma, maximum, reals, sqrt
+from estilab.kernels.maths import log
+from estilab.kernels.streams import Stream
+from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter
+from estilab.models.location import mean_and_squares
+
+model = Model(
+    "gaussian",
+    __doc__,
+    {"n": COUNT, "mu": REAL, "sigma": NON_NEGATIVE},
+    unknown=["mu", "sigma"],
+    location="mu",
+    statistic=["mean", "squares"],  # the sum of squares about the mean
+    sufficient=["mean", "squares"],
+)
+
+
+@model.derived(gradient=lambda sigma: [0, 2 * sigma])
+def variance(sigma: float) -> float:
+    return sigma**2
+
+
+model.targets["sigma"] = model.targets.pop("sigma")  # listed last
+
+
+@model.hook
+def observe(stream: Stream, data: Any, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
+    total = squares = reals(0.0)
+    for i in range(0, n, 2):
+        y, z = normal_pair(stream)
+        data[i] = fma(sigma, y, mu)
+        total, squares = total + y, fma(y, y, squares)
+        if i + 1 < n:
+            data[i + 1] = fma(sigma, z, mu)
+            total, squares = total + z, fma(z, z, squares)
+    return fma(sigma, total / n, mu), sigma**2 * maximum(squares - total * total / n, 0.0)
+
+
+@model.hook
+def draw_statistic(stream: Stream, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
+    y, z = normal_pair(stream)
+    return fma(sigma / sqrt(n), y, mu), 2 * sigma**2 * standard_gamma(stream, (n - 1) / 2, z)
+
+
+@model.hook
+def summarise(x: np.ndarray) -> dict[str, Any]:
+    return {"n": len(x), "mean": x.mean(), "squares": np.sum((x - x.mean()) ** 2)}
+
+
+@model.log_likelihood
+def _(x: np.ndarray, mu: float, sigma: float) -> float:
+    mean, squares = mean_and_squares(x)
+    return -len(x) * log(sigma) - (squares + len(x) * (mean - mu) ** 2) / (2 * sigma**2)
+
+
+@model.fisher
+def _(n: int, sigma: float) -> Any:
+    return [[n / sigma**2, 0], [0, 2 * n / sigma**2]]
+
+
+@model.hook
+def score(mean: Lanes, squares: Lanes, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
+    return n * (mean - mu) / sigma**2, (squares + n * (mean - mu) * (mean - mu)) / sigma**3 - n / sigma
+
+
+@model.hook
+@inline
+def kl(mu_hat: Lanes, variance_hat: Lanes, mu: float, sigma: float) -> Lanes:
+    return (log(variance_hat / sigma**2) + (sigma**2 + (mu_hat - mu) * (mu_hat - mu)) / variance_hat - 1) / 2
+
+
+@model.hook
+def kl_from_sigma(mu_hat: Lanes, sigma_hat: Lanes, mu: float, sigma: float) -> Lanes:
+    return kl(mu_hat, sigma_hat * sigma_hat, mu, sigma)
+
+
+@model.hook
+def entropy(sigma: float) -> float:
+    return np.log(2 * np.pi * np.e * sigma**2) / 2
+
+
+@model.constant
+def t(n: int, level: float) -> float:
+    return special.stdtrit(n - 1, (1 + level) / 2)
+
+
+@model.constant
+def chi2_low(n: int, level: float) -> float:
+    return special.chdtri(n - 1, (1 + level) / 2)
+
+
+@model.constant
+def chi2_high(n: int, level: float) -> float:
+    return special.chdtri(n - 1, (1 - level) / 2)
+
+
+@model.constant
+def c4(n: int) -> float:
+    """E[s]/sigma."""
+    return special.poch((n - 1) / 2, 0.5) / np.sqrt((n - 1) / 2)
+
+
+model.estimator("mle", "the maximum likelihood estimates, with Wald intervals")
+model.estimator("unbiased", "x̄, s² and s/c₄, with t and chi-square intervals")
+model.estimator("known_sigma", "x̄, with the z interval from the true sigma")
+model.estimator("constant", "always `value`, whatever the data", options={"value": Parameter(default=0.0)})
+model.estimator("mean", "the sample mean, with the t interval")
+
+
+@model.formula("mle", "mu")
+def _(mean: Lanes, squares: Lanes, n: int) -> Estimate:
+    return Estimate(mean, se=sqrt(squares) * (1 / n))
+
+
+@model.formula("mle", "variance")
+def _(squares: Lanes, n: int) -> Estimate:
+    return Estimate(squares / n, se=squares * (sqrt(2 / n) / n))
+
+
+@model.formula("mle", "sigma")
+def _(squares: Lanes, n: int) -> Estimate:
+    sigma = sqrt(squares / n)
+    return Estimate(sigma, se=sigma * sqrt(0.5 / n))
+
+
+@model.formula("mean", "mu")
+@model.formula("unbiased", "mu")
+def _(mean: Lanes, squares: Lanes, n: int, t: float) -> Estimate:
+    se = sqrt(squares / (n - 1) / n)
+    return Estimate(mean, se, mean - t * se, mean + t * se)
+
+
+@model.formula("unbiased", "variance")
+def _(squares: Lanes, n: int, chi2_low: float, chi2_high: float) -> Estimate:
+    s2 = squares / (n - 1)
+    return Estimate(s2, s2 * sqrt(2 / (n - 1)), squares / chi2_high, squares / chi2_low)
+
+
+@model.formula("unbiased", "sigma")
+def _(squares: Lanes, n: int, c4: float, chi2_low: float, chi2_high: float) -> Estimate:
+    root = sqrt(squares)
+    sigma = root / (c4 * sqrt(n - 1))
+    excess = 1 / c4**2 - 1 if n < 10**6 else 1 / (2 * (n - 1)) + 1 / (8.0 * (n - 1) * (n - 1))  # without cancelling
+    return Estimate(sigma, sigma * sqrt(excess), root / sqrt(chi2_high), root / sqrt(chi2_low))
+
+
+@model.formula("known_sigma", "mu")
+def _(mean: Lanes, n: int, sigma: float) -> Estimate:
+    return Estimate(mean, se=sigma / sqrt(n))
+
+
+@model.formula("constant", "mu")
+def _(value: float) -> Estimate:
+    return Estimate(value)

@@ -1,0 +1,29 @@
+"""The catalogue in words."""
+
+from estilab.models.catalogue import MODELS, builtin_model, estimators_of
+from estilab.models.interface import Parameter
+
+
+def every() -> str:
+    lines = [f"{name:20}{builtin_model(name).summary.splitlines()[0]}" for name in MODELS]
+    return "\n".join([*lines, "", "For a model's parameters, targets and estimators: estilab models NAME"])
+
+
+def _parameter(name: str, parameter: Parameter) -> str:
+    kind = {"int": "whole number", "float": "number", "bool": "true or false", "array": "list"}.get(str(parameter.kind))
+    default = None if parameter.default is None else f"default {str(parameter.default).lower()}"
+    notes = (" | ".join(parameter.choices) or kind, parameter.limits, default, "optional" * parameter.optional)
+    return f"{name} ({', '.join(filter(None, notes))})"
+
+
+def one(name: str) -> str:
+    model = builtin_model(name)
+    estimators = estimators_of(model)
+    targets = dict.fromkeys(target for estimator in estimators.values() for target in estimator.targets)
+    lines = [f"{model.name}: {model.summary.strip()}", "", "parameters"]
+    lines += [f"  {_parameter(*item)}" for item in model.parameters.items()]
+    lines += ["", f"targets: {', '.join(targets)}", "", "estimators (the first is the default)"]
+    for estimator in estimators.values():
+        lines.append(f"  {estimator.name} → {', '.join(estimator.targets)}: {estimator.summary}")
+        lines += [f"      option {_parameter(*item)}" for item in estimator.options.items()]
+    return "\n".join(lines)

@@ -1,0 +1,127 @@
+"""Estimators of location that serve any model."""
+
+from math import nan
+
+import numpy as np
+
+from estilab.estimates import Estimate
+from estilab.kernels.arguments import Columns, component
+from estilab.kernels.compiler import inline
+from estilab.kernels.lanes import reals, sqrt
+from estilab.kernels.memory import Floats
+from estilab.kernels.selection import network, select, sort_lanes
+from estilab.models.interface import Estimator, Parameter
+
+_Z = 1.959963984540054  # McKean and Schrader's standard error is read off the 95% interval
+
+
+@inline
+def _numbers(x: np.ndarray) -> np.ndarray:
+    return np.asarray(x, np.float64).ravel()
+
+
+@inline
+def _has_nan(x: np.ndarray) -> bool:
+    missing = len(x) == 0
+    for i in range(len(x)):
+        missing |= x[i] != x[i]
+    return missing
+
+
+@inline
+def mean_and_squares(x: np.ndarray) -> tuple[float, float]:
+    """The mean, and the sum of squares about it."""
+    shift, total, squares = x[0], 0.0, 0.0
+    for i in range(len(x)):
+        gap = x[i] - shift
+        total, squares = total + gap, squares + gap * gap
+    return shift + total / len(x), max(squares - total * total / len(x), 0.0)
+
+
+@inline
+def median_of(x: np.ndarray) -> float:
+    """It reorders x, which holds no NaN."""
+    half = len(x) // 2
+    upper = select(x, half)
+    return upper if len(x) % 2 else (upper + x[:half].max()) / 2
+
+
+def mean(x: np.ndarray) -> Estimate:
+    y = _numbers(x)
+    if len(y) == 0:
+        return Estimate(nan)
+    average, squares = mean_and_squares(y)
+    return Estimate(average, se=sqrt(squares / (len(y) - 1) / len(y)), df=len(y) - 1)
+
+
+def median(x: np.ndarray, se: bool) -> Estimate:
+    y = _numbers(x)
+    n = len(y)
+    if _has_nan(y):
+        return Estimate(nan)
+    value = median_of(y)
+    if not se or n < 2:
+        return Estimate(value)
+    rank = max(round((n + 1) / 2 - _Z * sqrt(n / 4)), 1)  # McKean and Schrader (1984)
+    return Estimate(value, se=(select(y, n - rank) - select(y, rank - 1)) / (2 * _Z))
+
+
+def median_on_lanes(sample: Columns, middle: Floats, scratch: Floats) -> Estimate:
+    x, n = sort_lanes(sample, middle, scratch), sample.size
+    return Estimate((component(x, (n - 1) // 2) + component(x, n // 2)) / 2)
+
+
+@inline
+def _cut(n: int, trim: float) -> int:
+    """How many go from each end: ⌊trim·n⌋, where 0.29 × 100 is 29 although its float falls short."""
+    return min(int(trim * n * (1 + 2.0**-50)), (n - 1) // 2)
+
+
+def trimmed_mean(x: np.ndarray, trim: float, se: bool) -> Estimate:
+    y = _numbers(x)
+    n = len(y)
+    if _has_nan(y):
+        return Estimate(nan)
+    cut = _cut(n, trim)
+    kept = n - 2 * cut
+    least, most = select(y, cut), select(y[cut:], kept - 1)
+    value = mean_and_squares(y[cut : n - cut])[0]
+    if not se:
+        return Estimate(value)
+    y[:cut], y[n - cut :] = least, most  # Tukey and McLaughlin (1963): the Winsorised variance
+    return Estimate(value, se=sqrt(mean_and_squares(y)[1] / (n - 1) * n) / kept, df=kept - 1)
+
+
+def trimmed_mean_on_lanes(sample: Columns, trim: float, inner: Floats, scratch: Floats) -> Estimate:
+    x, n = sort_lanes(sample, inner, scratch), sample.size
+    cut = _cut(n, trim)
+    shift, total = component(x, cut), reals(0.0)
+    for i in range(cut, n - cut):
+        total += component(x, i) - shift
+    return Estimate(shift + total / (n - 2 * cut))
+
+
+_SE = Parameter("bool", default=False)
+LOCATION_ESTIMATORS = (
+    Estimator("mean", (), mean, summary="the sample mean, with the t interval", reports=False),
+    Estimator(
+        "median",
+        (),
+        median,
+        summary="the sample median; se = true adds McKean and Schrader's standard error",
+        options={"se": _SE},
+        on_lanes=median_on_lanes,
+        constants={"middle": lambda n: network(n, (n - 1) // 2, n // 2 + 1)},
+        reports=False,
+    ),
+    Estimator(
+        "trimmed_mean",
+        (),
+        trimmed_mean,
+        summary="the mean without the share `trim` at each end; se = true adds Tukey and McLaughlin's interval",
+        options={"trim": Parameter(low=0, high=0.5, default=0.1), "se": _SE},
+        on_lanes=trimmed_mean_on_lanes,
+        constants={"inner": lambda n, trim: network(n, _cut(n, trim), n - _cut(n, trim))},
+        reports=False,
+    ),
+)

@@ -1,0 +1,130 @@
+"""The decorators with which users bring their own models, estimators and losses."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError, choose
+from estilab.models.interface import MAX_N, Estimator, Model, Parameter, arguments
+
+_LOCATION_NAMES = ("mu", "loc", "location", "mean", "centre", "center")
+
+
+def _declared(name: str, argument: inspect.Parameter) -> Parameter:
+    """A parameter as its annotation and default describe it."""
+    note = argument.annotation
+    note = note if isinstance(note, str) else getattr(note, "__name__", "")
+    default = None if argument.default is argument.empty else argument.default
+    kind = {"int": "int", "bool": "bool", "str": "text", "float": "float"}.get(note)
+    arrays = ("ndarray", "array", "list", "tuple", "sequence")
+    if any(word in note.lower() for word in arrays) or isinstance(default, list | tuple | np.ndarray):
+        kind = "array"
+    if name == "n" and kind in (None, "int"):
+        return Parameter("int", 1, MAX_N, default=default)
+    return Parameter(kind, default=default, optional=argument.default is None, dimensions=(1, 2, 3), infinite=True)
+
+
+def _plain(function: Any) -> Callable[..., Any]:
+    function = getattr(function, "py_func", function)  # under numba.njit
+    if not inspect.isfunction(function):
+        raise InputError(f"expected a Python function, not {function!r}")
+    return function
+
+
+def _summary(function: Callable[..., Any]) -> str:
+    return (inspect.getdoc(function) or "").partition("\n")[0]
+
+
+def model(
+    function: Callable[..., Any] | None = None,
+    *,
+    unknown: Sequence[str] = (),
+    jit: bool = True,
+    period: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    location: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """Make a model of a function of `rng` and the parameters that returns one data set.
+
+    unknown: the parameters to be estimated. They are targets, and span the Fisher matrix.
+    jit: False for code that Numba cannot compile.
+    period: by target, the period at which its errors wrap.
+    bounds: by parameter, the (lower, upper) limits within which `mle` searches.
+    location: the target of `mean`, `median` and `trimmed_mean`. By default the only unknown
+        parameter, or else one named mu, loc, location, mean or centre.
+    """
+
+    def build(function: Callable[..., Any]) -> Model:
+        function = _plain(function)
+        label = name or function.__name__
+        if "rng" not in arguments(function):
+            raise InputError(f"model {label!r} must take `rng`, the trial's numpy.random.Generator")
+        parameters = {key: _declared(key, a) for key, a in arguments(function).items() if key != "rng"}
+        what = f"parameter of {label}"
+        unknowns = [choose(key, parameters, what) for key in ([unknown] if isinstance(unknown, str) else unknown)]
+        limits = {
+            choose(key, parameters, what): (-inf if low is None else low, inf if high is None else high)
+            for key, (low, high) in (bounds or {}).items()
+        }
+        if any(not low < high for low, high in limits.values()):
+            raise InputError(f"model {label!r}: each of `bounds` must be (lower, upper), with lower < upper")
+        if any(not 0 < length < inf for length in (period or {}).values()):
+            raise InputError(f"model {label!r}: each `period` must be a positive number")
+        usual = next((key for key in _LOCATION_NAMES if key in parameters), None)
+        return Model(
+            label,
+            _summary(function),
+            parameters,
+            unknowns,
+            sample=function,
+            jit=jit,
+            location=location or usual or (unknowns[0] if len(unknowns) == 1 else None),
+            period=dict(period or {}),
+            bounds=limits,
+        )
+
+    return build if function is None else build(function)
+
+
+def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Callable[[Callable[..., Any]], Estimator]:
+    """Make an estimator of a function of the data that returns a number or an Estimate for each target.
+
+    Further arguments are, by name: parameters of the cell, options, `level`, or `rng`.
+    """
+    if not targets or not all(isinstance(target, str) for target in targets) or len(set(targets)) < len(targets):
+        raise InputError('name each target once, as in @estilab.estimator("mu") or @estilab.estimator("a", "b")')
+
+    def build(function: Callable[..., Any]) -> Estimator:
+        function = _plain(function)
+        if not arguments(function) or next(iter(arguments(function))) == "rng":
+            raise InputError(f"estimator {function.__name__!r} must take the data as its first argument")
+        _, *rest = arguments(function).items()
+        options = {key: _declared(key, a) for key, a in rest if key not in ("rng", "level")}
+        label = name or function.__name__
+        return Estimator(label, targets, function, jit=jit, summary=_summary(function), options=options)
+
+    return build
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    function: Callable[..., Any]
+    jit: bool = True
+
+
+def loss(function: Callable[..., Any] | None = None, *, jit: bool = True) -> Any:
+    """Make a measure of a function loss(estimate, truth). Only `jit=False` needs the decorator."""
+
+    def build(function: Callable[..., Any]) -> Loss:
+        function = _plain(function)
+        if len(arguments(function)) < 2:
+            raise InputError(f"loss {function.__name__!r} must take (estimate, truth)")
+        return Loss(function.__name__, function, jit)
+
+    return build if function is None else build(function)

@@ -1,0 +1,140 @@
+"""Turns functions into steps: compiled for lanes, compiled for one trial, or plain Python."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numba
+from numba import types
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from estilab.errors import InputError
+from estilab.kernels import trial_stages
+from estilab.kernels.arguments import argument_type
+from estilab.kernels.block import STAGE, Block, Step
+from estilab.kernels.compiler import kernel
+from estilab.kernels.lane_stages import lane_stage
+from estilab.kernels.memory import pointer_cast
+from estilab.models import code
+from estilab.models.interface import is_builtin
+from estilab.programs.wiring import Argument, Call
+
+Bound = Mapping[str, Argument]
+
+
+def fixed_stage(function: Callable[..., int]) -> int:
+    return kernel(function.__name__, lambda: function, STAGE).address
+
+
+def on_lanes(function: Callable[..., Any], bound: Bound, out: int = 0, **details: Any) -> Call:
+    stage = lane_stage(function, tuple(argument.kind for argument in bound.values()))
+    return Call(stage.address, list(bound.values()), out, **details)
+
+
+@dataclass
+class DataType:
+    """The Numba type of a model's data sets. Finding it may compile the model, which a cache hit spares."""
+
+    identity: Any
+    find: Callable[[], Any]
+
+    @cached_property
+    def numba(self) -> Any:
+        return trial_stages.owned_type(self.find())
+
+
+NO_DATA = DataType("none", lambda: types.int64)
+VECTOR = DataType("vector", lambda: types.float64[::1])
+
+
+def known_type(kind: Any) -> DataType:
+    return DataType((str(kind), getattr(kind, "fields", None)), lambda: kind)
+
+
+class Compiled:
+    """A function with the kinds of its arguments."""
+
+    def __init__(self, function: Callable[..., Any], bound: Bound, data: DataType = NO_DATA) -> None:
+        self.function, self.data, self.foreign = function, data, not is_builtin(function)
+        for name, argument in bound.items():
+            if argument.kind == "object":
+                raise InputError(
+                    f"{function.__name__}: compiled code cannot take {name} = {argument.constant!r}. "
+                    "Give a number, text or an array, or add jit=False to the decorator."
+                )
+        own = "own " * self.foreign
+        self.kinds = tuple(own * a.kind.startswith("array") + a.kind for a in bound.values())
+        self.identity = (code.digest(function, True), self.kinds, data.identity)
+
+    @cached_property
+    def _overload(self) -> tuple[Any, Any]:
+        kinds = tuple(self.data.numba if kind == "given" else argument_type(kind) for kind in self.kinds)
+        if self.foreign:
+            import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
+        dispatcher = code.compilable(self.function)
+        try:
+            dispatcher.compile(kinds)
+        except Exception as error:  # Numba's lowering raises built-in exceptions too
+            raise code.refusal(self.function, error) from None
+        return dispatcher, dispatcher.overloads[kinds].signature.return_type
+
+    @property
+    def result(self) -> DataType:
+        return DataType(self.identity, lambda: self._overload[1])
+
+    def stage(self, builder: Callable[..., Any]) -> int:
+        """The address of one of `trial_stages`' stages around the function."""
+
+        def build() -> Any:
+            return builder(self._overload[0], self.kinds, self.data.numba)
+
+        try:
+            return kernel((builder.__name__, self.identity), build, STAGE, foreign=True).address
+        except (NumbaError, UnsupportedBytecodeError):
+            if not self.foreign:
+                raise
+            wanted = {
+                "feeder": "an array or a named tuple of arrays",
+                "estimator": "a real number or an Estimate for each target",
+                "scalar": "one real number",
+            }[builder.__name__]
+            where = self.function.__code__
+            raise InputError(
+                f"{where.co_filename}, line {where.co_firstlineno}: compiled {self.function.__name__} must return "
+                f"{wanted}, not {self._overload[1]}. Change that, or add jit=False to the decorator."
+            ) from None
+
+
+def fetcher(data: DataType) -> Callable[[int], Any]:
+    """A function that copies a lent data set into Python."""
+
+    def build() -> Any:
+        borrow, copied = trial_stages.borrower(data.numba), trial_stages.copied
+
+        def fetch(place: int) -> Any:
+            return copied(borrow(place))
+
+        return fetch
+
+    return kernel(("fetch", data.identity), build, (types.int64,), python=True, foreign=True)
+
+
+def server(data: DataType) -> Callable[[int, int, Any], None]:
+    """A function that lends a Python data set to a feeder's inner steps."""
+    block_at, step_at, serve = pointer_cast(Block.one), pointer_cast(Step.one), trial_stages.serve
+
+    def lend(block: int, step: int, data: Any) -> None:
+        serve(block_at(block), step_at(step), data)
+
+    signature = types.none(types.int64, types.int64, data.numba)
+    return kernel(("serve", data.identity), lambda: lend, signature, python=True, foreign=True)
+
+
+def type_of(data: Any) -> Any:
+    """The type under which compiled steps can be lent a Python data set, or None."""
+    try:
+        kind = numba.typeof(data)
+    except (ValueError, NumbaError):
+        return None
+    return kind if trial_stages.is_data(kind) else None

@@ -1,0 +1,149 @@
+"""Places for values, and steps that read them. Knows nothing of what the steps compute."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.kernels.arguments import ARRAY_HEADER
+from estilab.kernels.block import KEY, NAMED, Step
+from estilab.kernels.memory import address
+from estilab.programs.design import Values
+from estilab.tally import Array
+
+ONES = 0  # the series of ones
+
+
+class Argument(NamedTuple):
+    """A kind of `kernels.arguments`, and where the value lies. Only Python steps take an "object"."""
+
+    kind: str
+    slot: int = 0
+    constant: Any = None
+
+
+@dataclass(eq=False)
+class Call:
+    """A `Step` before it is packed."""
+
+    stage: int
+    arguments: Sequence[Argument] = ()
+    out: int = 0
+    outputs: int = 0
+    shares: bool = False
+    word: int = 0
+    salt: int = 0
+    sharing: int = 0
+    draws: int = 0
+    inner: list["Call"] = field(default_factory=list)
+    python: "Call | None" = None  # packed after the inner steps
+
+
+def kind_of(value: Any) -> str:
+    if value is None:
+        return "none"
+    for kind, classes in (("bool", bool | np.bool_), ("int", int | np.integer), ("float", float), ("text", str)):
+        if isinstance(value, classes):  # type: ignore[arg-type]
+            return kind
+    if isinstance(value, list | tuple | np.ndarray):
+        try:
+            return f"array{np.asarray(value, float).ndim}"
+        except (TypeError, ValueError):
+            pass
+    return "object"
+
+
+class Wiring:
+    """Hands out the words of a cell's record and the series of a block, and later fills the words."""
+
+    def __init__(self) -> None:
+        self.word_count, self.series_count = NAMED, ONES + 1
+        self._sources: list[tuple[Argument, Callable[[Values], Any]]] = []
+        self._held: list[Any] = []
+        self._texts: dict[str, Array] = {}
+        self.text_at: dict[int, str] = {}
+
+    def series(self, count: int) -> int:
+        self.series_count += count
+        return self.series_count - count
+
+    def word(self, kind: str, source: Callable[[Values], Any] | None, shape: tuple[int, ...] = ()) -> Argument:
+        """A value of each cell, which `source` computes for many cells at once."""
+        argument = Argument(kind, self.word_count, shape)
+        self.word_count += ARRAY_HEADER + prod(shape) if kind.startswith("array") else 1
+        if source and kind != "none":
+            self._sources.append((argument, source))
+        return argument
+
+    def constant(self, value: Any) -> Argument:
+        kind = kind_of(value)
+        if kind == "object":
+            return Argument(kind, constant=value)
+        if kind in ("array0", "array4"):
+            raise InputError("an array must have 1 to 3 dimensions")
+        return self.word(kind, lambda _: [value], np.shape(value))
+
+    def fill(self, values: Values, keys: Array) -> tuple[Array, list[Any]]:
+        """The records of some cells, and the tables that they point to."""
+        words, tables = np.zeros((len(keys), self.word_count), np.int64), []
+        reals = words.view(np.float64)
+        words[:, KEY : KEY + 2] = keys
+        for (kind, slot, shape), source in self._sources:
+            with np.errstate(all="ignore"):
+                column = source(values)
+            if kind == "text":
+                words[:, slot] = [self._text(text) for text in column]
+            elif kind == "table":
+                tables.append(column)
+                words[:, slot] = [address(table) for table in column]
+            elif kind.startswith("array"):
+                reals[:, slot : slot + len(shape)] = shape
+                elements = np.array(list(column), float).reshape(len(column), -1)
+                reals[:, slot + ARRAY_HEADER : slot + ARRAY_HEADER + prod(shape)] = elements
+            else:
+                (reals if kind == "float" else words)[:, slot] = column
+        return words, tables
+
+    def _text(self, text: str) -> int:
+        if text not in self._texts:
+            self._texts[text] = np.array([len(text), 0, *map(ord, text)], np.uint32)
+            self._texts[text][:2].view(np.int64)[0] = len(text)
+            self.text_at[address(self._texts[text])] = text
+        return address(self._texts[text])
+
+    def pack(self, calls: Iterable[Call]) -> Array:
+        calls = list(calls)
+        steps = np.zeros(len(calls), Step.dtype)
+        for step, call in zip(steps, calls, strict=True):
+            slots = np.array([argument.slot for argument in call.arguments], np.int64)
+            self._held.append(slots)
+            step["slots"], step["inner_count"] = address(slots), len(call.inner)
+            step["inner"] = address(self.pack([*call.inner, *filter(None, [call.python])]))
+            for name in ("stage", "out", "outputs", "shares", "word", "salt", "sharing", "draws"):
+                step[name] = getattr(call, name)
+        self._held.append(steps)
+        return steps
+
+
+def elements(argument: Argument) -> list[int]:
+    """The words that hold a float or the elements of an array."""
+    if argument.kind == "float":
+        return [argument.slot]
+    return list(range(argument.slot + ARRAY_HEADER, argument.slot + ARRAY_HEADER + prod(argument.constant)))
+
+
+def for_each(function: Callable[..., Any], columns: dict[str, Any], count: int) -> list[Any]:
+    """Call a function for each of `count` cells, once for each distinct set of arguments."""
+    lists = [np.broadcast_to(column, count).tolist() for column in columns.values()]
+    known: dict[tuple[Any, ...], Any] = {}
+    results = []
+    for row in zip(*lists, strict=True) if lists else [()] * count:
+        key = tuple((x.shape, x.tobytes()) if isinstance(x, np.ndarray) else x for x in row)
+        if key not in known:
+            own = (x.copy() if isinstance(x, np.ndarray) else x for x in row)
+            known[key] = function(**dict(zip(columns, own, strict=True)))
+        results.append(known[key])
+    return results

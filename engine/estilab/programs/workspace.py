@@ -1,0 +1,85 @@
+"""One thread's memory."""
+
+import ctypes
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+from scipy import special
+
+from estilab.kernels.block import FIELD, FIELDS, Block
+from estilab.kernels.counts import LAW_SIZE
+from estilab.kernels.generator import STATE_WORDS
+from estilab.kernels.lanes import MAX_LANES
+from estilab.kernels.memory import address, aligned
+from estilab.programs.wiring import ONES
+from estilab.tally import Array
+
+_TRACE_ROOM = 1 << 20
+
+
+@cache
+def _t_quantile() -> int:
+    return get_cython_function_address("scipy.special.cython_special", "stdtrit")
+
+
+class Workspace:
+    def __init__(self, words: int, series: int, outputs: list[int], trials: int, level: float, t: bool) -> None:
+        self.capacity = trials
+        self.cell = aligned(words).view(np.int64)
+        self.reals = self.cell.view(np.float64)
+        stride = (trials // MAX_LANES + 1) * MAX_LANES + 8  # room for a last group of lanes; not a power of 2
+        self.series = aligned(series * stride).reshape(series, stride)
+        self.series[ONES] = 1.0
+        for field in ("p_value", "iterations"):
+            self.series[np.array(outputs, int) + FIELD[field]] = np.nan
+        self.record = aligned(len(Block.dtype)).view(Block.dtype)
+        self.block, self.address = self.record[0], address(self.record)
+        self._tables, self._generator = aligned(2 * LAW_SIZE), aligned(STATE_WORDS)
+        self.data = self.scratch = self.trace = np.zeros(0)
+        self.datum: Any = None  # a plain Python model's current data set
+        self.error: BaseException | None = None
+        self.tracebacks: dict[int, BaseException] = {}
+        self.set(cell=self.cell, series=self.series, stride=stride, tables=self._tables, generator=self._generator)
+        self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
+        self.set(t_quantile=_t_quantile() if t else 0)
+
+    def set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            self.block[name] = address(value) if isinstance(value, np.ndarray) else value
+
+    def reserve(self, lead: int, data: int, scratch: int) -> None:
+        """Make room for the data sets, for `lead` numbers before them, and for scratch."""
+        lead = -(-max(lead, MAX_LANES) // 8) * 8
+        if len(self.data) < lead + data:
+            self.data = aligned(lead + data)
+        if len(self.scratch) < scratch:
+            self.scratch = aligned(scratch)
+        self.set(data=self.data[lead:] if data else self.data, scratch=self.scratch)
+
+    def start_trace(self) -> None:
+        self.trace = np.zeros(_TRACE_ROOM + 2)
+        self.trace[1] = _TRACE_ROOM
+        self.set(trace=self.trace, tracing=1)
+
+    def take_trace(self) -> Array:
+        """The log-likelihood and the point at each step since the last call."""
+        used, self.trace[0] = int(self.trace[0]), 0
+        return self.trace[2 : 2 + used].reshape(-1, int(self.trace[2]) + 2)[:, 1:].copy()
+
+    def outputs(self, first: int, count: int) -> Array:
+        """Outputs × fields × trials."""
+        return self.series[first : first + count * FIELDS].reshape(count, FIELDS, -1)
+
+    @cached_property
+    def _rng(self) -> tuple[np.random.Generator, Array]:
+        bits = np.random.SFC64(0)
+        state = (ctypes.c_int64 * (STATE_WORDS - 1)).from_address(bits.ctypes.state_address)
+        return np.random.Generator(bits), np.ctypeslib.as_array(state)
+
+    def rng(self, first: int, at: int) -> np.random.Generator:
+        """NumPy's own Generator, in the state that compiled code would get."""
+        rng, state = self._rng
+        state[:4], state[4] = self.series[first : first + 4, at].view(np.int64), 0
+        return rng

@@ -1,0 +1,43 @@
+"""Numbers with the digits that their Monte Carlo errors support."""
+
+import json
+from math import floor, isfinite, log10
+from typing import Any
+
+
+def _at_place(value: float, place: int) -> str:
+    """Rounded to the digit of 10**place."""
+    value = round(value, -place) + 0.0
+    size = floor(log10(abs(value))) if value else place
+    if (place < -9 and size < -4) or (place > 0 and size > 5):
+        return f"{value:.{max(size - place, 0)}e}" if value else f"0e{place:+03d}"
+    return f"{value:.{max(-place, 0)}f}"
+
+
+def _place(mcse: float) -> int:
+    """The MCSE's first digit, or its second where the first is 1."""
+    return floor(log10(mcse / 2))
+
+
+def rounded(value: float, mcse: float = 0.0, digits: int = 4) -> str:
+    """With no MCSE to go by, it has `digits` significant digits."""
+    if not isfinite(value):
+        return "" if value != value else str(value)
+    if not (isfinite(mcse) and mcse > 1e-12 * abs(value)):
+        return f"{value:.{digits}g}"
+    return _at_place(value, _place(mcse))
+
+
+def with_mcse(value: float, mcse: float) -> str:
+    if not (isfinite(value) and isfinite(mcse)):
+        return rounded(value)
+    return f"{rounded(value, mcse)} ({_at_place(mcse, _place(mcse)) if mcse > 1e-12 * abs(value) else 0})"
+
+
+def plain(value: Any) -> str:
+    """A parameter's value, as a person would type it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e16 else f"{value:.12g}"
+    return json.dumps(value.item() if hasattr(value, "item") else value)

@@ -1,0 +1,207 @@
+"""The table as text, CSV, JSON, Markdown or LaTeX. Users' text stays text in each."""
+
+import csv
+import html
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError, choose
+from estilab.report.numbers import plain, rounded, with_mcse
+from estilab.results.table import Table
+
+FORMATS = ("text", "csv", "json", "markdown", "latex")
+_MAIN = (
+    *("bias", "variance", "mse", "crlb", "efficiency", "coverage", "miss_rate", "exact_miss_rate"),
+    *("rejection_rate", "relative_precision", "kl", "biased_bound", "iterations"),
+)
+_COUNTS = ("trials", "failures", "missing_se", "missing_interval", "not_converged", "warnings")
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
+}  # fmt: skip
+Columns = dict[str, list[Any]]
+
+
+def main_columns(table: Table) -> list[str]:
+    """What a person reads first. A column that is empty, or an axis that never changes, is left out."""
+    names = [name for name in table.about["parameters"] if table.varies(name)]
+    names += ["estimator", *table.about["options"], "target"]
+    names += ["trials"] * table.varies("trials") + ["failures"] * bool(table["failures"].any())
+    measures = [*_MAIN, *table.about["settings"]["losses"]]
+    names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
+    names += [name for name in ("not_converged", "warnings") if np.any(table.columns.get(name, 0) > 0)]
+    return [*names, "verdict"]
+
+
+def caption(table: Table) -> str:
+    """The model, and what all the rows share."""
+    fixed = [name for name in (*table.about["parameters"], "trials") if not table.varies(name)]
+    values = (f"{name} = {_short(plain(table[name][:1].tolist()[0]))}" for name in fixed)
+    return f"{table.about['settings']['model']}: {', '.join(values)}".rstrip(": ")
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 60 else text[:59] + "…"
+
+
+def cells(table: Table, name: str, paired: bool = False) -> list[str]:
+    """A column for people. `paired` adds the MCSE in brackets."""
+    values = table[name].tolist()
+    if table[name].dtype != float or name in (*table.axes, *_COUNTS):
+        return [plain(value) for value in values]
+    if name.endswith("_mcse"):
+        return [rounded(value, digits=2) for value in values]
+    if f"{name}_mcse" not in table.columns or name in ("crlb", "truth"):
+        return [rounded(value, digits=6 if name in ("truth", "mean") else 4) for value in values]
+    return list(map(with_mcse if paired else rounded, values, table[f"{name}_mcse"].tolist()))
+
+
+def _wide(table: Table, across: str, names: Sequence[str]) -> Columns:
+    """One line for each setting of the other axes, and a column for each measure and value of `across`."""
+    keys = [*table.about["parameters"], "estimator", *table.about["options"], "target"]
+    across = choose(across, keys, "column to spread")
+    spread = [across, *table.about["options"]] if across == "estimator" else [across]
+    keys = [key for key in keys if key not in spread and (key in names or table.varies(key) or key == "target")]
+    texts = {key: cells(table, key) for key in (*keys, *spread)}
+    lines: dict[tuple[str, ...], int] = {}
+    line_of = [lines.setdefault(tuple(texts[key][i] for key in keys), len(lines)) for i in range(len(table))]
+    heads = [
+        " ".join(texts[key][i] if key in ("estimator", "target") else f"{key}={texts[key][i]}" for key in spread if texts[key][i])
+        for i in range(len(table))
+    ]
+    if len(set(heads)) > 200:
+        raise InputError(f"{across} has over 200 values to set side by side. Choose some with --where.")
+    firsts = np.unique(line_of, return_index=True)[1]
+    result: Columns = {key: [texts[key][i] for i in firsts] for key in keys}
+    for name in (name for name in names if name not in (*texts, *table.axes)):
+        column = cells(table, name, paired=True)
+        for head in dict.fromkeys(heads):
+            result[f"{name} {head}"] = [""] * len(lines)
+        for head, line, value in zip(heads, line_of, column, strict=True):
+            result[f"{name} {head}"][line] = value
+    return result
+
+
+def _for_spreadsheets(value: Any) -> Any:
+    """An apostrophe keeps text from running as a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return value if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?( \([\d.e+-]+\))?", value) else f"'{value}"
+    return value
+
+
+def _csv(columns: Columns) -> Iterator[str]:
+    lists = [[None if x != x else _for_spreadsheets(x) for x in c] if not _finite(c) else c for c in columns.values()]
+    rows = [[_for_spreadsheets(name) for name in columns], *zip(*lists, strict=True)]
+    for first in range(0, len(rows), 10_000):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows[first : first + 10_000])
+        yield text.getvalue()
+
+
+def _finite(column: list[Any]) -> bool:
+    return isinstance(column[0], float | int) and None not in column and bool(np.isfinite(column).all())
+
+
+def _json(columns: Columns) -> Iterator[str]:
+    """JSON has no infinity, but 1e999 is a valid number that parsers read as one."""
+    special = {"NaN": "null", "Infinity": "1e999", "-Infinity": "-1e999"}
+    lists = [
+        map(repr, c) if _finite(c) and not isinstance(c[0], bool) else (special.get(t, t) for t in map(json.dumps, c))
+        for c in columns.values()
+    ]
+    heads = [json.dumps(name) + ": " for name in columns]
+    for number, row in enumerate(zip(*lists, strict=True)):
+        yield (",\n{" if number else "[\n{") + ", ".join(map(str.__add__, heads, row)) + "}"
+    yield "\n]\n"
+
+
+def _is_numeric(column: list[str]) -> bool:
+    return all(re.match(r"-?(\d|inf)|$", text) for text in column[:200])
+
+
+def _aligned(columns: Columns, escape: Any) -> tuple[list[list[str]], list[bool]]:
+    """The header and the lines, each cell padded to its column's width; and which columns hold numbers."""
+    numeric = [_is_numeric(column) for column in columns.values()]
+    padded = []
+    for (name, column), right in zip(columns.items(), numeric, strict=True):
+        texts = [escape(text if text.isprintable() else repr(text)[1:-1]) for text in (name, *column)]
+        width = max(map(len, texts))
+        padded.append([text.rjust(width) if right else text.ljust(width) for text in texts])
+    return [list(line) for line in zip(*padded, strict=True)], numeric
+
+
+def as_text(columns: Columns) -> Iterator[str]:
+    (head, *lines), _ = _aligned(columns, _short)
+    for line in (head, ["-" * len(text) for text in head], *lines):
+        yield "  ".join(line).rstrip() + "\n"
+
+
+def _markdown(columns: Columns) -> Iterator[str]:
+    (head, *lines), numeric = _aligned(columns, lambda text: re.sub(r"([\\|*`<>\[\]$&~]|\b_|_\b)", r"\\\1", text))
+    rule = ["-" * max(len(text) - 1, 2) + (":" if right else "-") for text, right in zip(head, numeric, strict=True)]
+    for line in (head, rule, *lines):
+        yield f"| {' | '.join(line)} |\n"
+
+
+def _latex(columns: Columns) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return re.sub(r"^-(?=\d)", "$-$", "".join(_LATEX.get(c, c) for c in text))
+
+    (head, *lines), numeric = _aligned(columns, escape)
+    yield f"\\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}\n\\hline\n"
+    yield " & ".join(head) + " \\\\\n\\hline\n"
+    yield from (" & ".join(line) + " \\\\\n" for line in lines)
+    yield "\\hline\n\\end{tabular}\n"
+
+
+def written(columns: Columns, form: str) -> Iterator[str]:
+    """CSV and JSON take values; the other formats take text."""
+    return {"text": as_text, "csv": _csv, "json": _json, "markdown": _markdown, "latex": _latex}[form](columns)
+
+
+def names_in(text: str) -> list[str]:
+    """A list of columns, split at the commas outside brackets."""
+    return [name.strip() for name in re.findall(r"(?:[^,\[]|\[[^,]*(?:,[\d,]+)?\])+", text) if name.strip()]
+
+
+def render(table: Table, form: str = "text", columns: Sequence[str] = (), wide: str | None = None) -> Iterator[str]:
+    form = choose(form, FORMATS, "format")
+    exact = form in ("csv", "json")
+    names = list(dict.fromkeys(choose(name, table.columns, "column") for name in columns))
+    if wide:
+        usual = [name for name in main_columns(table) if name in ("bias", "mse", "coverage", "rejection_rate")]
+        return written(_wide(table, wide, names or usual), form)
+    if exact:
+        return written({name: table[name].tolist() for name in names or table.columns}, form)
+    return written({name: cells(table, name) for name in names or main_columns(table)}, form)
+
+
+def _left_out(table: Table, most: int) -> str:
+    return f"The first {most} of {len(table):,} rows." if len(table) > most else ""
+
+
+def _head(table: Table, most: int) -> Columns:
+    first = table.take(slice(most))
+    return {name: cells(first, name) for name in main_columns(table)}
+
+
+def overview(table: Table, most: int) -> str:
+    """The title, the first rows' main columns, and what to bear in mind."""
+    body = "".join(as_text(_head(table, most))).rstrip()
+    return "\n".join(filter(None, (table.about["title"], caption(table), body, _left_out(table, most), table.partial_note)))
+
+
+def html_overview(table: Table, most: int) -> str:
+    columns = _head(table, most)
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in columns)
+    lines = ("".join(f"<td>{html.escape(text)}</td>" for text in line) for line in zip(*columns.values(), strict=True))
+    note = html.escape(" ".join(filter(None, (_left_out(table, most), table.partial_note))))
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{html.escape(table.about["title"] or caption(table))}</caption>'
+        f"<thead><tr>{head}</tr></thead><tbody>{''.join(f'<tr>{line}</tr>' for line in lines)}</tbody></table><p>{note}</p></div>"
+    )

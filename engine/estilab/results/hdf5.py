@@ -1,0 +1,165 @@
+"""The results file's format, which docs/file-format.md describes."""
+
+import io
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.results.state import State
+from estilab.results.table import Table
+from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes
+
+FORMAT_VERSION = 1
+_SEAL = b"estilab crc32 "  # follows the HDF5 data, where its readers do not look, with 8 hex digits
+_SEAL_SIZE = len(_SEAL) + 8
+_TEXT = h5py.string_dtype()
+_PLAIN_ATTRIBUTES = ("title", "study")
+
+
+def _narrow(counts: Array) -> Array:
+    return counts.astype(np.int32) if np.abs(counts).max(initial=0) < 2**31 else counts.astype(float)
+
+
+def _write_table(file: h5py.File, table: Table) -> None:
+    settings, about = table.about["settings"], dict(table.about)
+    file.attrs.update({name: about.pop(name) for name in _PLAIN_ATTRIBUTES})
+    file.attrs.update({name: settings[name] for name in ("model", "seed", "route", "level")})
+    codes = {"model": settings["model's code"], "estimators": {v["label"]: v["code"] for v in about["estimators"]}}
+    file.attrs.update(format_version=FORMAT_VERSION, complete=int(not table.partial_note))
+    file.attrs.update(code_digests=json.dumps(codes), versions=json.dumps(about["versions"]), about=json.dumps(about))
+    scale = file.create_dataset("row", data=np.arange(len(table), dtype=np.int32))
+    scale.make_scale("row")
+    for name, column in table.columns.items():
+        kind = column.dtype.kind
+        dataset = file.create_dataset(name, data=column, dtype={"O": _TEXT, "b": np.int8}.get(kind, float))
+        if kind in "bi":
+            dataset.attrs["dtype" if kind == "b" else "kind"] = "bool" if kind == "b" else "integer"
+        h5py.h5ds.attach_scale(dataset.id, scale.id, 0)
+    file.create_group("histograms").update(table.histograms | {"counts": _narrow(table.histograms["counts"])})
+    file.create_group("kept_trials").update(table.kept)
+    file.create_group("first_failures")["trial"] = table.first_failures
+
+
+def _write_state(group: h5py.Group, state: State) -> None:
+    group.attrs["columns"] = json.dumps(state.columns)
+    rows = group.create_group("rows", track_order=True)
+    for name, column in state.rows.items():
+        if column.dtype == object:
+            texts: dict[str, int] = {}
+            rows[name] = np.array([texts.setdefault(text, len(texts)) for text in column.tolist()], np.int32)
+            rows[name].attrs["texts"] = json.dumps(list(texts))
+        else:
+            rows[name] = column
+    group.create_group("nodes").update(vars(state.nodes))
+    group["frames"] = state.frames.view(float).reshape(len(state), len(FRAME))
+    group["counters"] = _narrow(state.histograms[:, state.bins + 2 :])
+
+
+def image(state: State, table: Table) -> list[bytes]:
+    """The file's bytes. HDF5 never touches the disk, where a failed write can crash it."""
+    with h5py.File.in_memory(track_order=True, block_size=1 << 20) as file:
+        _write_table(file, table)
+        _write_state(file.create_group("resume_state"), state)
+        file.flush()
+        data = file.id.get_file_image()
+    return [data, _SEAL + b"%08x" % zlib.crc32(data)]
+
+
+def _is_intact(stream: io.BufferedReader) -> bool:
+    """True also without a seal, which another program drops when it edits the file."""
+    size = stream.seek(0, io.SEEK_END) - _SEAL_SIZE
+    stream.seek(max(size, 0))
+    seal, checksum = stream.read(), 0
+    if not seal.startswith(_SEAL):
+        return True
+    stream.seek(0)
+    while size and (piece := stream.read(min(size, 1 << 20))):
+        size, checksum = size - len(piece), zlib.crc32(piece, checksum)
+    return seal == _SEAL + b"%08x" % checksum
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    """It reads through one descriptor and takes no lock, so a run may replace the file meanwhile."""
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    damaged = InputError(f"{path} is truncated or damaged, and was left as it is. Restore it, or run the study anew.")
+    with stream:
+        if not _is_intact(stream):
+            raise damaged
+        stream.seek(0)
+        if stream.read(4) != b"\x89HDF":
+            raise InputError(f"{path} is not an estilab results file")
+        try:
+            with h5py.File(stream, "r") as file:
+                version = file.attrs.get("format_version")
+                if isinstance(version, np.integer) and version > FORMAT_VERSION:
+                    raise InputError(f"{path} has format {version}, newer than this estilab's {FORMAT_VERSION}. Upgrade estilab.")
+                if version is None or "about" not in file.attrs:
+                    raise InputError(f"{path} is an HDF5 file, but not an estilab results file")
+                yield file
+        except InputError:
+            raise
+        except (OSError, KeyError, ValueError, TypeError, RuntimeError):
+            raise damaged from None
+
+
+def _about(file: h5py.File) -> dict[str, Any]:
+    return json.loads(file.attrs["about"]) | {name: file.attrs[name] for name in _PLAIN_ATTRIBUTES}
+
+
+def _column(dataset: h5py.Dataset) -> Array:
+    if dataset.dtype == object:
+        return dataset.asstr()[()]
+    kind = bool if "dtype" in dataset.attrs else np.int64 if "kind" in dataset.attrs else float
+    return dataset[()].astype(kind, copy=False)
+
+
+def _arrays(group: h5py.Group) -> dict[str, Array]:
+    return {name: dataset[()] for name, dataset in group.items()}
+
+
+def read_about(path: Path) -> dict[str, Any]:
+    with _opened(path) as file:
+        return _about(file)
+
+
+def read_table(path: Path) -> Table:
+    with _opened(path) as file:
+        columns = {name: _column(item) for name, item in file.items() if isinstance(item, h5py.Dataset) and name != "row"}
+        groups = _arrays(file["histograms"]), _arrays(file["kept_trials"]), file["first_failures/trial"][()]
+        return Table(columns, _about(file), *groups)
+
+
+def read_state(path: Path) -> State:
+    with _opened(path) as file:
+        about, group, kept = _about(file), file["resume_state"], _arrays(file["kept_trials"])
+        rows = {
+            name: np.array(json.loads(item.attrs["texts"]), object)[item[()]] if "texts" in item.attrs else item[()]
+            for name, item in group["rows"].items()
+        }
+        counts, failures = file["histograms/counts"][()], file["first_failures/trial"][()]
+        first_failures = np.full((len(counts), FIRST_FAILURES), NO_TRIAL)
+        first_failures[~np.isnan(failures)] = failures[~np.isnan(failures)]
+        return State(
+            settings=about.pop("settings"),
+            variants=about.pop("estimators"),
+            about=about,
+            rows=rows,
+            columns=json.loads(group.attrs["columns"]),
+            bins=counts.shape[1] - 2,
+            finished=Nodes(**_arrays(group["nodes"])),
+            frames=group["frames"][()].view(FRAME)[:, 0],
+            histograms=np.concatenate([counts, group["counters"][()]], axis=1).astype(np.int64),
+            first_failures=first_failures,
+            kept=np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0)),
+        )

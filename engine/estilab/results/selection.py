@@ -1,0 +1,81 @@
+"""Choosing rows by conditions such as n=10, sigma>=1 or estimator=mle,median."""
+
+import json
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError, choose
+from estilab.tally import Array
+
+Condition = tuple[str, str, Any]
+Where = Mapping[str, Any] | Iterable[str | Condition] | str | None
+_CONDITION = re.compile(r"([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*)", re.DOTALL)
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def parse(condition: str) -> tuple[str, str, str]:
+    match = _CONDITION.fullmatch(condition.strip())
+    if not match:
+        raise InputError(f"{condition!r} is not a condition. Write one like n=10, 'n>=100' or estimator=mle,median.")
+    return match[1], match[2], match[3]
+
+
+def number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} holds numbers, and {value!r} is not one") from None
+
+
+def _json(text: Any) -> Any:
+    try:
+        return json.loads(text, parse_int=float) if isinstance(text, str) else np.asarray(text, float).tolist()
+    except (ValueError, TypeError, RecursionError):
+        return text
+
+
+def _equal(name: str, column: Array, value: Any) -> Array:
+    if column.dtype == object:
+        distinct = dict.fromkeys(column.tolist())
+        alike = [text for text in distinct if isinstance(value, str) and text == value]
+        alike = alike or [t for t in distinct if _json(t) == _json(value) or t.lower() == str(value).strip().lower()]
+        if alike:
+            return np.logical_or.reduce([column == text for text in alike])
+    several = value.split(",") if isinstance(value, str) else value
+    if isinstance(several, list | tuple | range | np.ndarray) and (len(several) > 1 or not isinstance(value, str)):
+        return np.logical_or.reduce([np.zeros(len(column), bool), *(_equal(name, column, one) for one in several)])
+    if column.dtype == object:
+        return np.zeros(len(column), bool)
+    if column.dtype == bool:
+        return column == (choose(str(value), ("false", "true"), f"value of {name}") == "true")
+    exact = column == number(name, value)
+    return exact if exact.any() or column.dtype.kind == "i" else np.isclose(column, number(name, value), rtol=1e-5, atol=0)
+
+
+def conditions(where: Where) -> list[Condition]:
+    if isinstance(where, Mapping):
+        return [(str(name), "=", value) for name, value in where.items()]
+    return [parse(one) if isinstance(one, str) else one for one in ([where] if isinstance(where, str) else where or ())]
+
+
+def matching(columns: Mapping[str, Array], where: Where, count: int) -> Array:
+    """The rows that meet every condition. It is an error if none does."""
+    chosen = np.ones(count, bool)
+    for name, symbol, value in conditions(where):
+        name = choose(name, columns, "column")
+        column = columns[name]
+        if symbol not in _ORDER:
+            meets = _equal(name, column, value) ^ (symbol == "!=")
+        elif column.dtype == object:
+            raise InputError(f"{name} holds text, which takes = or != but not {symbol}")
+        else:
+            meets = _ORDER[symbol](column, number(name, value))
+        if not np.any(chosen & meets):
+            there = list(dict.fromkeys(map(str, column[chosen].tolist())))
+            raise InputError(f"no row has {name}{symbol}{value}. There are: {', '.join(there[:12])}{', …' * (len(there) > 12)}")
+        chosen &= meets
+    return np.flatnonzero(chosen)

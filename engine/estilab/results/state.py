@@ -1,0 +1,154 @@
+"""All that a run has learnt, in the form that resuming and merging add to."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, run_starts
+
+PARAMETER = "parameter "  # starts the name of a parameter among the rows' columns
+_BY_ROW = ("frames", "histograms", "first_failures", "kept")
+
+
+def _as_text(column: Array) -> Array:
+    if column.dtype == object:
+        return column
+    return np.array(["" if x != x else json.dumps(x) for x in column.tolist()], object)
+
+
+def stack(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    """Join tables end to end. Where one lacks a column, it is NaN or empty there."""
+    lengths = [len(next(iter(part.values()))) for part in parts]
+    joined = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        columns = [part.get(name, np.full(length, np.nan)) for part, length in zip(parts, lengths, strict=True)]
+        text = any(column.dtype == object for column in columns)
+        joined[name] = np.concatenate([_as_text(column) if text else column for column in columns])
+    return joined
+
+
+def widened(sums: Array, columns: list[str], wider: list[str]) -> Array:
+    if columns == wider:
+        return sums
+    place = {name: i for i, name in enumerate(wider)}
+    result = np.zeros((len(sums), len(wider)))
+    result[:, [place[name] for name in columns]] = sums
+    return result
+
+
+@dataclass
+class State:
+    """`rows` holds what is known of each row without trials:
+
+    key: half its cell's key. variant: its place in `variants`. target. components: for a whole
+    vector, how many rows before it are its components. chunk. goal: the trials that it is to have.
+    Then each parameter, and the theory.
+    """
+
+    settings: dict[str, Any]
+    about: dict[str, Any]
+    variants: list[dict[str, Any]]
+    rows: dict[str, Array]
+    columns: list[str]  # of the sums
+    bins: int
+    finished: Nodes
+    frames: Array
+    histograms: Array  # under, the bins, over, failed; then any counters of bias-eliminated coverage
+    first_failures: Array
+    kept: Array  # rows × fields × trials
+    _pending: list[Nodes] = field(default_factory=list)
+
+    @staticmethod
+    def fresh(
+        settings: dict[str, Any], variants: list[dict[str, Any]], rows: dict[str, Array], bins: int, counters: int
+    ) -> "State":
+        count = len(rows["key"])
+        return State(
+            settings, {}, variants, rows, [], bins, Nodes.empty(0), np.zeros(count, FRAME),
+            np.zeros((count, counters), np.int64), np.full((count, FIRST_FAILURES), NO_TRIAL),
+            np.full((count, len(KEPT), 0), np.nan),
+        )  # fmt: skip
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    @property
+    def nodes(self) -> Nodes:
+        """In their canonical form, which no order of arrival changes."""
+        if self._pending:
+            parts, self._pending = [self.finished, *self._pending], []
+            self.finished = Nodes.join(parts).compact(self.rows["chunk"])
+        return self.finished
+
+    def trials(self) -> Array:
+        return self.nodes.trials(len(self))
+
+    def include(self, columns: Iterable[str], keep: int = 0) -> None:
+        """Make room for more sums, and more kept trials."""
+        wider = list(dict.fromkeys([*self.columns, *columns]))
+        if wider != self.columns:
+            self.finished = replace(self.nodes, sums=widened(self.nodes.sums, self.columns, wider))
+            self.columns = wider
+        if keep > self.kept.shape[2]:
+            self.kept = np.pad(self.kept, [(0, 0), (0, 0), (0, keep - self.kept.shape[2])], constant_values=np.nan)
+
+    def add_nodes(self, nodes: Nodes, columns: list[str]) -> None:
+        self.include(columns)
+        self._pending.append(replace(nodes, sums=widened(nodes.sums, columns, self.columns)))
+        waiting = sum(part.sums.size for part in self._pending)
+        if waiting > max(self.finished.sums.size // 2, 1 << 22) or len(self._pending) > 200:
+            self.finished = self.nodes
+
+    def add_counts(self, rows: Array, frames: Array, histograms: Array, first_failures: Array) -> None:
+        """`rows` may repeat."""
+        self.frames[rows] = frames
+        failed = np.flatnonzero(first_failures[:, 0] < self.first_failures[rows, -1])
+        for row, more in zip(rows[failed], first_failures[failed], strict=True):
+            self.first_failures[row] = np.sort(np.append(self.first_failures[row], more))[:FIRST_FAILURES]
+        order = np.argsort(rows, kind="stable")
+        starts = run_starts(rows[order])
+        if len(starts) < len(rows):
+            rows, histograms = rows[order][starts], np.add.reduceat(histograms[order], starts)
+        self.histograms[rows] += histograms
+
+    def identities(self) -> list[tuple[int, str, str]]:
+        """What makes a row the same row in another file."""
+        names = np.array([json.dumps([v["label"], v["options"]], sort_keys=True) for v in self.variants], object)
+        return list(zip(self.rows["key"].tolist(), names[self.rows["variant"]], self.rows["target"], strict=True))
+
+    def select(self, rows: Array) -> "State":
+        """Some of the rows, in the order given."""
+        place = np.full(len(self), -1)
+        place[rows] = np.arange(len(rows))
+        nodes = self.nodes[place[self.nodes.row] >= 0]
+        used, variant = np.unique(self.rows["variant"][rows], return_inverse=True)
+        return replace(
+            self,
+            variants=[self.variants[i] for i in used],
+            rows={name: column[rows] for name, column in self.rows.items()} | {"variant": variant},
+            finished=Nodes.empty(len(self.columns)),
+            _pending=[replace(nodes, row=place[nodes.row])],
+            **{name: getattr(self, name)[rows] for name in _BY_ROW},
+        )
+
+    def followed_by(self, other: "State") -> "State":
+        """This state's rows, then the other's, which are different rows."""
+        self.include(other.columns, other.kept.shape[2])
+        other.include(self.columns, self.kept.shape[2])
+        variants, places = list(self.variants), []
+        for variant in other.variants:
+            same = [i for i, v in enumerate(variants) if (v["label"], v["options"]) == (variant["label"], variant["options"])]
+            places.append(same[0] if same else len(variants))
+            variants += [] if same else [variant]
+        theirs = replace(other.nodes, row=other.nodes.row + len(self), sums=widened(other.nodes.sums, other.columns, self.columns))
+        return replace(
+            self,
+            variants=variants,
+            rows=stack([self.rows, other.rows | {"variant": np.array(places, np.int64)[other.rows["variant"]]}]),
+            finished=Nodes.join([self.nodes, theirs]),
+            _pending=[],
+            **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_ROW},
+        )

@@ -1,0 +1,102 @@
+"""From the state to the table."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from estilab.results.measures import Sums, measures
+from estilab.results.state import PARAMETER, State
+from estilab.results.table import Table
+from estilab.results.verdicts import verdicts
+from estilab.tally import KEPT, NO_TRIAL, Array
+
+_ROWS_AT_ONCE = 2048  # the histograms' arithmetic stays in the cache
+
+
+def _option_column(values: list[Any]) -> Array:
+    if all(value is None or isinstance(value, float) for value in values):
+        return np.array(values, float)
+    return np.array(["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in values], object)
+
+
+def _quantile(below: Array, share: float, low: Array, width: Array, atoms: Array) -> Array:
+    """From the share of trials below each edge. `atoms` says where a bin holds one value, at its middle."""
+    after = np.argmax(below >= share, axis=1)
+    rows = np.arange(len(below))
+    inside = np.where(atoms, 0.5, (share - below[rows, after - 1]) / (below[rows, after] - below[rows, after - 1]))
+    return np.where(after > 0, low + width * (after - 1 + inside), np.nan)
+
+
+def _shapes(state: State, bias: Array, sd: Array, crlb: Array) -> dict[str, Array]:
+    """What the histograms say."""
+    from scipy.special import ndtr
+
+    found = {name: np.empty(len(state)) for name in ("normal_distance", "bound_distance", "median_error", "iqr")}
+    for first in range(0, len(state), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        frames = state.frames[rows]
+        counts = np.cumsum(state.histograms[rows, : state.bins + 2], axis=1)
+        below = counts[:, :-1] / counts[:, -1:]
+        edges = frames["low"][:, None] + frames["bin"][:, None] * np.arange(state.bins + 1)
+        for name, centre, unit in (("normal_distance", bias[rows], sd[rows]), ("bound_distance", 0.0, np.sqrt(crlb[rows]))):
+            normal = ndtr((edges - np.reshape(centre, (-1, 1))) / np.where(unit > 0, unit, np.nan)[:, None])
+            found[name][rows] = np.abs(below - normal).max(axis=1)
+        atoms = (frames["spread"] == 0) | (frames["bin"] == frames["lattice"])
+        quartiles = [_quantile(below, q, frames["low"], frames["bin"], atoms) for q in (0.25, 0.5, 0.75)]
+        found["median_error"][rows] = np.where(sd[rows] == 0, bias[rows], quartiles[1])
+        found["iqr"][rows] = quartiles[2] - quartiles[0]
+    return found
+
+
+def _counted_apart(sums: Sums) -> dict[str, Array]:
+    counts = {
+        "missing_se": np.where(sums["ses"] > 0, sums.count - sums["ses"], np.nan),
+        "missing_interval": np.where(sums["intervals"] > 0, sums.count - sums["intervals"], np.nan),
+    }
+    for name, source in (("not_converged", "unconverged"), ("warnings", "warnings")):
+        if sums.has(source):
+            counts[name] = np.where(sums[f"{source}.count"] > 0, sums[f"{source}.0"], np.nan)
+    return counts
+
+
+def tabulate(state: State) -> Table:
+    rows, variants, trials = state.rows, state.variants, state.trials()
+    parameters = {name.removeprefix(PARAMETER): column for name, column in rows.items() if name.startswith(PARAMETER)}
+    options = {
+        name: _option_column([variant["options"].get(name) for variant in variants])[rows["variant"]]
+        for name in dict.fromkeys(name for variant in variants for name in variant["swept"])
+    }
+    with np.errstate(all="ignore"):
+        sums = Sums(state)
+        labels = np.array([variant["label"] for variant in variants], object)[rows["variant"]]
+        table = parameters | {"estimator": labels} | options | {"target": rows["target"], "truth": rows["truth"]}
+        table |= {"trials": trials, "failures": sums["failures"].astype(np.int64)} | measures(sums)
+        tests = (sums.count == 0) & (sums["tests"] > 0)
+        table["crlb"] = np.where(tests, np.nan, rows["crlb"])
+        table["mean"] = rows["truth"] + sums.bias
+        table["skewness"], table["kurtosis"] = sums.m3 / sums.m2**1.5, sums.m4 / sums.m2**2 - 3
+        shapes = _shapes(state, sums.bias, table["empirical_se"], table["crlb"])
+        table |= {name: shapes.pop(name) for name in ("normal_distance", "bound_distance")}
+        table["verdict"] = verdicts(sums, table)
+        table |= shapes | _counted_apart(sums)
+    table |= {name: rows[name] for name in ("truth_mcse", "crlb_mcse") if np.any(rows[name] > 0)}
+    table |= {name: column for name, column in rows.items() if name.startswith(("exact_", "crlb["))}
+    table["crlb_reason"] = np.where(tests, "a test gives no estimate", rows["crlb_reason"])
+    progress = {
+        "rows": len(state),
+        "cells": len(np.unique(rows["key"])),
+        "unfinished_rows": int(np.sum(trials < rows["goal"])),
+        "failures": float(table["failures"].sum()),
+        "done": float(np.minimum(trials, rows["goal"]).sum(dtype=float)),
+        "wanted": float(rows["goal"].sum(dtype=float)),
+    }
+    about = state.about | {"settings": state.settings, "estimators": variants, "progress": progress}
+    histograms = {name: np.ascontiguousarray(state.frames[name]) for name in ("low", "bin", "lattice")}
+    return Table(
+        table,
+        about | {"parameters": list(parameters), "options": list(options)},
+        {"counts": state.histograms[:, : state.bins + 2], **histograms},
+        {name: state.kept[:, i] for i, name in enumerate(KEPT) if state.kept.size},
+        np.where(state.first_failures == NO_TRIAL, np.nan, state.first_failures),
+    )

@@ -1,0 +1,48 @@
+"""One word or two on each row, and the thresholds behind it."""
+
+import numpy as np
+
+from estilab.results.measures import Sums
+from estilab.tally import Array
+
+SIGNIFICANT = 4.5  # MCSEs: among a hundred thousand rows, noise alone passes it about once
+FAILURE_SHARE = 0.01
+BIAS_SHARE = 0.05  # of the standard deviation
+EFFICIENCY_BAND = 0.01
+LOOSE_EFFICIENCY = 0.02
+
+
+def carried_by_few(kurtosis: Array, count: Array) -> Array:
+    """Whether under 20 trials, in effect, carry the variance, and not merely because trials are few."""
+    return (kurtosis + 3 > count / 20) & (kurtosis > 17)
+
+
+def is_biased(bias: Array, bias_mcse: Array, empirical_se: Array, truth: Array) -> Array:
+    size = np.abs(bias)
+    rounding = 2.0**-50 * np.nan_to_num(np.abs(truth))
+    return (size > BIAS_SHARE * empirical_se) & (size > SIGNIFICANT * bias_mcse) & (size > rounding)
+
+
+def verdicts(sums: Sums, table: dict[str, Array]) -> Array:
+    few = carried_by_few(table["kurtosis"], sums.count)
+    biased = is_biased(table["bias"], table["bias_mcse"], table["empirical_se"], table["truth"])
+    if len(whole := sums.whole):  # many small biases may be beyond doubt only together
+        squares, noise = (sums.over_components(table[name] ** 2) for name in ("bias", "bias_mcse"))
+        doubt = np.sqrt(noise) + SIGNIFICANT * sums.over_components(table["bias_mcse"], np.maximum)
+        together = (np.sqrt(squares) > doubt) & (squares - noise > BIAS_SHARE**2 * table["variance"][whole])
+        biased[whole] = together | sums.over_components(biased, np.logical_or)
+        few[whole] = sums.over_components(few, np.logical_or)
+    gap, mcse = table["efficiency"] - 1, table["efficiency_mcse"]
+    departs = (np.abs(gap) > EFFICIENCY_BAND) & ((np.abs(gap) > SIGNIFICANT * mcse) | (gap == np.inf))
+    judged = sums.count >= 30  # under that, an MCSE is itself too uncertain to prove a departure
+    rules = {
+        "not started": table["trials"] == 0,
+        "unreliable": (table["failures"] > FAILURE_SHARE * table["trials"]) | few,
+        "no bound": np.isnan(table["crlb"]),
+        "biased": biased & judged,
+        "inefficient": departs & (gap < 0) & judged,
+        "below bound": departs & judged,
+        "too few trials": ~(mcse <= LOOSE_EFFICIENCY) | ~judged,
+        "efficient": np.ones(len(gap), bool),
+    }
+    return np.array(list(rules), object)[np.argmax(list(rules.values()), axis=0)]

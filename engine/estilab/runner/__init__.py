@@ -1,0 +1,1 @@
+"""Study → tasks → tallies: scheduling, stopping, checkpoints, executors and progress."""

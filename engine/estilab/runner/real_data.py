@@ -1,0 +1,83 @@
+"""An estimator applied to one data set of the user's."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.estimates import Estimate
+from estilab.models.interface import Model, Parameter, apply, arguments
+from estilab.programs.design import Design, Variant
+from estilab.programs.wiring import kind_of
+from estilab.runner.replay import answers
+from estilab.study import variants
+from estilab.study.own_code import OwnCode
+from estilab.study.study import find_model
+from estilab.study.values import checked, kind_from
+from estilab.theory.exact import on_statistic
+
+
+def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
+    """The data as estimators take them, and what they say of the parameters and the statistic."""
+    if not model.builtin:
+        x = np.asarray(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
+        return x, {"n": len(x)} if "n" in model.parameters and np.ndim(x) and not isinstance(x, tuple) else {}
+    if not model.ragged:
+        try:
+            x = np.array(x, float, order="C")
+        except (TypeError, ValueError):
+            raise InputError("the data must be an array of numbers") from None
+        if not x.size or not np.isfinite(x).all():
+            raise InputError("the data must be finite numbers, and at least one")
+        if "view" not in model.hooks and x.ndim != 1:
+            raise InputError(f"the data of {model.name} must be one list of numbers, not of shape {x.shape}")
+    return x, model.hooks["summarise"](x)
+
+
+def _from_statistic(model: Model, variant: Variant, given: dict[str, Any], level: float) -> dict[str, Estimate]:
+    found = {}
+    for target, formula in variant.estimator(model).formulas.items():
+        for name in arguments(formula.function):
+            if name in model.parameters and name not in given:
+                raise InputError(f"{variant.label} needs the known value of {name}: add {name}=…")
+        found[target] = Estimate(*(x if x.ndim else float(x) for x in on_statistic(model, formula, given, level)))
+    return found
+
+
+def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, Any]) -> dict[str, Estimate]:
+    own_code = OwnCode(Path())
+    model = find_model(model, own_code)
+    level = checked("level", Parameter(low=0, high=1, open=True), "float", level)
+    known = {
+        name: checked(name, p, p.kind or kind_from([named[name]]), named[name])
+        for name, p in model.parameters.items()
+        if name in named
+    }
+    options = {name: value for name, value in named.items() if name not in known}
+    variant, *others = variants.resolve(model, [{"name": estimator, **options}], own_code)
+    if others:
+        raise InputError("give each option one value")
+    x, seen = _prepared(model, x)
+    chosen = variant.estimator(model)
+    if chosen.formulas:
+        return _from_statistic(model, variant, known | seen | variant.options, level)
+    cell = {name: p.default for name, p in model.parameters.items() if p.default is not None or p.optional}
+    cell |= {name: value for name, value in (known | seen).items() if name in model.parameters}
+    if "fitted_shapes" in model.hooks:
+        cell |= apply(model.hooks["fitted_shapes"], {"x": x, "components": 0} | variant.options)
+    cell = dict.fromkeys(model.unknown, np.nan) | cell
+    kinds = {name: kind_of(value) for name, value in cell.items()}
+    shapes = dict.fromkeys(chosen.targets, ()) | {k: (0,) if v is None else np.shape(v) for k, v in cell.items()}
+    for name in model.unknown:
+        if not shapes[name] and isinstance(start := variant.options.get("start"), dict) and np.ndim(start[name]):
+            cell[name] = np.full(np.shape(start[name]), np.nan)
+            kinds[name], shapes[name] = kind_of(cell[name]), cell[name].shape
+    design = Design(replace(model, draws={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
+    values = {name: np.array([value]) for name, value in cell.items()}
+    (answer,) = answers(design, values, np.zeros(2, np.int64), 1, 0, given=x)[2]
+    if "raised" in answer.failure or "must return" in answer.failure:
+        again = answers(design, values, np.zeros(2, np.int64), 1, 0, plain=True, given=x)[2][0]
+        raise InputError(f"{variant.label} failed: {answer.failure}\n{again.traceback}".rstrip())
+    return answer.estimates

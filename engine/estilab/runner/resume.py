@@ -1,0 +1,141 @@
+"""The state that a run starts from: its plan's rows, with whatever an earlier run found."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numba
+import numpy as np
+import scipy
+
+import estilab
+from estilab.errors import InputError, choose
+from estilab.kernels.compiler import processor
+from estilab.programs.design import CORE_COLUMNS, OBSERVATIONS, STATISTIC
+from estilab.programs.program import counters
+from estilab.results.merging import clashing_label, difference
+from estilab.results.state import PARAMETER, State
+from estilab.study.plan import Group, Plan, natural_route
+from estilab.study.study import Study
+from estilab.tally import Array
+from estilab.theory.bounds import Mapper
+
+_REMEDY = "Restore the study, write to another file with -o, or start again with --overwrite."
+
+
+def _put(rows: dict[str, Array], count: int, places: Array, columns: dict[str, Any]) -> None:
+    for name, column in columns.items():
+        if name not in rows:
+            kind = np.asarray(column).dtype
+            rows[name] = np.full(count, "" if kind == object else np.nan if kind == float else 0, kind)
+        rows[name][places] = column
+
+
+def _identify(plan: Plan, group: Group) -> dict[str, Any]:
+    design, kinds = group.design, group.design.rows
+    fitted = [bool(design.model.fitted & set(estimator.targets)) for estimator in design.estimators]
+    return {
+        "key": group.keys[:, :1],
+        "variant": np.array([row.variant for row in kinds]),
+        "target": np.array([row.name for row in kinds], object),
+        "components": np.array([design.size(row.target) * (row.component < 0) for row in kinds]),
+        "chunk": group.chunk[:, None],
+        "goal": np.int64(plan.study.keys.trials),
+        "margin": np.array([design.margin.get(r.target, np.nan) if r.component >= 0 else np.nan for r in kinds]),
+        "constant": np.array([plan.is_constant(row.variant) for row in kinds], np.int8),
+        "has_kl": np.array([fitted[row.variant] for row in kinds], np.int8),
+    }
+
+
+def _blank(plan: Plan) -> State:
+    rows: dict[str, Array] = {}
+    for group in plan.groups:
+        _put(rows, plan.row_count, group.rows, _identify(plan, group))
+    rows |= {PARAMETER + name: column[plan.cell_of_row] for name, column in plan.shown.items()}
+    variants = [plan.describe(variant) for variant in plan.study.variants]
+    state = State.fresh(plan.settings(), variants, rows, plan.bins, counters(plan.groups[0].design))
+    state.include(CORE_COLUMNS, plan.groups[0].design.keep)
+    return state
+
+
+def plan_for(study: Study, old: State | None, path: Path | None) -> Plan:
+    """A plan whose trials can be added to the old ones."""
+    route = natural_route(study)
+    if old is None:
+        return Plan(study, route)
+    if old.settings["route"] == OBSERVATIONS and old.settings["sampling"] == study.keys.sampling:
+        route = OBSERVATIONS  # the estimator that needed them may have left the study
+    plan = Plan(study, route)
+    plan.use_bins(old.bins)
+    if text := difference(old.settings, plan.settings(), ignore=("sampling", "route")):
+        raise InputError(f"{path} holds unlike results: {text}. {_REMEDY}")
+    if route != old.settings["route"]:
+        cause = f'sampling is "{old.settings["sampling"]}" there and "{study.keys.sampling}" here'
+        if old.settings["route"] == STATISTIC and study.keys.sampling == "auto":
+            cause = "its trials drew only the sufficient statistic, and a new estimator needs the observations"
+        raise InputError(f"{path} holds results of another sampling route: {cause}. {_REMEDY}")
+    return plan
+
+
+def _still_valid(old: State, new: State, redo: Sequence[str], path: Path | None) -> State:
+    """The old rows, less those to be done again."""
+    labels = np.array([variant["label"] for variant in old.variants], object)[old.rows["variant"]]
+    failures = old.nodes.totals(len(old))[:, old.columns.index("failures")]
+    worthless = set(labels) - set(labels[failures < old.trials()])  # nothing of theirs would be lost
+    mended = {v["label"] for v in new.variants if v["label"] in worthless and clashing_label(old.variants, [v])}
+    dropped = {*redo, *mended}
+    if old.settings["reference"] in dropped:  # every row is paired with it
+        dropped |= {variant["label"] for variant in new.variants}
+    if clash := clashing_label([v for v in old.variants if v["label"] not in dropped], new.variants):
+        raise InputError(
+            f"{path} holds other results for the estimator {clash[0]}: {clash[1]}. "
+            f"Recompute it with --redo {clash[0]}, or give the new one another label."
+        )
+    return old.select(np.flatnonzero([label not in dropped for label in labels])) if dropped else old
+
+
+def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Sequence[str], mapper: Mapper) -> State:
+    """Its first rows are the plan's, in order. Rows that only the old state has follow them."""
+    state = new = _blank(plan)
+    redo = [choose(label, (v["label"] for v in new.variants), "estimator to redo") for label in redo]
+    fresh = np.ones(len(new), bool)
+    if old is not None and len(old := _still_valid(old, new, redo, path)):
+        place = {identity: i for i, identity in enumerate(old.identities())}
+        source = np.array([place.get(identity, -1) for identity in new.identities()])
+        fresh = source < 0
+        source[fresh] = len(old) + np.arange(fresh.sum())
+        others = np.setdiff1d(np.arange(len(old)), source)
+        state = old.followed_by(new.select(np.flatnonzero(fresh))).select(np.concatenate([source, others]))
+        state.include(CORE_COLUMNS, new.kept.shape[2])
+        state.rows["goal"] = np.concatenate([new.rows["goal"], old.trials()[others]])
+        swept = {variant["label"]: variant["swept"] for variant in new.variants}
+        for variant in state.variants:
+            variant["swept"] = list(dict.fromkeys([*variant["swept"], *swept.get(variant["label"], ())]))
+        if "exact" in plan.study.measures:
+            fresh |= np.isnan(state.rows.get("exact_bias", np.full(len(state), np.nan))[: len(new)])
+    for group in plan.groups:
+        cells = np.flatnonzero(fresh[group.rows].any(axis=1))
+        if len(cells):
+            _put(state.rows, len(state), group.rows[cells], plan.theory(group, cells, mapper))
+        if "scale.0" in state.rows:
+            scales = [state.rows[f"scale.{i}"][group.first_row] for i in range(group.design.unknown_count)]
+            group.values["likelihood scales"] = np.stack(scales, axis=1)
+    state.about = _about(plan) | {"seconds": old.about["seconds"] if old is not None else 0.0}
+    return state
+
+
+def _about(plan: Plan) -> dict[str, Any]:
+    study = plan.study
+    libraries = {module.__name__: module.__version__ for module in (estilab, numba, np, scipy, h5py)}
+    return {
+        "title": study.keys.title,
+        "study": study.text,
+        "study_name": study.path.name if study.path else "",
+        "model_summary": study.model.summary,
+        "trials": study.keys.trials,
+        "stop": study.stop,
+        "figures": [figure.model_dump(exclude_none=True) for figure in study.keys.figure],
+        "versions": libraries | {"python": platform.python_version(), "processor": processor()[1]},
+    }

@@ -1,0 +1,55 @@
+"""Which trials a shard owns. A formula decides, never a timing, so that all shards agree."""
+
+import heapq
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.study.plan import Plan
+from estilab.tally import Array
+
+MAX_SHARDS = 100_000
+TRIAL_OVERHEAD = 16  # seeding, estimating and tallying cost about as much as drawing so many numbers
+
+
+class Shard(NamedTuple):
+    number: int = 1
+    of: int = 1
+
+    @staticmethod
+    def read(text: str) -> "Shard":
+        match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+        if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
+            raise InputError(f"shard {text!r}: write I/N, such as 3/10. I counts from 1 to N, which is at most {MAX_SHARDS:,}.")
+        return Shard(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+
+def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
+    """For each cell, the range of trials that the shard owns."""
+    trials, count = plan.study.keys.trials, plan.cell_count
+    if shard.of == 1:
+        return np.zeros(count, np.int64), np.full(count, trials)
+    cost, chunk, key = np.zeros((3, count), np.int64)
+    for group in plan.groups:
+        cost[group.cells], chunk[group.cells], key[group.cells] = group.size + TRIAL_OVERHEAD, group.chunk, group.keys[:, 0]
+    if plan.study.stop:  # whole cells, the dearest first, each to the shard that has least so far
+        loads, mine = [(0, number) for number in range(1, shard.of + 1)], np.zeros(count, bool)
+        for cell in np.lexsort((key, -cost)).tolist():
+            load, number = loads[0]
+            heapq.heapreplace(loads, (load + int(cost[cell]), number))
+            mine[cell] = number == shard.number
+        return np.zeros(count, np.int64), trials * mine
+    # The cells lie end to end in the order of their keys, which mixes whatever the formula misjudges.
+    order, before = np.argsort(key), np.zeros(count, np.int64)
+    before[order] = np.cumsum(cost[order]) - cost[order]
+
+    def cut(number: int) -> Array:
+        share = np.clip((int(cost.sum()) * number / shard.of - before) / cost, 0, 1)
+        return np.where(share == 1, trials, np.minimum(np.rint(share * trials / chunk).astype(np.int64) * chunk, trials))
+
+    return cut(shard.number - 1), cut(shard.number)

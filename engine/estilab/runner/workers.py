@@ -1,0 +1,174 @@
+"""Who runs the jobs: this process's threads, other processes, or a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.kernels import loop
+from estilab.programs.design import Job, Outcome
+from estilab.programs.portable import Portable
+from estilab.programs.program import Program
+
+_ONE_THREAD = dict.fromkeys(
+    (f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")), "1"
+) | {"VECLIB_MAXIMUM_THREADS": "1"}
+
+
+def default_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_job(design: Portable, job: Job) -> Outcome | None:
+    return design.built(Program).run(job)
+
+
+class Workers:
+    """`cores` work at once, on `jobs` jobs of `threads` threads each, with as many again waiting."""
+
+    cores = jobs = threads = 1
+    job_seconds = 0.25
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        raise NotImplementedError
+
+    def start(self, design: Portable, job: Job) -> Future[Outcome | None]:
+        return self.submit(run_job, design, job)
+
+    def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
+        futures = [self.submit(function, item) for item in items]
+        return [future.result() for future in futures]
+
+    def close(self) -> None:
+        """Abandon whatever is running, without waiting for it."""
+
+
+class Threads(Workers):
+    """One job at a time on all threads, launched away from the main thread, which stays free for signals."""
+
+    def __init__(self, threads: int) -> None:
+        self.cores = self.threads = threads
+        self._stop = np.zeros(1, np.int64)
+        self._queue: SimpleQueue[Any] = SimpleQueue()
+        self._servers: list[threading.Thread] = []
+
+    def _serve(self) -> None:
+        while (item := self._queue.get()) and not self._stop[0]:
+            future, function, arguments = item
+            try:
+                future.set_result(function(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+    def _hire(self, count: int) -> None:
+        for _ in range(count - len(self._servers)):
+            self._servers.append(threading.Thread(target=self._serve, name="estilab jobs", daemon=True))
+            self._servers[-1].start()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self._hire(1)
+        future: Future[Any] = Future()
+        self._queue.put((future, function, arguments))
+        return future
+
+    def start(self, design: Portable, job: Job) -> Future[Outcome | None]:
+        threads = min(self.threads, len(job.start))
+        loop.prepare(threads)
+        return self.submit(design.built(Program).run, job, threads, self._stop)
+
+    def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
+        crew = Threads(self.threads)
+        crew._hire(min(self.threads, len(items)))
+        try:
+            return Workers.map(crew, function, items)
+        finally:
+            crew.close()
+
+    def close(self) -> None:
+        self._stop[0] = 1
+        for _ in self._servers:
+            self._queue.put(None)
+        for server in self._servers:
+            server.join(0.5 / len(self._servers))
+
+
+def _become_worker(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+    loop.prepare(1)
+
+
+class Processes(Workers):
+    """Loky needs no `__main__` guard in users' scripts, and replaces a worker whose memory keeps growing."""
+
+    def __init__(self, count: int) -> None:
+        import loky
+
+        self.cores = self.jobs = count
+        self._pool = loky.ProcessPoolExecutor(count, initializer=_become_worker, initargs=(os.getpid(),), env=_ONE_THREAD)
+        self._pool.submit(int)  # they start while this process compiles
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._pool.submit(function, *arguments)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=True, kill_workers=True)
+
+
+class Cluster(Workers):
+    """Dask reruns the jobs of a worker that dies; a job's result does not depend on where it ran."""
+
+    job_seconds = 0.5
+
+    def __init__(self, client: Any) -> None:
+        self._resources = ExitStack()
+        if isinstance(client, str):
+            try:
+                from distributed import Client
+            except ImportError:
+                raise InputError('a scheduler needs Dask: install the extra, as in pip install ".[cluster]"') from None
+            try:
+                client = self._resources.enter_context(Client(client, timeout=10, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise InputError(f"no Dask scheduler answers at {client}: {error}") from None
+        self._client, self._counted = client, -np.inf
+        self._executor = client.get_executor(pure=False)
+        self._count()
+
+    def _count(self) -> None:
+        if time.monotonic() > self._counted + 2:  # workers come and go
+            self.cores = self.jobs = max(sum(self._client.nthreads().values()), 1)
+            self._counted = time.monotonic()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self._count()
+        return self._executor.submit(_Opaque(function, arguments))
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+        self._resources.close()
+
+
+class _Opaque:
+    """Keeps Dask from searching a job's arguments for futures and from taking its dataclasses apart."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self.arguments, self.__name__ = function, arguments, "estilab"
+
+    def __call__(self) -> Any:
+        return self.function(*self.arguments)

@@ -1,0 +1,179 @@
+"""The parameter grid: axes, their crossing, and each cell's key."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError, choose
+from estilab.models.interface import Model, Parameter
+from estilab.programs.design import Values
+from estilab.study.values import SEQUENCES, by_known_names, checked, kind_from, shown
+from estilab.tally import Array
+
+MAX_ROWS = 2_000_000
+_DTYPES = {"float": float, "int": np.int64, "bool": bool}
+
+
+def refuse_over(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"the study has {Decimal(rows):,} rows or more (cells × estimators × targets), and the limit is "
+            f"{MAX_ROWS:,}. Thin the grid, or split it into several studies."
+        )
+
+
+@dataclass(frozen=True)
+class Range:
+    """An axis whose length is known before its values are made."""
+
+    start: Decimal
+    stop: Decimal
+    length: int
+    step: Decimal | None
+    log: bool
+
+    @staticmethod
+    def read(name: str, table: Mapping[str, Any]) -> "Range":
+        given = by_known_names(table, ("from", "to", "points", "step", "scale"), f"key of the range {name}")
+        if not {"from", "to"} <= set(given) or ("points" in given) == ("step" in given):
+            raise InputError(f"{name}: a range needs `from`, `to`, and either `points` or `step`")
+        numbers = {
+            key: Decimal(repr(checked(f"{name}.{key}", Parameter(), "float", given[key])))
+            for key in ("from", "to", "step")
+            if key in given
+        }
+        start, stop, step = numbers["from"], numbers["to"], numbers.get("step")
+        log = choose(str(given.get("scale", "linear")), ("linear", "log"), "scale") == "log"
+        if log and (step is not None or start <= 0 or stop <= 0):
+            raise InputError(f"{name}: a log scale needs `points`, and `from` and `to` above 0")
+        if step is None:
+            length = checked(f"{name}.points", Parameter(low=1 + (start != stop)), "int", given["points"])
+        elif step == 0 or (stop - start) / step < 0:
+            raise InputError(f"{name}: the axis is empty, since steps of {step} do not lead from {start} to {stop}")
+        else:
+            length = int((stop - start) / step + Decimal("1e-9")) + 1
+        return Range(start, stop, length, step, log)
+
+    def values(self, whole: bool) -> list[Any]:
+        """The decimals that a person would type."""
+        if self.log:
+            ladder = np.geomspace(float(self.start), float(self.stop), self.length).tolist()
+            values = [ladder[0], *(float(f"{x:.12g}") for x in ladder[1:-1]), ladder[-1]]
+        else:
+            span, parts = (self.step, 1) if self.step else (self.stop - self.start, max(self.length - 1, 1))
+            values = [float(self.start + span * i / parts) for i in range(self.length)]
+        return [int(x + 0.5) if x >= 0 else round(x) for x in values] if whole else values
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.ndim
+    return 1 + (_depth(value[0]) if len(value) else 0) if isinstance(value, SEQUENCES) else 0
+
+
+def listed(parameter: Parameter, value: Any) -> tuple[Sequence[Any], bool]:
+    """The values that an entry lists, and whether it lists them as an axis."""
+    depth = _depth(value)
+    if parameter.kind == "array" and depth:
+        whole = isinstance(value, np.ndarray) and depth in parameter.dimensions
+        if whole or depth <= max(min(parameter.dimensions), 1):
+            return [value], False
+    return (value, True) if depth else ([value], False)
+
+
+class Grid:
+    """Blocks of axes, checked for everything but their values' ranges."""
+
+    def __init__(self, model: Model, blocks: Sequence[Mapping[str, Any]], study_keys: Sequence[str] = ()) -> None:
+        self.model = model
+        self.parameters = {name: p for name, p in model.parameters.items() if name not in model.draws}
+        self._blocks = [self._read(block, study_keys) for block in blocks]
+        self.most_cells = sum(prod(map(_length, block.values())) for block in self._blocks)
+
+    def _read(self, block: Mapping[str, Any], study_keys: Sequence[str]) -> dict[str, Any]:
+        for key in block:
+            if key in self.model.draws:
+                raise InputError(f"grid: {key} is drawn for each trial, so the grid cannot set it")
+            if str(key).lower() in study_keys and str(key).lower() not in map(str.lower, self.parameters):
+                raise InputError(f"{key} is not a parameter of {self.model.name}. Move its line above [grid].")
+        given = by_known_names(block, self.parameters, f"parameter of {self.model.name}")
+        axes: dict[str, Any] = {}
+        for name, value in given.items():
+            parameter = self._parameter(name, given)
+            axes[name] = Range.read(name, value) if isinstance(value, Mapping) else listed(parameter, value)[0]
+            if not _length(axes[name]):
+                raise InputError(f"grid: the axis {name} is empty. Give it at least one value.")
+        aliased = {name: alias for alias, names in self.model.aliases.items() if alias in axes for name in names}
+        for name, parameter in self.parameters.items():
+            if name in aliased and name in axes:
+                raise InputError(f"grid: {aliased[name]} sets {name} too. Give one or the other.")
+            if name not in axes and name not in aliased:
+                if parameter.default is None and not parameter.optional:
+                    raise InputError(f"grid: {self.model.name} needs a value for {name}")
+                axes[name] = [parameter.default]
+        return axes
+
+    def _parameter(self, name: str, given: Any) -> Parameter:
+        parameter, depth = self.parameters[name], self.model.hooks.get("depth")
+        return replace(parameter, dimensions=(depth(name, given),)) if depth and parameter.kind == "array" else parameter
+
+    def _axis(self, name: str, block: dict[str, Any]) -> Array:
+        parameter, axis = self._parameter(name, block), block[name]
+        kind = parameter.kind or next(
+            kind_from([0.0] if isinstance(b[name], Range) else b[name])
+            for b in sorted(self._blocks, key=lambda b: not isinstance(b[name], Range) and b[name][0] is None)
+        )
+        raw = axis.values(whole=kind == "int") if isinstance(axis, Range) else axis
+        try:
+            values = [None if x is None and parameter.optional else checked(name, parameter, kind, x) for x in raw]
+        except InputError as error:
+            raise InputError(f"grid: {error}") from None
+        column = np.empty(len(values), object if any(x is None for x in values) else _DTYPES.get(kind, object))
+        for i, value in enumerate(values):
+            column[i] = value
+        return column
+
+    def cells(self) -> Values:
+        """Every block's cells, with the last axis changing fastest. Repeats are still there."""
+        parts = []
+        for block in self._blocks:
+            axes = {name: self._axis(name, block) for name in block}
+            places = np.indices([len(axis) for axis in axes.values() if len(axis) > 1]).reshape(-1, prod(map(len, axes.values())))
+            rows = iter(places)
+            cells = {name: axis[next(rows)] if len(axis) > 1 else np.repeat(axis, places.shape[1]) for name, axis in axes.items()}
+            for alias, names in self.model.aliases.items():
+                cells |= {name: cells[alias] for name in names if name not in cells}
+            parts.append(cells)
+        return {name: np.concatenate([part[name] for part in parts]) for name in self.parameters}
+
+
+def _length(axis: Any) -> int:
+    return axis.length if isinstance(axis, Range) else len(axis)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.shape}{hashlib.sha256((value + 0.0).astype('<f8').tobytes()).hexdigest()}"
+    return repr(float(value) if type(value) is int else value)
+
+
+def keys(prefix: str, cells: Values, count: int) -> Array:
+    """Two words for each cell, from its values alone: no other cell, nor their order, enters."""
+    texts: list[list[str]] = [[prefix] * count]
+    for name, column in sorted(cells.items()):
+        if column.dtype == object:
+            texts.append([f"{name}={_text(value)};" if value is not None else "" for value in column])
+        else:
+            distinct, places = np.unique(column, return_inverse=True)
+            texts.append(np.array([f"{name}={_text(value)};" for value in distinct.tolist()], object)[places].tolist())
+    digests = [hashlib.blake2b("".join(parts).encode(), digest_size=16).digest() for parts in zip(*texts, strict=True)]
+    return np.frombuffer(b"".join(digests), "<i8").reshape(count, 2).astype(np.int64)
+
+
+def describe(cell: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {shown(value)}" for name, value in cell.items() if value is not None)

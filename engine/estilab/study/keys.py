@@ -1,0 +1,87 @@
+"""The keys of a study and their types."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from estilab.columns import FIGURE_KINDS
+from estilab.errors import InputError, choose
+from estilab.study.values import by_known_names, is_number, shown
+
+MAX_TRIALS = 10**15
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if is_number(value) and abs(value) < 1e300 and value % 1 == 0 else value
+
+
+def _real(value: Any) -> Any:
+    return float(value) if is_number(value) and abs(value) < 1e300 else value
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+
+
+def _by_target(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else {"": value}
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Number = Annotated[float, BeforeValidator(_real), Field(allow_inf_nan=False)]
+Listed = BeforeValidator(_as_list)
+
+
+class Figure(BaseModel):
+    model_config = ConfigDict(strict=True)
+    kind: Annotated[str, BeforeValidator(lambda kind: choose(str(kind), FIGURE_KINDS, "kind of figure"))]
+    x: str | None = None
+    y: str | None = None
+    by: str | None = None
+    measure: str | None = None
+    where: dict[str, Any] | str | list[str] | None = None
+    title: str | None = None
+
+
+def _figure(table: Any) -> Any:
+    return by_known_names(table, Figure.model_fields, "key of a figure") if isinstance(table, Mapping) else table
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(strict=True)
+    title: str = ""
+    model: Any
+    estimators: Annotated[list[Any], Listed] | None = None
+    targets: Annotated[list[str], Listed, Field(min_length=1)] | None = None
+    trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)]
+    seed: Whole = 0
+    level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    margin: Annotated[dict[str, Annotated[Number, Field(ge=0)]], BeforeValidator(_by_target)] = {}
+    null: Annotated[dict[str, Number], BeforeValidator(_by_target)] = {}
+    reference: str | None = None
+    measures: Annotated[list[Any], Listed] = []
+    sampling: Annotated[
+        Literal["auto", "observations"],
+        BeforeValidator(lambda text: choose(str(text), ("auto", "observations"), "sampling")),
+    ] = "auto"
+    keep: Annotated[Whole, Field(ge=0)] = 0
+    grid: Annotated[list[dict[str, Any]], Listed, Field(min_length=1)] = [{}]
+    stop: dict[str, Annotated[Number, Field(gt=0)]] = {}
+    figure: Annotated[list[Annotated[Figure, BeforeValidator(_figure)]], Listed] = []
+
+
+def validate(given: Mapping[str, Any]) -> Keys:
+    try:
+        return Keys(**by_known_names({k: v for k, v in given.items() if v is not None}, Keys.model_fields, "key"))
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        key = ".".join(part for part in error["loc"] if isinstance(part, str) and part)
+        if error["type"] == "missing":
+            raise InputError(f"the key {key} is missing. It goes above any [table], as `{key} = …`.") from None
+        if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
+            raise cause from None
+        wanted = error["msg"].replace("Input should", "it must").replace("a valid integer", "a whole number")
+        wanted = wanted.replace("valid dictionary", "table").replace("valid ", "")
+        raise InputError(f"{key} = {shown(error['input'])}: {wanted}") from None

@@ -1,0 +1,170 @@
+"""The record that kernels fill and results read.
+
+A tally is a vector of sums over a range of one row's trials, so tallies add element by element.
+The sums are powers of d = (error − centre) / scale, where the row's frame, fixed by its first
+trials, puts the centre among the errors: central moments then follow without cancellation.
+
+Float addition is not associative, so tallies add only in one fixed binary tree over the chunks.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+STREAM_VERSION = 1  # raised whenever a trial's data or a chunk's size changes
+FIRST_FAILURES = 5  # failed trials whose indexes a row keeps
+NO_TRIAL = np.iinfo(np.int64).max
+COVER_POINTS = 256  # candidate centres at which bias-eliminated coverage is counted
+KEPT = ("value", "se", "lower", "upper", "p_value")
+
+SUMS = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            *("failures", "count", "d1", "d2", "d3", "d4"),
+            *("a1", "a2", "misses"),  # a = (|error| − |centre|) / scale
+            *("intervals", "covered", "w1", "w2"),  # w = (width − the frame's width) / scale
+            *("tests", "rejections"),
+            *("ses", "v1", "v2", "vd1", "vd2"),  # v = (se / scale)² − the frame's se2
+        )
+    ]
+)
+FRAME = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            "centre",
+            "scale",  # a power of two; 0 until the frame is fixed
+            "spread",  # a robust standard deviation of the first errors; 0 if they are all equal
+            "width",
+            "se2",
+            "low",  # the histogram's first edge, as an error
+            "bin",
+            "lattice",  # the spacing of the estimates, or 0
+        )
+    ]
+)
+
+
+def tie_tolerance(operand: Any, spread: Any) -> Any:
+    """How close two numbers near `operand` must be to count as equal.
+
+    Four ulps of the operand, held far under the estimates' spread so that a large offset adds no
+    coverage; and 2⁻³² of that spread, for the ulps of operands that cancelled inside the estimator.
+    """
+    ulps = 2.0**-50 * np.abs(operand)
+    return 2.0**-32 * spread + np.minimum(ulps, 2.0**-20 * spread + (spread == 0) * ulps)
+
+
+def miss_threshold(margin: float, truth: float, spread: float) -> float:
+    """The least size of error that misses. At a margin of 0 it is any error beyond rounding."""
+    tie = tie_tolerance(abs(truth) + margin, spread)
+    return max(margin - tie, tie + 1e-307)
+
+
+def cover_points(centre: Any, scale: Any) -> tuple[Any, Any]:
+    """The first candidate centre, as an error, and their spacing. Zero error is among them if near."""
+    step = scale / 64
+    return (np.floor(centre / step) - COVER_POINTS // 2) * step, step
+
+
+def moment_columns(name: str, terms: int) -> list[str]:
+    """The further sums that a measure keeps of its terms z: a count, each Σzᵢ and each Σzᵢzⱼ."""
+    pairs = combinations_with_replacement(range(terms), 2)
+    return [f"{name}.count", *(f"{name}.{i}" for i in range(terms)), *(f"{name}.{i}*{j}" for i, j in pairs)]
+
+
+def split(start: Array, stop: Array, chunk: Array) -> tuple[Array, Array, Array]:
+    """Cut ranges of trials into the largest nodes of the tree: (which range, start, stop), in order."""
+    pieces = [(start[:0], start[:0], start[:0])]
+    which = np.flatnonzero(start < stop)
+    at = start[which]
+    while len(which):
+        size, end = chunk[which], stop[which]
+        fits = np.int64(1) << (np.frexp(end - at)[1].astype(np.int64) - 1)
+        whole = np.maximum(np.where(at == 0, fits, np.minimum(at & -at, fits)), size)
+        to = np.minimum(at + np.where(at % size, size - at % size, whole), end)
+        pieces.append((which, at, to))
+        which, at = which[to < end], to[to < end]
+    owner, starts, stops = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(owner, kind="stable")
+    return owner[order], starts[order], stops[order]
+
+
+def positions(counts: Array) -> Array:
+    """0, 1, …, count − 1 for each count in turn."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def run_starts(keys: Array) -> Array:
+    """Where each run of equal keys starts."""
+    return np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Finished nodes of the rows' trees: `sums[i]` covers trials `start[i]` to `stop[i]` of `row[i]`."""
+
+    row: Array
+    start: Array
+    stop: Array
+    sums: Array
+
+    @staticmethod
+    def empty(width: int) -> "Nodes":
+        return Nodes(*(np.zeros(0, np.int64),) * 3, sums=np.zeros((0, width)))
+
+    @staticmethod
+    def join(parts: Iterable["Nodes"]) -> "Nodes":
+        fields = zip(*((part.row, part.start, part.stop, part.sums) for part in parts), strict=True)
+        return Nodes(*map(np.concatenate, fields))
+
+    def __getitem__(self, which: Array) -> "Nodes":
+        return Nodes(self.row[which], self.start[which], self.stop[which], self.sums[which])
+
+    def compact(self, chunk: Array) -> "Nodes":
+        """Sort, and add siblings until none is left. `chunk` gives each row's chunk size."""
+        source = np.lexsort((self.start, self.row))
+        row, start, stop, sums = self.row[source], self.start[source], self.stop[source], self.sums.copy()
+        while True:
+            size, leaf = stop - start, chunk[row[1:]]
+            touch = (row[1:] == row[:-1]) & (start[1:] == stop[:-1])
+            siblings = (size[1:] == size[:-1]) & (size[1:] >= leaf) & (start[:-1] & (2 * size[1:] - 1) == 0)
+            joins = touch & (siblings | (start[1:] & (leaf - 1) > 0))
+            joins[1:] &= ~joins[:-1]  # three pieces of one chunk join over two passes
+            left = np.flatnonzero(joins)
+            if not len(left):
+                return Nodes(row, start, stop, sums[source])
+            sums[source[left]] += sums[source[left + 1]]
+            stop[left] = stop[left + 1]
+            row, start, stop, source = (np.delete(a, left + 1) for a in (row, start, stop, source))
+
+    def totals(self, rows: int) -> Array:
+        """Each row's sums, from compact nodes."""
+        totals = np.zeros((rows, self.sums.shape[1]))
+        starts = run_starts(self.row)
+        counts = np.diff(starts, append=len(self.row))
+        for place in range(counts.max(initial=0)):
+            nodes = starts[counts > place] + place
+            totals[self.row[nodes]] += self.sums[nodes]
+        return totals
+
+    def trials(self, rows: int) -> Array:
+        return np.bincount(self.row, self.stop - self.start, rows).astype(np.int64)
+
+    def gaps(self, start: Array, stop: Array) -> tuple[Array, Array, Array]:
+        """What compact nodes lack of each row's range `start` to `stop`: (row, start, stop)."""
+        every = np.arange(len(start))
+        row = np.concatenate([self.row, every])
+        order = np.argsort(row, kind="stable")
+        row, until = row[order], np.concatenate([self.start, stop])[order]
+        since = np.roll(np.concatenate([self.stop, np.zeros_like(stop)])[order], 1)
+        since, until = np.maximum(since, start[row]), np.minimum(until, stop[row])
+        lacking = since < until
+        return row[lacking], since[lacking], until[lacking]

@@ -1,0 +1,1 @@
+"""Truths, Fisher information, bounds and exact enumeration."""

@@ -1,0 +1,87 @@
+"""Exact measures of count models: the estimators' own formulas, run over the statistic's support."""
+
+from collections.abc import Iterator
+from math import nan, prod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from estilab.errors import InputError
+from estilab.models.interface import Formula, Model, apply
+from estilab.programs.design import Design, Values
+from estilab.programs.tabulation import fields
+from estilab.tally import Array, miss_threshold, tie_tolerance
+
+MAX_OUTCOMES = 20_000_000  # in one cell
+MEASURES = ("bias", "variance", "mse", "coverage", "width", "miss_rate", "rejection_rate")
+_SLICE = 1 << 16
+
+
+def on_statistic(model: Model, formula: Formula, given: dict[str, Any], level: float) -> Array:
+    """A formula in plain Python: its value, se, lower and upper, by component or by outcome."""
+    out: dict[int, Any] = {}
+    given = given | {"level": level, "z": special.ndtri((1 + level) / 2), "out": out}
+    given = {name: np.asarray(value)[()] if isinstance(value, int | float) else value for name, value in given.items()}
+    with np.errstate(all="ignore"):
+        given |= {name: apply(function, given) for name, function in model.constants.items()}
+        result = apply(formula.function, given)
+        return np.stack([fields(part, level) for part in out.values()], axis=1) if out else fields(result, level)
+
+
+def check_size(model: Model, cell: dict[str, Any]) -> None:
+    outcomes = prod(len(counts) for counts, _ in apply(model.hooks["support"], cell))
+    if outcomes > MAX_OUTCOMES:
+        raise InputError(
+            f"`exact` would enumerate {outcomes:,} outcomes at {cell}, and its limit is {MAX_OUTCOMES:,}. "
+            "Lower n, or leave `exact` out."
+        )
+
+
+def _outcomes(model: Model, cell: dict[str, Any]) -> Iterator[tuple[dict[str, Array], Array]]:
+    """Slices of the support, with their probabilities."""
+    axes = [(np.array(counts, float), pmf(np.array(counts))) for counts, pmf in apply(model.hooks["support"], cell)]
+    axes = [(counts[chances > 1e-20], chances[chances > 1e-20]) for counts, chances in axes]
+    shape = [len(counts) for counts, _ in axes]
+    for first in range(0, prod(shape), _SLICE):
+        places = np.unravel_index(np.arange(first, min(first + _SLICE, prod(shape))), shape)
+        statistic = {name: axis[0][i] for name, axis, i in zip(model.sufficient, axes, places, strict=True)}
+        yield statistic, np.prod([axis[1][i] for axis, i in zip(axes, places, strict=True)], axis=0)
+
+
+def _row(design: Design, number: int, target: str, cell: dict[str, Any], truth: float) -> list[float]:
+    formula, given = design.estimators[number].formulas[target], cell | design.variants[number].options
+    parts = [
+        (on_statistic(design.model, formula, given | statistic, design.level), chances)
+        for statistic, chances in _outcomes(design.model, cell)
+    ]
+    value, _, lower, upper = np.concatenate([part for part, _ in parts], axis=1)
+    chances = np.concatenate([part for _, part in parts])
+    chances /= chances.sum()
+    error = value - truth
+    bias = np.sum(chances * error)
+    variance = np.sum(chances * (error - bias) ** 2)
+    spread, null = np.sqrt(variance), design.null.get(target, nan)
+    near = miss_threshold(design.margin.get(target, nan), truth, spread)
+
+    def covers(point: float) -> float:
+        tie = tie_tolerance(point, spread)
+        return chances[(lower <= point + tie) & (upper >= point - tie)].sum() if point == point else nan
+
+    misses = chances[np.abs(error) >= near].sum() if target in design.margin else nan
+    width = np.sum(chances * (upper - lower))
+    return [bias, variance, variance + bias**2, min(covers(truth), 1), width, misses, np.maximum(1 - covers(null), 0)]
+
+
+def exact(design: Design, values: Values, truths: Array) -> dict[str, Array]:
+    """Cells × rows for each measure. An estimator that needs the observations gets NaN."""
+    table = np.full((*truths.shape, len(MEASURES)), nan)
+    cells = [{name: column[i : i + 1].tolist()[0] for name, column in values.items()} for i in range(len(truths))]
+    for cell in cells:
+        check_size(design.model, cell)
+    for i, cell in enumerate(cells):
+        for j, row in enumerate(design.rows):
+            if design.estimators[row.variant].formulas:
+                table[i, j] = _row(design, row.variant, row.target, cell, truths[i, j])
+    wanted = {"miss_rate": design.margin, "rejection_rate": design.null}
+    return {name: table[..., i] for i, name in enumerate(MEASURES) if wanted.get(name, True)}
