@@ -165,6 +165,10 @@ _READERS: dict[str, tuple[Any, Any]] = {
     "lanes": (REALS, lambda block, slot, at: load(series(block, slot), at)),
     "number": (types.float64, lambda block, slot, at: series(block, slot)[at]),
     "columns": (COLUMNS, lambda block, slot, at: Columns(offset(series(block, slot), at), block.stride, 0)),
+    "estimates": (
+        COLUMNS,
+        lambda block, slot, at: Columns(offset(series(block, slot), at), FIELDS * block.stride, 0),
+    ),
     "rng": (GENERATOR, _rng),
     # From the block.
     "at": (types.int64, lambda block, slot, at: at),

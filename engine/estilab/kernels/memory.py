@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.core.imputils import lower_builtin
 from numba.extending import intrinsic, models, register_model, type_callable
 
+from estilab.kernels.compiler import inline
 from estilab.kernels.lanes import LANES, MASK, REALS, WORDS, splat
 
 _BYTES = ir.IntType(8).as_pointer()
@@ -113,6 +114,27 @@ def offset(typer: Any, pointer: Any, index: Any) -> Any:
     return pointer(pointer, types.intp), lambda context, builder, _, values: builder.gep(values[0], values[1:])
 
 
+@inline
+def array_start(array: np.ndarray) -> Floats:
+    return floats(array.ctypes.data)
+
+
+@inline
+def aligned_start(array: np.ndarray) -> Floats:
+    """The first element that starts a cache line."""
+    return floats((np.int64(array.ctypes.data) + 63) & -64)
+
+
+def _below(builder: Any, count: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(ir.IntType(64), LANES), list(range(LANES)))
+    return builder.icmp_signed("<", numbers, splat(builder, count))
+
+
+def _masked(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    function = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function, f"llvm.masked.{name}"), arguments)
+
+
 def _lanes_of(pointer: Any) -> Any:
     return REALS if pointer == FLOATS else WORDS
 
@@ -133,6 +155,18 @@ def load(typer: Any, pointer: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_some(typer: Any, pointer: Any, index: Any, count: Any) -> Any:
+    """As `load`, but it touches at most `count` elements, and the other lanes are 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, mask = context.get_value_type(REALS), _below(builder, values[2])
+        arguments = [_place(context, builder, pointer, values), ir.IntType(32)(8), mask, ir.Constant(kind, None)]
+        return _masked(builder, f"load.v{LANES}f64.p0", kind, arguments)
+
+    return REALS(FLOATS, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(typer: Any, pointer: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _place(context, builder, pointer, values), align=8)
@@ -150,9 +184,7 @@ def gather(typer: Any, pointer: Any, indexes: Any) -> Any:
         places = builder.gep(values[0], [ir.IntType(64)(0)])  # llvmlite cannot build one on a vector of indexes
         places.indices, places.type = [values[1]], ir.VectorType(values[0].type, LANES)
         arguments = [places, ir.IntType(32)(8), splat(builder, cgutils.true_bit), ir.Constant(kind, ir.Undefined)]
-        name = f"llvm.masked.gather.v{LANES}{kind.element.intrinsic_name}.v{LANES}p0"
-        function = ir.FunctionType(kind, [argument.type for argument in arguments])
-        return builder.call(cgutils.get_or_insert_function(builder.module, function, name), arguments)
+        return _masked(builder, f"gather.v{LANES}{kind.element.intrinsic_name}.v{LANES}p0", kind, arguments)
 
     return _lanes_of(pointer)(pointer, WORDS), emit
 
@@ -160,12 +192,7 @@ def gather(typer: Any, pointer: Any, indexes: Any) -> Any:
 @intrinsic
 def lanes_below(typer: Any, count: Any) -> Any:
     """The mask of the first `count` lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = ir.Constant(ir.VectorType(ir.IntType(64), LANES), list(range(LANES)))
-        return builder.icmp_signed("<", numbers, splat(builder, values[0]))
-
-    return MASK(types.intp), emit
+    return MASK(types.intp), lambda context, builder, signature, values: _below(builder, values[0])
 
 
 @intrinsic

@@ -37,7 +37,7 @@ def numerical_mle(model: Model) -> Estimator:
 def estimators_of(model: Model) -> dict[str, Estimator]:
     """The estimators that a study of this model can name. The first is the default."""
     found = dict(model.estimators)
-    if "log_likelihood" in model.hooks and model.unknown and "mle" not in found:
+    if "log_likelihood" in model.hooks and model.unknown and not model.builtin:
         found = {"mle": numerical_mle(model)} | found
     if model.location:
         for estimator in LOCATION_ESTIMATORS:

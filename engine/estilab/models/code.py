@@ -19,6 +19,7 @@ from estilab.kernels.compiler import OPTIONS, renamed
 from estilab.models.interface import Estimator, Model, is_builtin
 
 _COMPILED_BY_NUMBA = {"numpy", "scipy", "numba", "estilab", "rocket_fft", *sys.stdlib_module_names}
+_OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -141,7 +142,7 @@ def local_modules(function: Any) -> list[ModuleType]:
 def compilable(function: Callable[..., Any]) -> Any:
     """A Numba dispatcher for a copy of the function, whose helpers are compiled too, with checked indexes."""
     if is_builtin(function):
-        return numba.njit(**OPTIONS)(function)
+        return numba.njit(**_OPTIONS)(function)
     salt, done = digest(function, True), dict[int, Any]()
 
     def convert(value: Any, names: list[str], path: tuple[ModuleType, ...] = ()) -> Any:
@@ -158,7 +159,7 @@ def compilable(function: Callable[..., Any]) -> Any:
             code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
             defaults = (*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values())
             copy = renamed(FunctionType(code, scope, inner.__name__, defaults, cells), f"{len(done)}_{salt}")
-            done[id(inner)] = numba.njit(boundscheck=True, **OPTIONS)(copy)
+            done[id(inner)] = numba.njit(boundscheck=True, **_OPTIONS)(copy)
             used = _names(code)
             scope.update({name: convert(scope[name], used) for name in used if name in scope})
             for cell, source in zip(cells, inner.__closure__ or (), strict=True):

@@ -130,6 +130,7 @@ class Model:
     draws: dict[str, Callable[..., Any]] = field(default_factory=dict)
     hooks: dict[str, Callable[..., Any]] = field(default_factory=dict)
     constants: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    tables: dict[str, Callable[..., Any]] = field(default_factory=dict)  # as constants, but arrays
 
     def __post_init__(self) -> None:
         self.targets |= {name: Target() for name in self.unknown}

@@ -10,10 +10,10 @@ from estilab.errors import InputError
 from estilab.kernels import optimise
 from estilab.kernels.block import FIELDS
 from estilab.models.catalogue import METHODS
-from estilab.models.interface import Estimator, Formula, apply, arguments
+from estilab.models.interface import Estimator, Formula, arguments
 from estilab.programs import tabulation
 from estilab.programs.design import Values, Variant
-from estilab.programs.sampling import Sampling
+from estilab.programs.sampling import Sampling, tables
 from estilab.programs.stages import Bound, fixed_stage, on_lanes
 from estilab.programs.wiring import Argument, Call, elements, for_each
 from estilab.programs.workspace import Workspace
@@ -76,12 +76,12 @@ class Estimating:
             given = tuple((key, {**cell, "level": level}[key]) for key in others)
             return make(formula, given, level, *tabulation.window(self.model, cell))
 
-        def tables(values: Values) -> list[Any]:
+        def lookups(values: Values) -> list[Any]:
             columns = {key: values[key] for key in parameters}
             return for_each(partial(prepare, tabulation.table), columns, len(values[parameters[0]]))
 
         if not self.design.wide:
-            return on_lanes(tabulation.look_up, {"count": count, "entries": self.wiring.word("table", tables)}, out)
+            return on_lanes(tabulation.look_up, {"count": count, "entries": self.wiring.word("table", lookups)}, out)
         call = Call(0)
         bound = {key: argument for key in parameters if (argument := self.sampling.named(key))}
         evaluator = self.sampling.python.caller(partial(prepare, tabulation.evaluator), bound, call)
@@ -103,7 +103,7 @@ class Estimating:
         assert estimator.on_lanes
         given = self.sampling.options(variant.options)
         for name, function in estimator.constants.items():
-            given[name] = self.wiring.word("table", partial(_tables, function, variant.options))
+            given[name] = self.wiring.word("table", partial(tables, function, variant.options))
         self.plain.add(number)
         self.sampling.reads_data = True
         out, _ = self._place(number, estimator.targets)
@@ -200,8 +200,3 @@ class Estimating:
         drawing = sampling.feeder(sampling.on_data)
         first = len(drawing) - bool(sampling.on_data)
         return [*sampling.before, *drawing[:first], *sampling.on_statistic, *drawing[first:], *sampling.after]
-
-
-def _tables(function: Callable[..., Any], options: dict[str, Any], values: Values) -> list[Any]:
-    columns = {name: values[name] for name in arguments(function) if name not in options}
-    return for_each(lambda **cell: apply(function, cell | options), columns, len(values["n"]))

@@ -197,7 +197,7 @@ class Measuring:
         given, scalar = {}, hook.__name__ == "kl_of_trial"
         for name in (name.removesuffix("_hat") for name in arguments(hook) if name.endswith("_hat")):
             if name in self.design.estimators[variant].targets:
-                kind = "number" if scalar else "columns" if self.design.shapes[name] else "lanes"
+                kind = "number" if scalar else "estimates" if self.design.shapes[name] else "lanes"
                 given[f"{name}_hat"] = Argument(kind, self.estimating.output(variant, name))
             else:
                 given[f"{name}_hat"] = self.wiring.word("float", lambda values, n=name: self._true(n, values))  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from estilab.programs import stages
 from estilab.programs.design import STATISTIC, Design, Values
 from estilab.programs.python_steps import PythonSteps
 from estilab.programs.stages import NO_DATA, VECTOR, Bound, Compiled, DataType, on_lanes
-from estilab.programs.wiring import Argument, Call, Wiring
+from estilab.programs.wiring import Argument, Call, Wiring, for_each
 from estilab.programs.workspace import Workspace
 
 DATA = Argument("given")
@@ -42,6 +42,12 @@ def _nothing() -> int:
 
 def salt_of(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little", signed=True)
+
+
+def tables(function: Callable[..., Any], options: dict[str, Any], values: Values) -> list[Any]:
+    """An array for each cell, from a function of its parameters and of options."""
+    columns = {name: values[name] for name in arguments(function) if name not in options}
+    return for_each(lambda **cell: apply(function, cell | options), columns, len(values["n"]))
 
 
 class Sampling:
@@ -87,6 +93,8 @@ class Sampling:
                 self._named[name] = self.wiring.word(design.kinds[name], source, design.shapes.get(name, ()))
             elif name in self.model.constants:
                 self._named[name] = self.wiring.word("float", lambda values: self.constant(name, values))
+            elif name in self.model.tables:
+                self._named[name] = self.wiring.word("table", partial(tables, self.model.tables[name], {}))
             elif name == "level" or (name == "z" and self.model.builtin):
                 self._named[name] = self.wiring.constant(float(self.constant(name, {})))
         return self._named.get(name)

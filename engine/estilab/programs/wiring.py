@@ -137,7 +137,7 @@ def elements(argument: Argument) -> list[int]:
 
 def for_each(function: Callable[..., Any], columns: dict[str, Any], count: int) -> list[Any]:
     """Call a function for each of `count` cells, once for each distinct set of arguments."""
-    lists = [np.broadcast_to(column, count).tolist() for column in columns.values()]
+    lists = [column.tolist() if column.ndim == 1 else list(column) for column in columns.values()]
     known: dict[tuple[Any, ...], Any] = {}
     results = []
     for row in zip(*lists, strict=True) if lists else [()] * count:

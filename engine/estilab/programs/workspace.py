@@ -21,7 +21,12 @@ _TRACE_ROOM = 1 << 20
 
 @cache
 def _t_quantile() -> int:
-    return get_cython_function_address("scipy.special.cython_special", "stdtrit")
+    """SciPy's stdtrit for doubles, whose exported name varies with the version."""
+    from scipy.special import cython_special
+
+    exports = cython_special.__pyx_capi__.items()
+    name = next(name for name, form in exports if name.endswith("stdtrit") and "double (double, double" in repr(form))
+    return get_cython_function_address(cython_special.__name__, name)
 
 
 class Workspace:

@@ -1,0 +1,194 @@
+"""The estimators of a Gaussian mixture: fitting, matching the labels, and standard errors."""
+
+from math import inf, nan
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from estilab.estimates import Estimate
+from estilab.kernels.block import Block
+from estilab.kernels.compiler import OPTIONS, inline, jitable
+from estilab.kernels.linear import cholesky, forward
+from estilab.models.mixture_em import climb, copy, factorise, start_from_data
+from estilab.models.mixture_passes import Mixture, Work, evaluate, feature_count, workspace
+
+
+@inline
+def _columns(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), x.size // len(x))
+
+
+@jitable
+def gradient(weights: np.ndarray, roots: np.ndarray, k: int, i: int, j: int, row: np.ndarray) -> None:
+    """Of component k's weight (i = j = −1), mean i (j = −1) or covariance i, j, by the local parameters."""
+    p = feature_count(roots.shape[1])
+    row[:] = 0.0
+    for other in range(len(weights) if i < 0 else 0):
+        row[other * p] = weights[k] * ((other == k) - weights[other])
+    for a in range(i + 1):
+        if j < 0:
+            row[k * p + (a + 1) * (a + 2) // 2] = roots[k, i, a]
+        for b in range(j + 1):
+            high, low = max(a, b) + 1, min(a, b) + 1
+            row[k * p + high * (high + 1) // 2 + low] += roots[k, i, a] * roots[k, j, b]
+
+
+@jitable
+def _set(work: Work, m: Mixture, weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, squared: bool) -> None:
+    """From flat arrays in the data's units. `spreads` are covariances if `squared`, else sigmas."""
+    count, dim = m.means.shape
+    for k in range(count):
+        m.weights[k] = weights[k]
+        for i in range(dim):
+            m.means[k, i] = (means[k * dim + i] - work.centre[i]) / work.unit[i]
+            for j in range(dim):
+                spread = spreads[(k * dim + i) * dim + j]
+                m.covariances[k, i, j] = (spread if squared else spread**2) / (work.unit[i] * work.unit[j])
+
+
+@jitable
+def _matching(m: Mixture, truth: Mixture) -> np.ndarray:
+    """For each true component the fitted one, at the least total distance; by dynamic programming on subsets.
+
+    With no truth, as on real data, the order is that of the means' first coordinate.
+    """
+    count, dim = m.means.shape
+    costs = np.zeros((count, count))
+    for true, fitted in np.ndindex(count, count):
+        for j in range(dim):
+            sd_gap = np.sqrt(m.covariances[fitted, j, j]) - np.sqrt(truth.covariances[true, j, j])
+            costs[true, fitted] += (m.means[fitted, j] - truth.means[true, j]) ** 2 + sd_gap**2
+            for i in range(j):  # for components that differ only in their correlations
+                costs[true, fitted] += 1e-3 * (m.covariances[fitted, j, i] - truth.covariances[true, j, i]) ** 2
+        if costs[true, fitted] != costs[true, fitted]:
+            costs[true, fitted] = -true * m.means[fitted, 0]
+    least, last = np.full(1 << count, inf), np.zeros(1 << count, np.int64)
+    least[0] = 0.0
+    for used in range((1 << count) - 1):
+        true = 0
+        for fitted in range(count):
+            true += used >> fitted & 1
+        for fitted in range(count):
+            more = used | 1 << fitted
+            if more != used and not least[used] + costs[true, fitted] >= least[more]:
+                least[more], last[more] = least[used] + costs[true, fitted], fitted
+    order, used = np.empty(count, np.int64), (1 << count) - 1
+    for true in range(count - 1, -1, -1):
+        order[true] = last[used]
+        used ^= 1 << last[used]
+    return order
+
+
+@jitable
+def _report(work: Work, m: Mixture, order: np.ndarray, squared: bool, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, means and spreads in the data's units, and their standard errors from `work.factor`."""
+    count, dim = m.means.shape
+    values, errors = np.empty(count * (1 + dim + dim * dim)), np.empty(count * (1 + dim + dim * dim))
+    for place in range(count):
+        k = order[place]
+        for i in range(-1, dim):
+            for j in range(-1, dim if i >= 0 else 0):
+                gradient(m.weights, m.roots, k, i, j, work.step)
+                se = np.sqrt(forward(work.factor, work.step)) if precise else nan
+                if i < 0:
+                    at, value, unit = place, m.weights[k], 1.0
+                elif j < 0:
+                    at, value, unit = count + place * dim + i, work.centre[i] + work.unit[i] * m.means[k, i], work.unit[i]
+                else:
+                    at, unit = count * (1 + dim) + (place * dim + i) * dim + j, work.unit[i] * work.unit[j]
+                    value = unit * m.covariances[k, i, j]
+                    if not squared:
+                        value, unit = np.sqrt(value), unit / (2 * np.sqrt(value))
+                values[at], errors[at] = value, unit * se
+    return values, errors
+
+
+@jitable
+def _fit(
+    x: np.ndarray, block: Block, rng: Any, truth: tuple[Any, ...], starts: int, tolerance: float, limit: int
+) -> tuple[np.ndarray, np.ndarray, bool, int]:
+    """With `starts` at 0 it starts from the truth."""
+    weights, means, spreads, squared = truth
+    memory, work, (m, spare, best) = workspace(x, len(weights))
+    top, iterations, converged = -inf, 0, False
+    for _ in range(max(starts, 1)):
+        if starts:
+            start_from_data(work, m, spare, rng)
+        else:
+            _set(work, m, weights, means, spreads, squared)
+        height, steps, settled = climb(block, work, m, spare, tolerance, limit)
+        iterations += steps
+        if height == height and (settled > converged or (settled == converged and height > top + 1e-9)):
+            top, converged = height, settled
+            copy(m, best)
+    found = top > -inf and evaluate(work, best, True) > -inf
+    _set(work, spare, weights, means, spreads, squared)
+    order = _matching(best, spare) if found else np.arange(len(weights))
+    values, errors = _report(work, best, order, squared, found and factorise(work, best, 1.0))
+    if not found:
+        values[:] = nan
+    memory[0] = 0.0  # it must live until here
+    return values, errors, converged or not found, iterations
+
+
+def _flat(weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> tuple[Any, ...]:
+    """The parameters as `_set` takes them."""
+    raise TypeError("it exists only in compiled code")
+
+
+@overload(_flat, jit_options=OPTIONS, strict=False)
+def _flat_any(weights: Any, means: Any, sigmas: Any, covariances: Any) -> Any:
+    if sigmas == types.none:
+        return lambda weights, means, sigmas, covariances: (weights, means.ravel(), covariances.ravel(), True)
+    return lambda weights, means, sigmas, covariances: (weights, means.ravel(), sigmas, False)
+
+
+def em(
+    x: np.ndarray, block: Block, rng: Any, weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any,
+    starts: int, start: str, tolerance: float, max_iterations: int,
+) -> Estimate:  # fmt: skip
+    truth, starts = _flat(weights, means, sigmas, covariances), starts * (start == "data")
+    values, errors, converged, iterations = _fit(_columns(x), block, rng, truth, starts, tolerance, max_iterations)
+    return Estimate(values, se=errors, converged=converged, iterations=iterations)
+
+
+@jitable
+def _by_label(x: np.ndarray, labels: np.ndarray, count: int, squared: bool) -> tuple[np.ndarray, np.ndarray]:
+    memory, work, (m, _, _) = workspace(x, count)
+    dim, points, fine = x.shape[1], work.points, True
+    m.score[:], m.means[:], m.covariances[:], work.missing[:] = 0.0, 0.0, 0.0, 0.0
+    for i in range(work.n):
+        m.score[int(labels[i]), 0] += 1
+        for a in range(dim):
+            m.means[int(labels[i]), a] += points[a * work.padded + i]
+    for k in range(count):
+        m.weights[k] = m.score[k, 0] / work.n
+        for a in range(dim):
+            m.means[k, a] /= m.score[k, 0]
+    for i in range(work.n):
+        k = int(labels[i])
+        for a in range(dim):
+            gap = (points[a * work.padded + i] - m.means[k, a]) / m.score[k, 0]
+            for b in range(dim):
+                m.covariances[k, a, b] += gap * (points[b * work.padded + i] - m.means[k, b])
+    for k in range(count):
+        fine &= m.score[k, 0] > dim and cholesky(m.covariances[k], m.roots[k])
+    values, errors = _report(work, m, np.arange(count), squared, fine and factorise(work, m, 0.0))
+    if not fine:
+        values[:] = nan
+    memory[0] = 0.0  # it must live until here
+    return values, errors
+
+
+def labelled(x: np.ndarray, values: np.ndarray, weights: np.ndarray, sigmas: Any) -> Estimate:
+    estimates, errors = _by_label(_columns(x), values[x.size :], len(weights), sigmas is None)
+    return Estimate(estimates, se=errors)
+
+
+def log_likelihood(x: np.ndarray, weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> float:
+    memory, work, (m, _, _) = workspace(_columns(x), len(weights))
+    _set(work, m, *_flat(weights, means, sigmas, covariances))
+    memory[0] = height = evaluate(work, m, False)
+    return height

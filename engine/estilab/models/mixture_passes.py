@@ -1,0 +1,223 @@
+"""One pass of a Gaussian mixture over a data set, with the observations on lanes.
+
+Derivatives are in each component's own coordinates: with u = L⁻¹(x − mean), the parameters are the
+log weight, a shift of u, and B in covariance = L(I + B)Lᵀ. Their scores are then the features
+1, uᵢ and uᵢuⱼ − δᵢⱼ (halved on the diagonal), numbered by the pairs i ≥ j of (1, u). The weights are
+left free, and the likelihood pays n for each unit of their sum, which brings that sum to 1.
+"""
+
+from math import inf, nan, pi
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import carray
+
+from estilab.kernels.compiler import inline, jitable
+from estilab.kernels.lanes import LANES, MAX_LANES, fma, maximum, reals, total, where
+from estilab.kernels.linear import cholesky
+from estilab.kernels.maths import exp, log, log_positive
+from estilab.kernels.memory import Floats, aligned_start, lanes_below, load, offset, store
+
+TILE = 512  # observations at a time, so that their features stay in the cache
+_STRIDE = TILE + 8
+COLLAPSED = 1e-8  # a component's standard deviation, over that of the data
+
+
+class Mixture(NamedTuple):
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    roots: np.ndarray  # the covariances' Cholesky factors
+    score: np.ndarray  # by component: the sums of responsibility × feature
+
+
+class Work(NamedTuple):
+    """A data set with each coordinate scaled to variance 1, and room to work on it."""
+
+    n: int
+    padded: int
+    points: Floats  # by coordinate
+    centre: np.ndarray
+    unit: np.ndarray
+    u: Floats
+    shares: Floats
+    features: Floats
+    weighted: Floats
+    missing: np.ndarray  # the information that the unseen labels would add
+    matrix: np.ndarray
+    factor: np.ndarray
+    step: np.ndarray
+
+
+@inline
+def feature_count(dim: int) -> int:
+    return (dim + 1) * (dim + 2) // 2
+
+
+@inline
+def _take(cursor: np.ndarray, start: Floats, size: int) -> Floats:
+    cursor[0] += (size + 7) // 8 * 8
+    return offset(start, cursor[0] - (size + 7) // 8 * 8)
+
+
+@jitable
+def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, Any]:
+    """Memory, which the caller must keep, and in it the standardised data and three mixtures."""
+    n, dim = x.shape
+    padded, p = -(-n // MAX_LANES) * MAX_LANES, feature_count(dim)
+    size, tiles = count * p, count * (dim + 2 + 2 * p)
+    memory = np.empty(dim * padded + padded + tiles * _STRIDE + 3 * size * size + 30 * size + 2 * dim + 512)
+    start, at = aligned_start(memory), np.zeros(1, np.int64)
+    work = Work(
+        n, padded, _take(at, start, (dim + 1) * padded),
+        carray(_take(at, start, dim), dim), carray(_take(at, start, dim), dim),
+        _take(at, start, count * (dim + 1) * _STRIDE), _take(at, start, count * _STRIDE),
+        _take(at, start, size * _STRIDE), _take(at, start, size * _STRIDE),
+        carray(_take(at, start, size * size), (size, size)), carray(_take(at, start, size * size), (size, size)),
+        carray(_take(at, start, size * size), (size, size)), carray(_take(at, start, size), size),
+    )  # fmt: skip
+    for j in range(dim):
+        _standardise(x, work, j)
+    return memory, work, (_mixture(at, start, count, dim), _mixture(at, start, count, dim), _mixture(at, start, count, dim))
+
+
+@jitable
+def _mixture(at: np.ndarray, start: Floats, count: int, dim: int) -> Mixture:
+    square, p = (count, dim, dim), feature_count(dim)
+    return Mixture(
+        carray(_take(at, start, count), count), carray(_take(at, start, count * dim), (count, dim)),
+        carray(_take(at, start, count * dim * dim), square), carray(_take(at, start, count * dim * dim), square),
+        carray(_take(at, start, count * p), (count, p)),
+    )  # fmt: skip
+
+
+@inline
+def _standardise(x: np.ndarray, work: Work, j: int) -> None:
+    row, sums, squares = offset(work.points, j * work.padded), reals(0.0), reals(0.0)
+    store(row, work.padded - LANES, 0.0)
+    store(row, work.padded - MAX_LANES, 0.0)
+    for i in range(work.n):
+        row[i] = x[i, j] - x[0, j]
+    for i in range(0, work.n, LANES):
+        sums, squares = sums + load(row, i), fma(load(row, i), load(row, i), squares)
+    mean = total(sums) / work.n
+    work.centre[j], work.unit[j] = x[0, j] + mean, np.sqrt(total(squares) / work.n - mean * mean)
+    for i in range(0, work.n, LANES):
+        store(row, i, (load(row, i) - mean) * (1 / work.unit[j]))
+
+
+@inline
+def _whiten(work: Work, m: Mixture, k: int, first: int, size: int) -> None:
+    """Fill a component's (1, u), and its log density in `shares`."""
+    dim = m.means.shape[1]
+    u, shares = offset(work.u, k * (dim + 1) * _STRIDE), offset(work.shares, k * _STRIDE)
+    height = m.weights[k]
+    for j in range(dim):
+        height /= m.roots[k, j, j]
+    height = log(height)
+    for j in range(dim):
+        points, mean, inverse = offset(work.points, j * work.padded + first), m.means[k, j], 1 / m.roots[k, j, j]
+        for i in range(0, size, LANES):
+            rest = load(points, i) - mean
+            for earlier in range(j):
+                rest = fma(-m.roots[k, j, earlier], load(u, (earlier + 1) * _STRIDE + i), rest)
+            rest *= inverse
+            store(u, (j + 1) * _STRIDE + i, rest)
+            store(shares, i, fma(-0.5 * rest, rest, load(shares, i) if j else reals(height)))
+    for i in range(0, size if first == 0 else 0, LANES):
+        store(u, i, 1.0)
+
+
+@inline
+def _share_out(work: Work, count: int, size: int) -> float:
+    """Turn log densities into responsibilities, and return the log-likelihood."""
+    shares, peaks, product = work.shares, reals(0.0), reals(1.0)
+    for i in range(0, size, LANES):
+        peak, density, inside = load(shares, i), reals(0.0), lanes_below(size - i)
+        if count == 2:  # one exponential serves both
+            gap = load(shares, _STRIDE + i) - peak
+            lesser, peak = exp(-abs(gap)), peak + maximum(gap, 0.0)
+            density = 1.0 + lesser
+            inverse = where(inside, 1 / density, 0.0)
+            store(shares, i, where(gap > 0.0, lesser * inverse, inverse))
+            store(shares, _STRIDE + i, where(gap > 0.0, inverse, lesser * inverse))
+        else:
+            for k in range(1, count):
+                peak = maximum(load(shares, k * _STRIDE + i), peak)
+            for k in range(count):
+                part = exp(load(shares, k * _STRIDE + i) - peak)
+                store(shares, k * _STRIDE + i, part)
+                density += part
+            inverse = where(inside, 1 / density, 0.0)
+            for k in range(count):
+                store(shares, k * _STRIDE + i, load(shares, k * _STRIDE + i) * inverse)
+        peaks, product = peaks + where(inside, peak, 0.0), product * where(inside, density, 1.0)
+    return total(peaks + log_positive(product))
+
+
+@inline
+def _add_scores(work: Work, m: Mixture, k: int, size: int, keep: bool) -> None:
+    dim, p = m.means.shape[1], m.score.shape[1]
+    u, shares, number = offset(work.u, k * (dim + 1) * _STRIDE), offset(work.shares, k * _STRIDE), 0
+    for a in range(dim + 1):
+        for b in range(a + 1):
+            place, sums = (k * p + number) * _STRIDE, reals(0.0)
+            half, less = (0.5, 0.5) if a == b > 0 else (1.0, 0.0)
+            for i in range(0, size, LANES):
+                feature = fma(half * load(u, a * _STRIDE + i), load(u, b * _STRIDE + i), -less)
+                weighted = feature * load(shares, i)
+                sums += weighted
+                if keep:
+                    store(work.features, place + i, feature)
+                    store(work.weighted, place + i, weighted)
+            m.score[k, number] += total(sums)
+            number += 1
+
+
+@inline
+def _add_missing(work: Work, count: int, p: int, size: int) -> None:
+    """Louis (1982): the variance of the complete data's score, given the observations."""
+    for a in range(count * p):
+        own, weighted = offset(work.features, a * _STRIDE), offset(work.weighted, a * _STRIDE)
+        for i in range(0, size, LANES):  # within a component, the factor is r(1 − r) in place of −r·r′
+            store(own, i, load(weighted, i) - load(own, i))
+        for b in range(a + 1):
+            left, right = own if b >= a - a % p else weighted, offset(work.weighted, b * _STRIDE)
+            even = odd = reals(0.0)
+            for i in range(0, size - LANES, 2 * LANES):
+                even = fma(load(left, i), load(right, i), even)
+                odd = fma(load(left, i + LANES), load(right, i + LANES), odd)
+            if (size - 1) // LANES % 2 == 0:
+                last = (size - 1) // LANES * LANES
+                even = fma(load(left, last), load(right, last), even)
+            work.missing[a, b] -= total(even + odd)
+
+
+@jitable
+def evaluate(work: Work, m: Mixture, curvature: bool) -> float:
+    """The log-likelihood, or NaN if a component has collapsed. Fills the score, and perhaps `missing`."""
+    (count, dim), p = m.means.shape, m.score.shape[1]
+    height = -work.n * dim * log(2 * pi) / 2
+    for k in range(count):
+        if not (m.weights[k] > 0 and cholesky(m.covariances[k], m.roots[k])):
+            return nan
+        for j in range(dim):
+            if m.roots[k, j, j] < COLLAPSED:
+                return nan
+        for number in range(p):
+            m.score[k, number] = 0.0
+    for a in range(count * p if curvature else 0):
+        for b in range(a + 1):
+            work.missing[a, b] = 0.0
+    for first in range(0, work.n, TILE):
+        size = min(work.n - first, TILE)
+        for k in range(count):
+            _whiten(work, m, k, first, size)
+        height += _share_out(work, count, size)
+        for k in range(count):
+            _add_scores(work, m, k, size, curvature)
+        if curvature:
+            _add_missing(work, count, p, size)
+    for j in range(dim):
+        height -= work.n * log(work.unit[j])
+    return height if abs(height) < inf else nan
