@@ -241,4 +241,4 @@ def samplesize(study: "Study | str | Path", until: str, vary: str = "n", **optio
 
     from estilab.runner.sample_size import sample_sizes
 
-    return pandas.DataFrame(sample_sizes(as_study(study), until, vary, **options))
+    return pandas.DataFrame(sample_sizes(study, until, vary, **options))

@@ -105,11 +105,10 @@ def replay(
 @options.formats("text", "csv")
 def samplesize(study: str, form: str, **search: Any) -> None:
     """Find the least sample size that meets a condition, for each cell of STUDY's other axes."""
-    from estilab import api
     from estilab.report import numbers, tables
     from estilab.runner.sample_size import sample_sizes
 
-    columns = sample_sizes(api.as_study(study), **search)
+    columns = sample_sizes(study, **search)
     if form == "text":
         columns = {name: [numbers.plain(value) for value in column] for name, column in columns.items()}
     click.echo("".join(tables.written(columns, form)), nl=False)

@@ -94,7 +94,7 @@ class Estimating:
         return call
 
     def _runs_on_lanes(self, variant: Variant, estimator: Estimator) -> bool:
-        if not estimator.on_lanes or self.design.by_trial or "view" in self.model.hooks:
+        if not (estimator.on_lanes and self.model.builtin) or self.design.by_trial or "view" in self.model.hooks:
             return False
         taken = arguments(estimator.on_lanes)
         return all(name in taken or value == estimator.options[name].default for name, value in variant.options.items())

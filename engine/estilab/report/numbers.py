@@ -1,6 +1,7 @@
 """Numbers with the digits that their Monte Carlo errors support."""
 
 import json
+from collections.abc import Mapping
 from math import floor, isfinite, log10
 from typing import Any
 
@@ -36,8 +37,18 @@ def with_mcse(value: float, mcse: float) -> str:
 
 def plain(value: Any) -> str:
     """A parameter's value, as a person would type it."""
-    if isinstance(value, str):
-        return value
+    if value is None or isinstance(value, str):
+        return value or ""
     if isinstance(value, float):
-        return "" if value != value else f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e16 else f"{value:.12g}"
-    return json.dumps(value.item() if hasattr(value, "item") else value)
+        return "" if value != value else f"{value:.0f}" if abs(value) < 1e16 and value % 1 == 0 else f"{value:.12g}"
+    return json.dumps(value.tolist() if hasattr(value, "tolist") else value, default=repr)
+
+
+def series_name(label: str, options: Mapping[str, Any]) -> str:
+    """An estimator with the values of its swept options."""
+    given = [f"{name} = {plain(value)}" for name, value in options.items() if plain(value)]
+    return f"{label} ({', '.join(given)})" if given else label
+
+
+def shortened(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

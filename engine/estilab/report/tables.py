@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError, choose
-from estilab.report.numbers import plain, rounded, with_mcse
+from estilab.report.numbers import plain, rounded, shortened, with_mcse
 from estilab.results.table import Table
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
@@ -41,12 +41,8 @@ def main_columns(table: Table) -> list[str]:
 def caption(table: Table) -> str:
     """The model, and what all the rows share."""
     fixed = [name for name in (*table.about["parameters"], "trials") if not table.varies(name)]
-    values = (f"{name} = {_short(plain(table[name][:1].tolist()[0]))}" for name in fixed)
+    values = (f"{name} = {shortened(plain(table[name][:1].tolist()[0]))}" for name in fixed)
     return f"{table.about['settings']['model']}: {', '.join(values)}".rstrip(": ")
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 60 else text[:59] + "…"
 
 
 def cells(table: Table, name: str, paired: bool = False) -> list[str]:
@@ -136,7 +132,7 @@ def _aligned(columns: Columns, escape: Any) -> tuple[list[list[str]], list[bool]
 
 
 def as_text(columns: Columns) -> Iterator[str]:
-    (head, *lines), _ = _aligned(columns, _short)
+    (head, *lines), _ = _aligned(columns, shortened)
     for line in (head, ["-" * len(text) for text in head], *lines):
         yield "  ".join(line).rstrip() + "\n"
 

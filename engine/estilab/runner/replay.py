@@ -16,6 +16,7 @@ from estilab.programs.program import Steps
 from estilab.programs.sampling import Sampling
 from estilab.programs.wiring import Call
 from estilab.programs.workspace import Workspace
+from estilab.report.numbers import series_name
 from estilab.results.selection import Where, conditions, matching
 from estilab.study.grid import describe
 from estilab.study.plan import Group, Plan
@@ -35,7 +36,7 @@ class Answer:
 
     @property
     def name(self) -> str:
-        return f"{self.label} ({describe(self.options)})" if self.options else self.label
+        return series_name(self.label, self.options)
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,16 @@ def replay(plan: Plan, trial: int, where: Where = None) -> Replay:
     active = tuple(matching(labels, on_labels, len(plan.study.variants)).tolist())
     with plan.study.blamed():
         return _replay(*_locate(plan, cells[0]), trial, active)
+
+
+def convergence(plan: Plan) -> dict[str, Any]:
+    """The first trial's log-likelihood at each step, if the study asks for that figure."""
+    figure = next((figure for figure in plan.study.figures if figure["kind"] == "convergence"), None)
+    if figure is None:
+        return {}
+    on_cells = [condition for condition in conditions(figure.get("where")) if condition[0] in plan.shown]
+    found = _replay(*_locate(plan, matching(plan.shown, on_cells, plan.cell_count)[0]), 0)
+    return {"cell": describe(found.cell), "paths": found.paths}
 
 
 def explain(plan: Plan, row: int, trial: int, whole: bool) -> str:

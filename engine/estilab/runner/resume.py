@@ -17,6 +17,7 @@ from estilab.programs.design import CORE_COLUMNS, OBSERVATIONS, STATISTIC
 from estilab.programs.program import counters
 from estilab.results.merging import clashing_label, difference
 from estilab.results.state import PARAMETER, State
+from estilab.runner import replay
 from estilab.study.plan import Group, Plan, natural_route
 from estilab.study.study import Study
 from estilab.tally import Array
@@ -136,6 +137,7 @@ def _about(plan: Plan) -> dict[str, Any]:
         "model_summary": study.model.summary,
         "trials": study.keys.trials,
         "stop": study.stop,
-        "figures": [figure.model_dump(exclude_none=True) for figure in study.keys.figure],
+        "figures": study.figures,
+        "convergence": replay.convergence(plan),
         "versions": libraries | {"python": platform.python_version(), "processor": processor()[1]},
     }

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from estilab.columns import MEASURES, is_reserved
+from estilab.columns import DESCRIPTIONS, MEASURES, is_reserved
 from estilab.errors import InputError, choose
 from estilab.models import user
 from estilab.models.catalogue import builtin_model
 from estilab.models.interface import Estimator, Model
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
-from estilab.study.keys import Keys, validate
+from estilab.study.keys import Figure, Keys, validate
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names, shown
 
@@ -87,6 +87,7 @@ class Study:
             self.reference = variants.single(self.variants, keys.reference, "reference") if keys.reference else None
             self._measures(own_code)
             self.stop = self._stop()
+            self.figures = [self._figure(figure) for figure in keys.figure]
 
     def _targets(self) -> tuple[str, ...]:
         model, offered = self.model, list[str]()
@@ -140,6 +141,21 @@ class Study:
         if not self.margin and any(key.startswith("miss_rate") for key in rules):
             raise InputError("[stop] names miss_rate, which needs a `margin`")
         return rules
+
+    def _figure(self, figure: Figure) -> dict[str, Any]:
+        """Checked now, so that a slip of the pen does not wait for the end of the run."""
+        chosen = figure.model_dump(exclude_none=True)
+        options = [name for variant in self.variants for name in variant.swept]
+        axes = [*self.grid.parameters, *options, "estimator", "target"]
+        for key in ("x", "y", "by") if figure.kind != "ellipse" else ("by",):
+            if key in chosen:
+                chosen[key] = choose(chosen[key], [*axes, "truth"], f"axis for a figure's {key}")
+        if figure.measure:
+            known = [*MEASURES, *DESCRIPTIONS, "failures", *(loss.name for loss in self.losses)]
+            chosen["measure"] = choose(figure.measure, known, "measure for a figure")
+        if isinstance(figure.where, dict):
+            chosen["where"] = _plain(by_known_names(figure.where, axes, "axis in a figure's `where`"))
+        return chosen
 
     @property
     def text(self) -> str:

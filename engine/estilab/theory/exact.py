@@ -49,7 +49,7 @@ def _outcomes(model: Model, cell: dict[str, Any]) -> Iterator[tuple[dict[str, Ar
         yield statistic, np.prod([axis[1][i] for axis, i in zip(axes, places, strict=True)], axis=0)
 
 
-def _row(design: Design, number: int, target: str, cell: dict[str, Any], truth: float) -> list[float]:
+def of_row(design: Design, number: int, target: str, cell: dict[str, Any], truth: float) -> list[float]:
     formula, given = design.estimators[number].formulas[target], cell | design.variants[number].options
     parts = [
         (on_statistic(design.model, formula, given | statistic, design.level), chances)
@@ -82,6 +82,6 @@ def exact(design: Design, values: Values, truths: Array) -> dict[str, Array]:
     for i, cell in enumerate(cells):
         for j, row in enumerate(design.rows):
             if design.estimators[row.variant].formulas:
-                table[i, j] = _row(design, row.variant, row.target, cell, truths[i, j])
+                table[i, j] = of_row(design, row.variant, row.target, cell, truths[i, j])
     wanted = {"miss_rate": design.margin, "rejection_rate": design.null}
     return {name: table[..., i] for i, name in enumerate(MEASURES) if wanted.get(name, True)}

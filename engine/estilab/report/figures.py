@@ -1,0 +1,187 @@
+"""The kinds of figure, and how a figure's rows are chosen from a grid too large to show."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from estilab.columns import FIGURE_KINDS
+from estilab.errors import InputError, choose
+from estilab.report import convergence, curves, distributions, overviews, style
+from estilab.report.numbers import plain
+from estilab.report.panel import Panel
+from estilab.report.view import View, spread_over
+from estilab.results.selection import Where, matching
+from estilab.results.table import Table
+from estilab.tally import Array
+
+
+@dataclass(frozen=True)
+class Kind:
+    draw: Callable[[Panel], None]
+    heading: str
+    explanation: str = ""
+    measure: str = "mse"  # by default; a row without it has nothing to show
+    axes: int = 1  # how many the grid supplies: 0 for one cell, −1 for all of them
+    alone: bool = False  # whether each estimator needs a panel
+
+
+_BANDS = "Bands and bars reach 1.96 Monte Carlo standard errors either side."
+
+
+def _curve(measure: str, heading: str, explanation: str = "") -> tuple[str, Kind]:
+    return measure, Kind(curves.curve, heading, f"{explanation} {_BANDS}".strip(), measure)
+
+
+KINDS = dict(
+    [
+        _curve("mse", "Mean squared error", "A biased estimator can lie under the bound."),
+        _curve("variance", "Variance", "No unbiased estimator can lie under the bound."),
+        _curve("rmse", "Root mean squared error", "The root of the bound is in the same units."),
+        _curve("efficiency", "Efficiency", "It is 1 for an estimator on the bound."),
+        _curve("bias", "Bias", "The mean of the estimate minus the truth."),
+        _curve("coverage", "Coverage", "How often the interval holds the truth."),
+        _curve("width", "Width of the intervals"),
+        _curve("mae", "Mean absolute error"),
+        _curve("miss_rate", "Miss rate", "How often the error reaches the margin."),
+        _curve("rejection_rate", "Rejection rate", "It is the size where the null is true, and the power elsewhere."),
+        _curve("kl", "Regret", "The mean Kullback–Leibler divergence of the fitted model from the truth."),
+        _curve("iterations", "Iterations"),
+        _curve("failures", "Failures"),
+        _curve("normal_distance", "Distance from the normal", "The largest gap between the distribution functions."),
+    ]
+) | {
+    "measure": Kind(curves.curve, "", _BANDS),
+    "decomposition": Kind(curves.decomposition, "MSE as variance and squared bias", _BANDS),
+    "histogram": Kind(distributions.histogram, "The estimates under the normal", "Both are densities.", "bias", 0, True),
+    "qq": Kind(distributions.qq, "Q–Q plot", "Estimates that follow the normal lie on the dashed line.", "skewness", 0),
+    "zip": Kind(distributions.zip_plot, "Zip plot", "The misses should begin at the dashed line.", "coverage", 0, True),
+    "ellipse": Kind(distributions.ellipse, "Error ellipse", "An unbiased estimator's ellipse holds the bound's.", "bias", 0),
+    "heatmap": Kind(overviews.heatmap, "Heat map", "Grey cells have no value.", axes=2, alone=True),
+    "nested_loop": Kind(overviews.nested_loop, "Nested-loop plot", "The grey steps give each cell's values.", axes=-1),
+    "lollipop": Kind(overviews.lollipop, "Lollipop plot", _BANDS, "bias", axes=-1),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str
+    x: str | None = None
+    y: str | None = None
+    by: str | None = None
+    measure: str | None = None
+    where: Where = None
+    title: str | None = None
+
+
+def ranked_axes(view: View, rows: Array) -> list[str]:
+    """The axes that vary, the best for a horizontal axis first: n, then numbers with many values."""
+    names = view.independent(view.axes, rows)
+    counts = {name: view.count([name], rows) for name in names}
+    return sorted(names, key=lambda name: (name != "n" or counts[name] < 3, view.numbers(name) is None, -counts[name]))
+
+
+class Figure:
+    """A request, completed from the table."""
+
+    def __init__(self, view: View, request: Request) -> None:
+        self.view, self.notes = view, list[str]()
+        self.kind = kind = KINDS[request.kind]
+        numeric = [name for name, column in view.table.columns.items() if column.dtype != object]
+        if request.kind == "measure" and not request.measure:
+            raise InputError('the kind "measure" needs one, as in measure = "se_ratio"')
+        self.measure = choose(request.measure, numeric, "measure") if request.measure else kind.measure
+        rows = matching(view.table.columns, request.where, len(view.every))
+        usable = np.isfinite(view[self.measure][rows]) & (view["trials"][rows] > 0)
+        if request.kind == "zip":
+            kept = view.table.kept
+            usable &= np.any(kept["lower"][rows] <= kept["upper"][rows], axis=1) if kept else False
+        if not usable.any():
+            raise style.Nothing("no kept trial has an interval: set `keep`" if request.kind == "zip" else f"no row has a finite {self.measure}")
+        self.rows = rows[usable] if request.kind == "ellipse" else view.coarsest(rows[usable])
+        self.request = self._complete(request)
+
+    def _complete(self, request: Request) -> Request:
+        view, known = self.view, [*self.view.table.axes, "estimator", "target", "truth"]
+        by = request.by and choose(request.by, known, "axis for `by`")
+        if self.kind.axes < 1:
+            return replace(request, by=by, **({} if request.kind == "ellipse" else {"x": None, "y": None}))
+        x, y = (name and choose(name, known, "axis") for name in (request.x, request.y if self.kind.axes == 2 else None))
+        options = [name for name in view.table.about["options"] if view.numbers(name) is not None]
+        free = [name for name in (*ranked_axes(view, self.rows), *options) if name not in (x, y, by)]
+        x = x or (free.pop(0) if free else None)
+        if self.kind.axes == 2 and not (x and (y := y or (free[0] if free else None))):
+            raise style.Nothing("a heat map needs two axes that vary")
+        if x is None and self.kind.draw is curves.curve:
+            self.kind = replace(self.kind, draw=overviews.lollipop, axes=-1)
+        return replace(request, x=x, y=y, by=by)
+
+    def _narrowed(self, rows: Array, given: list[str]) -> tuple[Array, list[str]]:
+        """The rows at one setting of the axes that the figure does not use, and those axes."""
+        view = self.view
+        others = view.independent(view.axes, rows, [name for name in given if name not in ("estimator", "target")])
+        if self.kind.axes < 0 or not others:
+            return rows, []
+        parts = view.split(others, rows)
+        fullest = [part for part in parts if len(part) == max(map(len, parts))] if len(parts) < 2000 else parts
+        middles = [(view.factor(name)[0], np.median(np.unique(view.factor(name)[0][rows]))) for name in others]
+        firsts = np.array([part[0] for part in fullest])
+        chosen = fullest[np.argmin(np.sum([np.abs(codes[firsts] - middle) for codes, middle in middles], axis=0))]
+        example = " ".join(f"--where {shlex.quote(f'{name}={plain(view.value(name, parts[-1][0]))}')}" for name in others)
+        self.notes.append(f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}")
+        return chosen, others
+
+    def panels(self, most: int, by_panels: bool = True) -> list[tuple[Array, str]]:
+        """The rows and the title of each panel."""
+        view, request = self.view, self.request
+        used = [name for name in (request.x, request.y, request.by) if name and request.kind != "ellipse"]
+        rows, fixed = self._narrowed(self.rows, used or [request.by] * bool(request.by))  # type: ignore[list-item]
+        facets = ["target"] * (request.kind != "ellipse" and "target" not in used)
+        facets += [request.by] * bool(request.by and by_panels)  # type: ignore[list-item]
+        parts = view.split([*facets, *(view.series_axes(used) if self.kind.alone and by_panels else ())], rows)
+        if len(parts) > most:
+            self.notes.append(f"It shows {most} of {len(parts):,} panels. Choose others with --where, on {' or '.join(dict.fromkeys([*facets, 'estimator']))}.")
+            parts = [parts[i] for i in (spread_over(len(parts), most) if view.count(["target"], rows) == 1 else range(most))]
+        titled = []
+        for part in parts:
+            constant = [name for name in view.axes if name not in (request.x, request.y) and view.count([name], part) == 1]
+            place = view.describe(dict.fromkeys([*(f for f in facets if f not in ("target", "estimator")), *fixed, *constant]), part[0])
+            target = view["target"][part[0]] if "target" in facets else ""
+            titled.append((part, " at ".join(filter(None, [target, place]))))
+        return titled
+
+    def draw(self, axes: Axes, rows: Array, title: str, by_panels: bool = True) -> None:
+        request = self.request
+        by = None if by_panels or request.by == "estimator" or self.kind.draw is not curves.curve else request.by
+        self.kind.draw(Panel(self.view, rows, axes, title, self.measure, request.x, request.y, by, self.notes))
+
+
+def draw_convergence(table: Table, axes: Axes) -> None:
+    stored = table.about["convergence"]
+    if not stored.get("paths"):
+        raise style.Nothing('it needs an iterative estimator, and a [[figure]] of kind "convergence" in the study that is run')
+    convergence.draw(axes, stored["paths"], style.Palette(table.about["estimators"]), f"trial 0 at {stored['cell']}")
+
+
+def plot(table: Table, kind: str, axes: Axes | None, **choices: Any) -> Axes:
+    """One panel. Axes that it has no place for are held at a middle value, which its title names."""
+    kind = choose(kind, FIGURE_KINDS, "kind of figure")
+    for name in choices:
+        choose(name, ("x", "y", "by", "measure", "title"), "argument of plot")
+    with style.styled():
+        figure = None if kind == "convergence" else Figure(View(table), Request(kind, **choices))
+        if axes is None:
+            from matplotlib import pyplot
+
+            axes = style.new_axes(pyplot.figure())
+        if figure is None:
+            draw_convergence(table, axes)
+            return axes
+        if figure.kind.draw is not curves.curve:
+            figure.request = replace(figure.request, by=None)
+        ((rows, title),) = figure.panels(1, by_panels=False)
+        figure.draw(axes, rows, figure.request.title or title, by_panels=False)
+    return axes

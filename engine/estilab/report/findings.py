@@ -1,0 +1,255 @@
+"""What the table shows, in plain sentences. A difference within 4.5 MCSE is noise, and is never one."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from estilab.report.numbers import rounded, with_mcse
+from estilab.report.view import View, groups
+from estilab.results.verdicts import BIAS_SHARE, FAILURE_SHARE, SIGNIFICANT, carried_by_few, is_biased
+from estilab.tally import Array
+
+NORMAL_ENOUGH = 0.02  # the largest gap between the two distribution functions
+_COVERAGE_MATTERS = 0.01
+_MOST_SUBJECTS = 40
+_MOST_TARGETS = 8
+_UNDER = "\0"  # stands for the estimators in a sentence, until those with the same sentence are joined
+
+
+class Topic(NamedTuple):
+    title: str
+    sentences: list[str]
+
+
+def _listed(names: list[str]) -> str:
+    names = [*names[:5], f"{len(names) - 5} others"] if len(names) > 6 else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+class Findings:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        started = view.every[view["trials"] > 0]
+        subjects = view.codes(view.series_axes(), started) + view.base[started] * len(view.every)
+        self.subjects = groups(subjects, started)
+        self.left_out = max(len(self.subjects) - _MOST_SUBJECTS, 0)
+        self.subjects = self.subjects[:_MOST_SUBJECTS]
+        with np.errstate(all="ignore"):
+            self.failing = view["failures"] > FAILURE_SHARE * view["trials"]
+            self.few = carried_by_few(view["kurtosis"], view["trials"] - view["failures"])
+        self.trusted = (view["verdict"] != "unreliable") & (view["trials"] - view["failures"] >= 30)
+
+    def region(self, rows: Array, chosen: Array) -> str:
+        """Where among the rows the chosen ones lie, with a leading space; as a range of one axis if it is one."""
+        view = self.view
+        cells, total = (len(np.unique(view.cell[part])) for part in (rows[chosen], rows))
+        if cells == total:
+            return "" if view.cell.max() == 0 else self.at(rows[0]) if total == 1 else f" in all {total:,} cells"
+        chosen = np.isin(view.cell[rows], view.cell[rows[chosen]])
+        for axis in view.axes:
+            codes = view.factor(axis)[0][rows]
+            inside, outside = np.unique(codes[chosen]), np.unique(codes[~chosen])
+            if np.isin(inside, outside).any():
+                continue
+            texts = [view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]]]
+            if len(inside) > 1 and view[axis].dtype != object and not np.any((outside > inside[0]) & (outside < inside[-1])):
+                ends = {(True, False): f"≥ {texts[0]}", (False, True): f"≤ {texts[1]}"}
+                return f" for {axis} " + ends.get((outside[0] < inside[0], outside[-1] > inside[-1]), f"from {texts[0]} to {texts[1]}")
+            if len(inside) <= 2:
+                return f" at {axis} = {' and '.join(dict.fromkeys(texts))}"
+        return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
+
+    def at(self, row: int) -> str:
+        return f" at {self.view.describe(self.view.axes, row)}" if self.view.axes else ""
+
+    def worst(self, rows: Array, chosen: Array, badness: Array) -> tuple[int, str]:
+        """The worst of the chosen rows, and words that place it if they are several."""
+        row = rows[chosen][np.argmax(np.nan_to_num(badness[chosen], nan=-np.inf))]
+        component = f" for {self.view['target'][row]}" if self.view.is_component[row] else ""
+        return row, component + (self.at(row) if len(np.unique(self.view.cell[rows[chosen]])) > 1 else "")
+
+    def value(self, name: str, row: int) -> str:
+        return with_mcse(self.view[name][row], self.view[f"{name}_mcse"][row])
+
+    def about_each(self, sentences: Callable[[Array, str], Iterator[str]]) -> list[str]:
+        """Estimators of which the same is true share a sentence. "a|b" is the verb for one, and for several."""
+        said: dict[str, list[str]] = {}
+        for rows in self.subjects:
+            for sentence in sentences(rows, self.view.bases[self.view.base[rows[0]]]):
+                said.setdefault(sentence, []).append(self.view.series_name(rows[0]))
+        result = []
+        for sentence, names in said.items():
+            before, verbs, after = sentence.split(_UNDER)
+            result.append(f"{before}{_listed(names)} {verbs.split('|')[len(names) > 1]}".rstrip() + after)
+        return result
+
+    def distrust(self, rows: Array, target: str) -> Iterator[str]:
+        view, whole = self.view, self.view.coarsest(rows)
+        if (failing := self.failing[whole]).any():
+            share = view["failures"][whole] / view["trials"][whole]
+            row, place = self.worst(whole, failing, share)
+            yield (
+                f"\0fails|fail\0 for {target}{self.region(whole, failing)}, in {'up to ' * bool(place)}{share.max():.1%} of "
+                f"the trials{place}. The figures describe only the trials that succeeded."
+            )
+        if (few := self.few[rows]).any():
+            row, place = self.worst(rows, few, view["kurtosis"][rows])
+            middle = f"{rounded(view['median_error'][row], view['iqr'][row] / 50, 2)}, with an interquartile range of {rounded(view['iqr'][row], digits=3)}"
+            instead = f" The median error{place} is {middle}." if view["iqr"][row] > 0 else ""
+            yield (
+                f"A few trials carry the variance of \0|\0 for {target}{self.region(rows, few)}: its moments may not "
+                f"exist, so bias, variance, MSE and their MCSEs mean little.{instead}"
+            )
+        if (loose := view["verdict"][whole] == "too few trials").any():
+            yield f"\0has|have\0 too few trials for a verdict on {target}{self.region(whole, loose)}."
+
+    def bound(self, rows: Array, target: str) -> Iterator[str]:
+        view, rows = self.view, self.view.coarsest(rows)
+        verdict, efficiency = view["verdict"][rows], view["efficiency"][rows]
+        if (chosen := verdict == "efficient").any():
+            yield f"\0attains|attain\0 the Cramér–Rao bound for {target}{self.region(rows, chosen)}, within Monte Carlo error."
+        if (chosen := verdict == "inefficient").any():
+            row, place = self.worst(rows, chosen, -efficiency)
+            yield (
+                f"\0is|are\0 inefficient for {target}{self.region(rows, chosen)}: the efficiency is "
+                f"{'as low as ' * bool(place)}{self.value('efficiency', row)}{place}."
+            )
+        if (chosen := verdict == "below bound").any():
+            yield (
+                f"\0varies|vary\0 less than the bound for {target}{self.region(rows, chosen)}, which takes a bias that "
+                "changes with the parameters, or information that the bound does not count."
+            )
+
+    def no_bound(self) -> Iterator[str]:
+        view = self.view
+        for rows in groups(view.base, view.every)[:_MOST_SUBJECTS]:
+            rows = view.coarsest(rows)
+            for part in view.split(["crlb_reason"], rows):
+                if (reason := view["crlb_reason"][part[0]]) and "a test" not in reason:
+                    target = view.bases[view.base[part[0]]]
+                    yield f"There is no bound for {target}{self.region(rows, np.isin(rows, part))}: {reason}."
+
+    def bias(self, rows: Array, target: str) -> Iterator[str]:
+        view = self.view
+        rows = rows[np.isfinite(view["bias_mcse"][rows]) & self.trusted[rows]]
+        bias, mcse, sd, truth = (view[name][rows] for name in ("bias", "bias_mcse", "empirical_se", "truth"))
+        with np.errstate(all="ignore"):
+            share, large, real = np.abs(bias) / sd, is_biased(bias, mcse, sd, truth), is_biased(bias, mcse, 0 * sd, truth)
+        if real.any():
+            row, place = self.worst(rows, large if large.any() else real, np.where(sd > 0, share, np.abs(bias)))
+            size = f"{self.value('bias', row)}"
+            if view["empirical_se"][row] > 0:
+                size += f", or {rounded(abs(view['bias'][row]) / view['empirical_se'][row], digits=2)} standard deviations"
+            ending = f"{'. The worst is' if place else ', by'} {size}{',' * bool(place and ',' in size)}{place}."
+            if large.any():
+                yield f"\0is|are\0 biased for {target}{self.region(rows, large)}{ending}"
+            else:
+                yield f"\0has|have\0 a real but negligible bias for {target}{self.region(rows, real)}: at most {size}."
+        elif len(rows) and np.all(SIGNIFICANT * mcse <= 2 * BIAS_SHARE * sd):
+            yield f"\0shows|show\0 no bias for {target}."
+
+    def least_mse(self) -> Iterator[str]:
+        view = self.view
+        usable = view.coarsest(view.every[np.isfinite(view["mse_mcse"]) & self.trusted])
+        for rows in view.split(["target"], usable)[:_MOST_TARGETS]:
+            series, cells = view.codes(view.series_axes(), rows), np.unique(view.cell[rows], return_inverse=True)[1]
+            if not 0 < series.max() < _MOST_SUBJECTS:
+                continue
+            mse, mcse = np.full((2, series.max() + 1, cells.max() + 1), np.inf)
+            mse[series, cells], mcse[series, cells] = view["mse"][rows], view["mse_mcse"][rows]
+            alike: dict[bytes, list[int]] = {}
+            for number in range(len(mse)):  # interval methods share a point estimate
+                alike.setdefault(mse[number].astype(np.float32).tobytes(), []).append(number)
+            names = [_listed([view.series_name(rows[np.argmax(series == i)]) for i in same]) for same in alike.values()]
+            target, firsts = view["target"][rows[0]], [same[0] for same in alike.values()]
+            if len(alike) == 1:
+                yield f"For {target}, {names[0]} have the same MSE."
+                continue
+            order = np.argsort(mse[firsts], axis=0)[:2]
+            (best, second), errors = (np.take_along_axis(array[firsts], order, 0) for array in (mse, mcse))
+            compared = np.isfinite(second)
+            clear = compared & (second - best > SIGNIFICANT * np.hypot(*errors))
+            cell_rows, parts = rows[np.unique(cells, return_index=True)[1]], []
+            for number in np.unique(order[0][clear]):
+                wins = clear & (order[0] == number)
+                gains = 1 - best[wins] / second[wins]
+                gain = " to ".join(dict.fromkeys(f"{rounded(100 * g, digits=3 if g > 0.985 else 2)}%" for g in (gains.min(), gains.max())))
+                parts.append(f"{names[number]}{self.region(cell_rows, wins)}, {gain} under the next best")
+            if parts:
+                rest = " Elsewhere the best two are within Monte Carlo error." * bool(np.any(compared & ~clear))
+                yield f"The least MSE for {target} is that of {'; and of '.join(parts)}.{rest}"
+            elif compared.any():
+                yield f"For {target}, the two least MSEs are within Monte Carlo error of each other."
+
+    def coverage(self, rows: Array, target: str) -> Iterator[str]:
+        view, level = self.view, self.view.level
+        rows = rows[np.isfinite(view["coverage"][rows]) & ~self.failing[rows]]
+        exact = np.isfinite(view["exact_coverage"][rows])
+        value = np.where(exact, view["exact_coverage"][rows], view["coverage"][rows])
+        counted = view["trials"][rows] - view["failures"][rows] - np.nan_to_num(view["missing_interval"][rows])
+        noise = np.where(exact, 1e-9, SIGNIFICANT * np.sqrt(level * (1 - level) / counted) + 1 / counted)
+        short = level - value > noise
+        large = short & (level - value > _COVERAGE_MATTERS)
+        subject = f"The {level * 100:g}% intervals of \0|\0 for {target}"
+        if short.any():
+            row, place = self.worst(rows, large if large.any() else short, -value)
+            least = f"exactly {view['exact_coverage'][row]:.4f}" if exact[rows == row][0] else self.value("coverage", row)
+            verb = "under-cover" if large.any() else "fall short by under one point"
+            yield f"{subject} {verb}{self.region(rows, large if large.any() else short)}: the {'least ' * bool(place)}coverage is {least}{place}."
+        elif len(rows) and noise.max() < 0.03:
+            generous = f", and cover up to {value.max():.1%}" * bool(np.any(value - level > noise + _COVERAGE_MATTERS))
+            yield f"{subject} keep their level{generous}."
+
+    def normality(self, rows: Array, target: str) -> Iterator[str]:
+        view = self.view
+        rows = rows[np.isfinite(view["normal_distance"][rows]) & ~self.failing[rows]]
+        gap, noise = view["normal_distance"][rows], 2 / np.sqrt(view["trials"][rows] - view["failures"][rows])
+        good, bad = gap <= NORMAL_ENOUGH, gap > NORMAL_ENOUGH + noise
+        subject = f"The normal approximation to \0|\0 for {target}"
+        n = view["n"][rows].astype(float) if "n" in view.axes else np.zeros(len(rows))
+        beyond = n > n[~good].max(initial=-np.inf)
+        if len(rows) and good.all():
+            yield f"{subject} is good{self.region(rows, good)}."
+        elif beyond.any():
+            yield f"{subject} is good from n = {view.text('n', rows[beyond][np.argmin(n[beyond])])} on."
+        elif bad.any():
+            last = bad & (n == n[bad].max())
+            row, _ = self.worst(rows, last, gap)
+            yield f"{subject} is poor{self.region(rows, bad)}: the distribution functions differ by {gap[rows == row][0]:.2f}{self.at(row)}."
+
+    def rate(self, rows: Array, target: str) -> Iterator[str]:
+        """The slope of log MSE over the upper half of the sizes, in each cell of the other axes."""
+        view, slopes = self.view, []
+        rows = view.coarsest(rows)
+        rows = rows[self.trusted[rows] & (view["mse"][rows] > 0)]
+        lines = view.split([*view.independent(view.axes, rows, ["n"]), "target"], rows) if "n" in view.axes else []
+        for line in lines[:: len(lines) // 100 + 1]:
+            line = line[np.argsort(view["n"][line])][min(len(line) // 2, max(len(line) - 3, 0)) :]
+            if len(line) >= 3:
+                x = np.log(view["n"][line])
+                weights = (x - x.mean()) / np.sum((x - x.mean()) ** 2)
+                error = np.linalg.norm(weights * view["mse_mcse"][line] / view["mse"][line])
+                slopes += [(weights @ np.log(view["mse"][line]), error)] * bool(error < 0.05)
+        if slopes:
+            values, errors = np.array(slopes).T
+            if np.all(np.abs(values) <= 0.02 + SIGNIFICANT * errors):
+                yield f"The MSE of \0|\0 for {target} does not fall with n."
+                return
+            agree = np.all(np.abs(values - values.mean()) <= 0.01 + SIGNIFICANT * errors)
+            ends = [values.mean()] if agree else [values.min(), values.max()]
+            powers = " to ".join(f"n^{round(end, 2) + 0:.2f}".replace("-", "−") for end in ends)
+            yield f"At the larger sizes, the MSE of \0|\0 for {target} goes as {powers}{', by cell' * (not agree)}."
+
+    def topics(self) -> list[Topic]:
+        partial = [self.view.table.partial_note] * bool(self.view.table.partial_note)
+        found = {
+            "Take care": [*partial, *self.about_each(self.distrust)],
+            "The bound": [*self.about_each(self.bound), *self.no_bound()],
+            "Bias": self.about_each(self.bias),
+            "Least MSE": list(self.least_mse()),
+            "Intervals": self.about_each(self.coverage),
+            "Normality": self.about_each(self.normality),
+            "Rate": self.about_each(self.rate),
+        }
+        return [Topic(title, sentences) for title, sentences in found.items() if sentences]

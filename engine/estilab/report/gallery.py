@@ -1,0 +1,85 @@
+"""The figures of a report: the study's own, then those that suit the grid."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from estilab.errors import InputError
+from estilab.report import style
+from estilab.report.figures import Figure, Request, draw_convergence, ranked_axes
+from estilab.report.panel import NAMES
+from estilab.report.view import View
+
+_OWN_PANELS, _USUAL_PANELS = 6, 3
+_MOST_FIGURES = 30  # of the study's own
+
+
+@dataclass
+class Shown:
+    heading: str
+    explanation: str = ""
+    panels: list[str] = field(default_factory=list)  # SVG
+    notes: list[str] = field(default_factory=list)
+
+
+def suitable(view: View) -> Iterator[Request]:
+    axes = ranked_axes(view, view.every)
+    counts = [view.count([name], view.every) for name in axes]
+    by = axes[1] if len(axes) > 1 and view.count(["target"], view.coarsest(view.every)) == 1 else None
+    kinds = ["mse", "variance", "efficiency", "bias", "coverage", "miss_rate", "rejection_rate", "kl", "iterations"]
+    kinds += ["failures"] * bool(view["failures"].any()) + ["decomposition"] * bool(np.any(view["verdict"] == "biased"))
+    yield from (Request(kind, by=by) for kind in kinds)
+    yield from (Request("measure", by=by, measure=name) for name in view.table.about["settings"]["losses"])
+    if len(axes) > 1:
+        measure = "coverage" if np.isfinite(view["coverage"]).any() else "mse"
+        yield from [Request("heatmap", measure=measure)] * (counts[1] >= 4)
+        yield from [Request("nested_loop")] * (len(axes) > 2)
+    yield from (Request(kind) for kind in ("histogram", "qq", "zip", "ellipse"))
+
+
+def _svg(draw: Callable[[Axes], None], stem: Path | None) -> str:
+    axes, text = style.new_axes(), io.StringIO()
+    draw(axes)
+    axes.figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))  # type: ignore[union-attr]
+    for form in style.FORMATS if stem else ():
+        style.save(axes.figure, Path(f"{stem}.{form}"))
+    svg = text.getvalue()
+    svg = re.sub(r"<svg [^>]*?(viewBox=\"[^\"]*\")[^>]*>", r'<svg \1 role="img">', svg[svg.index("<svg") :], count=1)
+    return re.sub(r'<g id="[^"]*">', "<g>", svg)
+
+
+def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
+    if request.kind == "convergence":
+        panel = _svg(partial(draw_convergence, view.table), stem)
+        return Shown(request.title or "Convergence", "Each step of the first trial, as replay --trace lists them.", [panel])
+    figure = Figure(view, request)
+    panels = figure.panels(most)
+    stems = [stem and (Path(f"{stem}-{i + 1}") if len(panels) > 1 else stem) for i in range(len(panels))]
+    svgs = [_svg(partial(figure.draw, rows=rows, title=title), own) for (rows, title), own in zip(panels, stems, strict=True)]
+    name = NAMES.get(figure.measure, figure.measure.replace("_", " "))
+    named = request.kind in ("heatmap", "nested_loop", "lollipop", "measure")
+    heading = request.title or ": ".join(filter(None, [figure.kind.heading, name * named]))
+    return Shown(heading, figure.kind.explanation, svgs, list(dict.fromkeys(figure.notes)))
+
+
+def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
+    own, usual = list[Shown](), list[Shown]()
+    asked = [Request(**figure) for figure in view.table.about["figures"][:_MOST_FIGURES]]
+    others = [request for request in suitable(view) if request.kind == "measure" or request.kind not in {r.kind for r in asked}]
+    with style.styled():
+        for number, request in enumerate([*asked, *others]):
+            stem = folder and folder / f"{len(own) + len(usual) + 1:02}-{request.kind}"
+            try:
+                shown = _show(view, request, _OWN_PANELS if number < len(asked) else _USUAL_PANELS, stem)
+            except InputError as error:
+                if number >= len(asked):
+                    continue
+                shown = Shown(request.title or request.kind, notes=[f"The study asks for this figure, but it cannot be drawn: {error}"])
+            (own if number < len(asked) else usual).append(shown)
+    return own, usual

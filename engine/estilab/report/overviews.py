@@ -1,0 +1,112 @@
+"""A measure over many cells at once."""
+
+import numpy as np
+from matplotlib import colors
+from matplotlib.lines import Line2D
+
+from estilab.report import style
+from estilab.report.numbers import rounded, shortened
+from estilab.report.panel import POSITIVE, Panel
+from estilab.report.view import spread_over
+
+_MOST_PIXELS = 400
+_MOST_STEPS = 300
+_MOST_STICKS = 24
+
+
+def heatmap(panel: Panel) -> None:
+    view, axes = panel.view, panel.axes
+    (name, rows, _), *others = panel.series()
+    panel.title = f"{name}: {panel.title}" + f"\nthe first of {len(others) + 1} estimators" * bool(others)
+    (value, half), names = panel.values(rows), (str(panel.y), str(panel.x))
+    places = [view.codes([axis], rows) for axis in names]
+    kept = [spread_over(place.max() + 1, _MOST_PIXELS) for place in places]
+    inside = np.isin(places[0], kept[0]) & np.isin(places[1], kept[1])
+    if not inside.all():
+        panel.notes.append(f"It shows at most {_MOST_PIXELS} values of each axis; narrow them with --where.")
+    image = np.full([len(part) for part in kept], np.nan)
+    image[tuple(np.searchsorted(part, place[inside]) for part, place in zip(kept, places, strict=True))] = value[inside]
+    low, high = np.nanmin(value, initial=np.inf), np.nanmax(value, initial=-np.inf)
+    if panel.ideal is not None:  # so that noise stays pale
+        reach = max(np.nanmax(np.abs(value - panel.ideal), initial=0), 4 * np.median(half), 1e-12)
+        look = {"cmap": "RdBu", "norm": colors.CenteredNorm(panel.ideal, reach)}
+    else:
+        look = {"cmap": "cividis", "norm": colors.LogNorm() if panel.measure in POSITIVE and high > 30 * low > 0 else None}
+    axes.set_facecolor("#dddddd")
+    picture = axes.imshow(image, origin="lower", aspect="auto", interpolation="nearest", **look)  # type: ignore[arg-type]
+    bar = axes.figure.colorbar(picture, ax=axes, label=style.literal(panel.name))
+    if panel.ideal is not None and high > low:
+        bar.ax.set_ylim(min(low, panel.ideal), max(high, panel.ideal))
+    for axis, label, place, part in zip((axes.yaxis, axes.xaxis), names, places, kept, strict=True):
+        ticks = spread_over(len(part), 7)
+        style.category_ticks(axis, ticks.tolist(), [view.text(label, rows[np.argmax(place == part[i])]) for i in ticks])
+    if half.any():
+        panel.title += f"\nMCSE at most {rounded(half.max() / style.BAND, digits=2)}"
+    panel.finish(names[1], names[0])
+
+
+def nested_loop(panel: Panel) -> None:
+    """Rücker and Schwarzer (2014): all cells in a row, with each axis's values drawn as steps beneath."""
+    view, axes = panel.view, panel.axes
+    names = view.independent(view.axes, panel.rows)
+    cells = np.full(len(view.every), -1)
+    cells[panel.rows] = view.codes(names, panel.rows)
+    count = min(cells.max() + 1, _MOST_STEPS)
+    if count <= cells.max():
+        panel.notes.append(f"It shows the first {count} of {cells.max() + 1:,} cells; choose others with --where.")
+    panel.rows, edges = panel.rows[cells[panel.rows] < count], np.arange(count + 1)
+    if panel.measure in POSITIVE:
+        style.log_axis(axes, "y", panel.values(panel.rows)[0])
+    for name, rows, look in panel.series():
+        value, half = np.full((2, count + 1), np.nan)
+        value[cells[rows]], half[cells[rows]] = panel.values(rows)
+        value[-1], half[-1] = value[-2], half[-2]
+        low = np.maximum(value - half, value / 3) if axes.get_yscale() == "log" else value - half
+        axes.fill_between(edges, low, value + half, step="post", color=look["color"], alpha=0.2, lw=0)
+        panel.legend.append((axes.step(edges, value, where="post", color=look["color"], lw=1.1)[0], name))
+    if panel.ideal is not None:
+        axes.axhline(panel.ideal, color=style.INK, ls=(0, (4, 2)), lw=1)
+    firsts, share = panel.rows[np.unique(cells[panel.rows], return_index=True)[1]], min(0.13, 0.55 / max(len(names), 1))
+    bottom, top = axes.yaxis.get_transform().transform(np.array(axes.get_ylim()))
+    ticks = [tick for tick in axes.get_yticks() if axes.get_ylim()[0] <= tick <= axes.get_ylim()[1]]
+    axes.set_yticks(ticks)
+    lowered = top - (top - bottom) / (1 - share * len(names))
+    axes.set_ylim(axes.yaxis.get_transform().inverted().transform(np.array([lowered, top])).tolist())
+    for number, name in enumerate(reversed(names)):
+        level, values = view.codes([name], firsts), [view.text(name, part[0], 12) for part in view.split([name], firsts)]
+        heights = share * (number + 0.1 + 0.35 * np.append(level, level[-1]) / max(level.max(), 1))
+        axes.step(edges, heights, where="post", color=style.FAINT, lw=0.8, transform=axes.get_xaxis_transform(), scaley=False)
+        text = ", ".join(values) if len(values) <= 4 else f"{values[0]}, {values[1]}, …, {values[-1]}"
+        axes.text(0.01, share * (number + 0.52), style.literal(shortened(f"{name}: {text}", 56)), fontsize=7, transform=axes.transAxes)
+    axes.set_xlim(0, count)
+    axes.set_xticks([])
+    panel.finish(f"{count} cells", panel.name)
+
+
+def lollipop(panel: Panel) -> None:
+    """A stick from the ideal value to each estimator's, with brackets at ±1.96 MCSE."""
+    view, axes, series = panel.view, panel.axes, panel.series()
+    names = view.independent(view.axes, panel.rows)
+    cells = view.split(names, panel.rows)
+    chosen = [cells[i] for i in spread_over(len(cells), max(min(_MOST_STICKS // len(series), 12), 1))]
+    if len(chosen) < len(cells):
+        panel.notes.append(f"It shows {len(chosen)} of {len(cells):,} cells; choose others with --where.")
+    origin, bounded = panel.ideal or 0.0, False
+    for number, (name, own, look) in enumerate(series):
+        for place, cell in enumerate(chosen):
+            rows = np.intersect1d(cell, own)[:1]
+            y = place + (number - (len(series) - 1) / 2) * 0.75 / len(series) if names else number
+            for value, half, bound, exact in zip(*panel.values(rows), panel.bound(rows), view[f"exact_{panel.measure}"][rows], strict=True):
+                axes.plot([origin, value], [y, y], color=look["color"], lw=1)
+                axes.plot([value], [y], ms=5, **look)
+                axes.plot([value - half, value + half], [y, y], "|", color=look["color"], ms=7)
+                axes.plot([exact], [y], "+", color=style.INK, mew=0.7)
+                axes.plot([bound], [y], "|", color=style.INK, ms=13)
+                bounded |= bool(bound == bound)
+        panel.legend += [(Line2D([], [], ms=5, **look), name)] * bool(names)
+    panel.legend += [(Line2D([], [], color=style.INK, ls="none", marker="|", ms=10), "the bound")] * bounded
+    texts = [", ".join(view.text(name, cell[0], 14) for name in names) for cell in chosen] if names else [s[0] for s in series]
+    axes.set_yticks(range(len(texts)), [style.literal(shortened(text, 24)) for text in texts])
+    axes.set_ylim(len(texts) - 0.5, -0.5)
+    axes.axvline(origin, color=style.INK, ls=(0, (4, 2)), lw=1)
+    panel.finish(panel.name, ", ".join(names))

@@ -1,0 +1,102 @@
+"""The report: one HTML page that needs no other file and no network."""
+
+import shlex
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.report import tables
+from estilab.report.findings import NORMAL_ENOUGH, Findings
+from estilab.report.gallery import gallery
+from estilab.report.numbers import plain, series_name
+from estilab.report.view import View, spread_over
+from estilab.results.selection import Where, conditions, matching
+from estilab.results.storage import write_atomically
+from estilab.results.table import Table
+
+_MOST_ROWS = 2000
+_ROUTES = {
+    "statistic": "statistic: each trial drew the sufficient statistic from its exact law",
+    "observations": "observations: each trial drew every data point",
+}
+
+
+def _listing(view: View) -> dict[str, Any]:
+    table, rows = view.table, view.every
+    if len(rows) > _MOST_ROWS:  # whole cells, spread over the grid
+        cells = spread_over(view.cell.max() + 1, max(_MOST_ROWS * (view.cell.max() + 1) // len(rows), 1))
+        rows = rows[np.isin(view.cell, cells)]
+        rows = view.coarsest(rows)[:_MOST_ROWS] if len(rows) > _MOST_ROWS else rows
+    names, part = tables.main_columns(table), table.take(rows)
+    names.insert(names.index("target") + 1, "truth")
+    columns = [[text[:80] for text in tables.cells(part, name, paired=True)] for name in names]
+    return {
+        "columns": [(name, table[name].dtype != object) for name in names],
+        "rows": list(zip(*columns, strict=True)),
+        "total": len(table),
+    }
+
+
+def _grid(view: View) -> dict[str, str]:
+    axes = {}
+    for name in view.table.about["parameters"]:
+        firsts = np.unique(view.factor(name)[0], return_index=True)[1]
+        texts = [view.text(name, row, 200) for row in (firsts if len(firsts) <= 12 else firsts[[0, 1, 2, -1]])]
+        axes[name] = "; ".join(texts) if len(firsts) <= 12 else f"{'; '.join(texts[:3])}; …; {texts[3]} ({len(firsts):,} values)"
+    return axes
+
+
+def _methods(view: View) -> dict[str, Any]:
+    about, trials = view.table.about, view["trials"]
+    estimators = [
+        {**variant, "name": series_name(variant["label"], variant["options"])} for variant in about["estimators"][:60]
+    ]
+    study = about["study_name"] or "study.toml"
+    return {
+        "grid": _grid(view),
+        "estimators": estimators,
+        "trials": " to ".join(dict.fromkeys(f"{count:,}" for count in (trials.min(), trials.max()))),
+        "route": _ROUTES[about["settings"]["route"]],
+        "file": study,
+        "command": f"estilab run {shlex.quote(study)} --trials {about['trials']}",
+    }
+
+
+def write(table: Table, path: Path, where: Where = None, figures: Path | None = None) -> Path:
+    if path.is_file() and not path.read_bytes().lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")) and path.stat().st_size:
+        raise InputError(f"{path} exists and is not an HTML page, so the report will not replace it")
+    try:
+        for folder in filter(None, (path.parent, figures)):
+            folder.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    if not path.is_file():
+        raise InputError(f"cannot write {path}: it is not a file")
+    if not path.stat().st_size:
+        path.unlink()
+    view = View(table.take(matching(table.columns, where, len(table))) if where else table)
+    with np.errstate(all="ignore"):
+        findings = Findings(view)
+        topics = findings.topics()
+    own, usual = gallery(view, figures)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    page = template.render(
+        about=table.about,
+        caption=tables.caption(view.table),
+        chosen=", ".join(f"{name} {symbol} {plain(value)}" for name, symbol, value in conditions(where)),
+        topics=topics,
+        unjudged=findings.left_out,
+        normal_enough=NORMAL_ENOUGH,
+        own=own,
+        usual=usual,
+        listing=_listing(view),
+        methods=_methods(view),
+    )
+    write_atomically(path, [page.encode()])
+    return path

@@ -1,0 +1,134 @@
+"""A table's rows as cells, series and targets, for findings and figures to slice."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from estilab.report.numbers import plain, series_name, shortened
+from estilab.results.table import Table
+from estilab.tally import Array
+
+
+def factorise(column: Array) -> tuple[Array, list[Any]]:
+    """Each row's code, and the distinct values: numbers in order, text as it first appears."""
+    if column.dtype != object:
+        values, codes = np.unique(column, return_inverse=True)
+        return codes, values.tolist()
+    seen: dict[Any, int] = {}
+    return np.array([seen.setdefault(value, len(seen)) for value in column.tolist()], int), list(seen)
+
+
+def groups(codes: Array, rows: Array) -> list[Array]:
+    """The rows split by their codes, in the codes' order."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(rows[order], np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) else []
+
+
+def spread_over(count: int, most: int) -> Array:
+    """At most so many of `count` places, evenly, with both ends."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
+
+
+def _single_number(text: str) -> float:
+    try:
+        return float(np.asarray(json.loads(text), float).item())
+    except (ValueError, TypeError):
+        return np.nan
+
+
+class View:
+    def __init__(self, table: Table) -> None:
+        self.table, self.every = table, np.arange(len(table))
+        self.level = table.about["settings"]["level"]
+        self._factors: dict[str, tuple[Array, list[Any]]] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        return self.table.columns[name] if name in self.table.columns else np.full(len(self.table), np.nan)
+
+    def factor(self, name: str) -> tuple[Array, list[Any]]:
+        if name not in self._factors:
+            self._factors[name] = factorise(self[name])
+        return self._factors[name]
+
+    def codes(self, names: Iterable[str], rows: Array) -> Array:
+        """One code for each combination of the columns' values, from 0 up, the last column changing fastest."""
+        combined = np.zeros(len(rows), int)
+        for name in names:
+            codes, values = self.factor(name)
+            combined = np.unique(combined * len(values) + codes[rows], return_inverse=True)[1]
+        return combined
+
+    def count(self, names: Iterable[str], rows: Array) -> int:
+        return int(self.codes(names, rows).max(initial=-1)) + 1
+
+    def split(self, names: Iterable[str], rows: Array) -> list[Array]:
+        return groups(self.codes(names, rows), rows)
+
+    def independent(self, names: Iterable[str], rows: Array, given: Sequence[str] = ()) -> list[str]:
+        """Those axes that tell cells apart beyond the ones before them: n, but then not n1 and n2."""
+        kept: list[str] = []
+        for name in names:
+            if name not in given and self.count([*given, *kept, name], rows) > self.count([*given, *kept], rows):
+                kept.append(name)
+        return kept
+
+    @cached_property
+    def axes(self) -> list[str]:
+        return self.independent(self.table.about["parameters"], self.every)
+
+    @cached_property
+    def cell(self) -> Array:
+        return self.codes(self.axes, self.every)
+
+    def numbers(self, name: str) -> Array | None:
+        """An axis as numbers, which a vector parameter of single numbers also is. None for categories."""
+        if self[name].dtype != object:
+            return None if self[name].dtype == bool else self[name].astype(float)
+        codes, values = self.factor(name)
+        parsed = np.array([_single_number(text) for text in values[:1000]])
+        return None if name in ("estimator", "target") or len(values) > 1000 or np.isnan(parsed).any() else parsed[codes]
+
+    @cached_property
+    def base(self) -> Array:
+        """Each row's target without its index, as a code into `bases`."""
+        codes, names = self.factor("target")
+        return np.array([self.bases.index(name.partition("[")[0]) for name in names])[codes]
+
+    @cached_property
+    def bases(self) -> list[str]:
+        return list(dict.fromkeys(name.partition("[")[0] for name in self.factor("target")[1]))
+
+    @cached_property
+    def is_component(self) -> Array:
+        codes, names = self.factor("target")
+        return np.array(["[" in name for name in names])[codes]
+
+    def coarsest(self, rows: Array) -> Array:
+        """The rows less the components of those vectors whose whole is among them."""
+        return rows[~self.is_component[rows] | ~np.isin(self.base[rows], self.base[rows[~self.is_component[rows]]])]
+
+    def series_axes(self, without: Iterable[str | None] = ()) -> list[str]:
+        return ["estimator", *(name for name in self.table.about["options"] if name not in without)]
+
+    def series_name(self, row: int, without: Iterable[str | None] = ()) -> str:
+        return series_name(self["estimator"][row], {name: self.value(name, row) for name in self.series_axes(without)[1:]})
+
+    def value(self, name: str, row: int) -> Any:
+        return self[name][row : row + 1].tolist()[0]
+
+    def text(self, name: str, row: int, most: int = 30) -> str:
+        value = self.value(name, row)
+        if isinstance(value, str) and name not in ("estimator", "target"):
+            value = value.replace(".0,", ",").replace(".0]", "]") if value[:1] == "[" else value
+        return shortened(f"{value:.6g}" if isinstance(value, float) and value % 1 else plain(value), most)
+
+    def describe(self, names: Iterable[str], row: int) -> str:
+        return ", ".join(f"{name} = {self.text(name, row)}" for name in names if self.text(name, row))
+
+    def setting(self, name: str, target: str) -> float | None:
+        """The margin or the null of a target."""
+        value = self.table.about["settings"][name]
+        return value.get(target.partition("[")[0]) if isinstance(value, dict) else value
