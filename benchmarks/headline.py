@@ -1,6 +1,7 @@
 """The headline workloads: one target and one estimator each, with all default measures."""
 
 import numpy as np
+
 import peers
 from timing import Workload
 
@@ -83,7 +84,9 @@ def two_binomials(n=193, p1=0.75, p2=0.25):
             _both(peers.two_binomials, values, peers.two_binomials_row, 2 * n, observations),
             (2, "MKL"),
         ),
-        Workload("two_binomials, auto", study, _both(peers.two_counts, values, peers.two_counts_row, 2, counts), (2, "MKL")),
+        Workload(
+            "two_binomials, auto", study, _both(peers.two_counts, values, peers.two_counts_row, 2, counts), (2, "MKL")
+        ),
     ]
 
 

@@ -3,9 +3,8 @@
 import time
 from dataclasses import dataclass
 
-import peers
-
 import estilab
+import peers
 from estilab.runner.workers import default_threads
 
 THREADS = default_threads()

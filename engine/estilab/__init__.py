@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from estilab.version import VERSION
+
+__version__ = VERSION
 
 # Each name is imported on first use, so that reading results never loads Numba.
 _HOMES = {

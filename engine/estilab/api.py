@@ -118,7 +118,9 @@ def seconds(limit: float | str | None) -> float:
     text = str(limit).lower().replace(" ", "")
     if re.fullmatch(r"\d+:\d\d:\d\d", text):
         text = "{}h{}m{}s".format(*text.split(":"))
-    part = r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)(?:(d)(?:ays?)?|(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?|$)"
+    part = (
+        r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)(?:(d)(?:ays?)?|(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?|$)"
+    )
     total = sum(float(amount) * _UNITS["".join(unit)] for amount, *unit in re.findall(part, text))
     if re.sub(part, "", text) or not total > 0:
         raise InputError(f"time limit {limit!r}: write a time above 0, such as 90s, 45m, 8h, 1h30m or 7:30:00")
@@ -172,7 +174,9 @@ def run(
     deadline = time.monotonic() + seconds(time_limit)
     from estilab.runner import sweep
 
-    options = run_options(output, deadline, shard, redo, threads=threads, client=client, overwrite=overwrite, progress=progress)
+    options = run_options(
+        output, deadline, shard, redo, threads=threads, client=client, overwrite=overwrite, progress=progress
+    )
     ending = sweep.run(as_study(study, trials), options)
     if ending.signal:
         signal.raise_signal(ending.signal)  # now to the handler that the program had

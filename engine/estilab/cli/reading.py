@@ -36,7 +36,9 @@ def table(file: Path, where: tuple[str, ...], more: tuple[str, ...], columns: st
 @options.where
 @click.option("-o", "--output", type=options.PATH, help="[default: FILE.html]")
 @click.option("--figures", type=options.PATH, metavar="DIR", help="Also write each figure as PDF, SVG and PNG.")
-def report(file: Path, where: tuple[str, ...], more: tuple[str, ...], output: Path | None, figures: Path | None) -> None:
+def report(
+    file: Path, where: tuple[str, ...], more: tuple[str, ...], output: Path | None, figures: Path | None
+) -> None:
     """Write the results as one HTML page that works offline."""
     from estilab.report.page import write
     from estilab.results import hdf5

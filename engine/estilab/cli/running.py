@@ -30,9 +30,15 @@ STOPPED = 3
 @click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
 @click.option("--quiet", is_flag=True, help="Print no progress or notes.")
 def run(
-    study: str, output: Path | None, trials: int | None, time_limit: str | None, dry_run: bool, report: bool,
-    quiet: bool, **others: Any,
-) -> None:  # fmt: skip
+    study: str,
+    output: Path | None,
+    trials: int | None,
+    time_limit: str | None,
+    dry_run: bool,
+    report: bool,
+    quiet: bool,
+    **others: Any,
+) -> None:
     """Run STUDY: a TOML file, or a shipped experiment's name. The same command again resumes."""
     began = time.monotonic()
     from estilab.runner import signals

@@ -79,10 +79,9 @@ def put_estimate(out: Outputs, number: int, estimate: Any) -> None:
 
 @inline
 def _scatter(place: Sink, i: int, x: Lanes) -> None:
-    spare = offset(place.start, -LANES)
-    store(spare, 0, x)
-    for lane in range(place.trials):
-        place.start[lane * place.size + i] = spare[lane]
+    for lane in range(LANES):
+        if lane < place.trials:
+            place.start[lane * place.size + i] = x[lane]
 
 
 def component(vector: Columns, i: int) -> Lanes:

@@ -107,9 +107,17 @@ def series(block: Block, number: int) -> Floats:
 def output(block: Block, first: int) -> Output:
     s, n = series(block, first), block.stride
     return Output(
-        s, offset(s, n), offset(s, 2 * n), offset(s, 3 * n), offset(s, 4 * n),
-        offset(s, 5 * n), offset(s, 6 * n), offset(s, 7 * n), offset(s, 8 * n), offset(s, 9 * n),
-    )  # fmt: skip
+        s,
+        offset(s, n),
+        offset(s, 2 * n),
+        offset(s, 3 * n),
+        offset(s, 4 * n),
+        offset(s, 5 * n),
+        offset(s, 6 * n),
+        offset(s, 7 * n),
+        offset(s, 8 * n),
+        offset(s, 9 * n),
+    )
 
 
 @inline

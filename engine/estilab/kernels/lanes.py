@@ -65,10 +65,7 @@ def _spread(context: Any, builder: Any, source: Any, target: LanesType, value: A
 def llvm(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
     """Call an LLVM intrinsic that is overloaded on its first argument's type."""
     kind = values[0].type
-    if isinstance(kind, ir.VectorType):
-        suffix = f"v{kind.count}{kind.element.intrinsic_name}"
-    else:
-        suffix = kind.intrinsic_name
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
     signature = ir.FunctionType(result or kind, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), values)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estilab.kernels.compiler import jitable
+from estilab.kernels.compiler import inline, jitable
 from estilab.kernels.lanes import sqrt
 
 
@@ -37,12 +37,17 @@ def forward(factor: np.ndarray, x: np.ndarray) -> float:
 
 
 @jitable
-def solve(factor: np.ndarray, x: np.ndarray) -> float:
-    """Replace x by (LLᵀ)⁻¹x, and return xᵀ(LLᵀ)⁻¹x."""
-    length = forward(factor, x)
+def backward(factor: np.ndarray, x: np.ndarray) -> None:
+    """Replace x by L⁻ᵀx."""
     for i in range(len(x) - 1, -1, -1):
         rest = x[i]
         for k in range(i + 1, len(x)):
             rest -= factor[k, i] * x[k]
         x[i] = rest / factor[i, i]
-    return length
+
+
+@inline
+def solve(factor: np.ndarray, x: np.ndarray) -> None:
+    """Replace x by (LLᵀ)⁻¹x."""
+    forward(factor, x)
+    backward(factor, x)

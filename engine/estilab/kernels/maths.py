@@ -30,8 +30,8 @@ _LN2 = scalar_log(2.0)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k times the first is exact
 
 # Chebyshev fits, made with mpmath.chebyfit, on the range that each use below reduces to.
-_TWICE_ATANH = (
-    *(2.0, 0.666666666666667, 0.39999999999899444, 0.2857142862600327),
+_TWICE_ATANH = (  # from s³ on
+    *(0.666666666666667, 0.39999999999899444, 0.2857142862600327),
     *(0.22222211130259878, 0.18182889455674947, 0.15331710618210773, 0.14616585424888623),
 )
 _EXP = (
@@ -67,8 +67,10 @@ def log_positive(x: Lanes) -> Lanes:
     shifted = as_words(x) + (ONE_BITS - _ROOT_HALF_BITS)
     k = as_reals((shifted >> 52) | _TWO_52_BITS) - (_TWO_52 + 1023)
     m = as_reals((shifted & MANTISSA) + _ROOT_HALF_BITS)
-    s = (m - 1.0) / (m + 1.0)
-    return fma(s, polynomial(s * s, _TWICE_ATANH), k * _LN2)
+    f = m - 1.0
+    s = f / (m + 1.0)
+    rest = fma(s * s, polynomial(s * s, _TWICE_ATANH), -f)  # 2s = f − s·f, and f has no rounding error
+    return fma(k, _LN2, fma(s, rest, f))
 
 
 @inline

@@ -20,7 +20,9 @@ class RecordType(types.Record):
     """Numba's record, with pointers allowed among its fields, which NumPy has no dtype for."""
 
     def __init__(self, name: str, kinds: dict[str, Any]) -> None:
-        super().__init__([(key, {"type": kinds[key], "offset": 8 * i}) for i, key in enumerate(kinds)], 8 * len(kinds), True)
+        super().__init__(
+            [(key, {"type": kinds[key], "offset": 8 * i}) for i, key in enumerate(kinds)], 8 * len(kinds), True
+        )
         self.name = name
 
     @property
@@ -78,6 +80,11 @@ class Record:
         }
         cls.one = RecordType(cls.__name__, kinds)
         cls.dtype, cls.many = cls.one.dtype, RecordsType(cls.one)
+
+    @classmethod
+    def new(cls) -> np.ndarray:
+        """One zeroed record, on cache lines of its own."""
+        return aligned(cls.dtype.itemsize // 8).view(cls.dtype)
 
 
 def address(array: np.ndarray) -> int:

@@ -14,7 +14,7 @@ from estilab.kernels.arguments import reader
 from estilab.kernels.block import FIELDS, Block, Step, inner, log_step, output, series
 from estilab.kernels.compiler import inline, jitable
 from estilab.kernels.lanes import maximum, minimum, sqrt
-from estilab.kernels.linear import cholesky, forward, solve
+from estilab.kernels.linear import backward, cholesky, forward, solve
 from estilab.kernels.memory import call, floats
 from estilab.kernels.trial_stages import put_numbers
 
@@ -22,7 +22,8 @@ BFGS, NEWTON, GRADIENT = range(3)
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
 _STEP = 1e-3  # of a difference: its bias and its rounding are both near 1e-7 standard errors
 _ARMIJO = 1e-4
-_SEARCHES = 7
+# Each attempt of a search scans so far from zero, at so many points; one tries a ladder of magnitudes.
+_REACHES, _POINTS, _LADDER = (0.0, 0.5, -0.5, 4.0, 0.0, -4.0, 100.0), (0, 512, 512, 2048, 0, 2048, 4096), 4
 
 
 class Problem(NamedTuple):
@@ -201,25 +202,27 @@ def _scan(problem: Problem, point: np.ndarray, attempt: int) -> None:
     """Choose a start without knowing the truth, one coordinate at a time, more widely at each attempt."""
     best, choice = -inf, 1.0
     for turn in range(3):
-        guess = (1.0, 0.0, choice)[turn]  # the last turn returns to the better of the two
+        guess = (0.0, 1.0, choice)[turn]  # the last turn returns to the better of the two
         for j in range(len(point)):
             low, high = problem.low[j], problem.high[j]
             inside = low < guess < high
-            point[j] = guess if inside else (low + high) / 2 if high - low < inf else low + 1 if low > -inf else high - 1
+            point[j] = (
+                guess if inside else (low + high) / 2 if high - low < inf else low + 1 if low > -inf else high - 1
+            )
         value = height(problem, point)
         if value > best:
             best, choice = value, guess
     for turn in range(len(point) * (1 + (attempt > 0 and len(point) > 1))):
         j = turn % len(point)
         low, high, chosen = problem.low[j], problem.high[j], point[j]
-        count = 16 << 2 * attempt if high - low < inf else (0, 96, 512, 512, 2048, 2048, 4096)[attempt]
-        for i in range(min(count, 16384)):
-            share = (i + 0.5) / min(count, 16384)
+        ladder = attempt == _LADDER or (attempt == 0 and best == -inf)
+        count = min(16 << 2 * attempt, 16384) if high - low < inf else 96 if ladder else _POINTS[attempt]
+        for i in range(count):
+            share = (i + 0.5) / count
             if high - low < inf:
                 point[j] = low + share * (high - low)
-            else:  # a ladder of magnitudes first; then finely, outward from zero or from the one bound
-                reach = (0.0, 0.0, 0.5, -0.5, 4.0, -4.0, 100.0)[attempt] * share
-                reach = sinh(60 * (share - 0.5)) / 1e3 if attempt == 1 else reach
+            else:  # outward from zero or from the one bound, so that of equal peaks the nearest is found
+                reach = sinh(60 * (share - 0.5)) / 1e3 if ladder else _REACHES[attempt] * share
                 point[j] = low + abs(reach) if low > -inf else high - abs(reach) if high < inf else reach
             value = height(problem, point)
             if value > best:
@@ -228,11 +231,50 @@ def _scan(problem: Problem, point: np.ndarray, attempt: int) -> None:
 
 
 @jitable
+def _remeasure(problem: Problem, at: Local, f: float, j: int) -> bool:
+    """Along a ridge the curvature is a small difference of large terms, so take it again, directly.
+
+    False if the ridge proves flat.
+    """
+    k, reach, fall = len(at.point), 3 * _STEP, 2 * f
+    along = np.zeros(k)
+    along[j] = reach
+    backward(at.factor, along)
+    for sign in (-1, 1):
+        for i in range(k):
+            at.trial[i] = at.point[i] + sign * along[i]
+        fall -= height(problem, at.trial)
+    for i in range(j, k):
+        at.factor[i, j] *= sqrt(fall) / reach
+    return 0.25 < fall / reach**2 < 4
+
+
+@jitable
+def _levels_off(problem: Problem, at: Local, f: float) -> bool:
+    """Whether the likelihood falls towards zero but not away from it, in one parameter or all together."""
+    k = len(at.point)
+    for ray in range(k + (k > 1)):
+        for factor in (1.1, 2.0, 0.0):
+            inside = True
+            for j in range(k):
+                at.trial[j] = at.point[j] * (factor if ray in (j, k) else 1.0)
+                inside &= problem.low[j] <= at.trial[j] <= problem.high[j]
+            fall = f - height(problem, at.trial) if inside else inf
+            if factor == 0 and inside and fall > 1e-4:
+                return True
+            if fall > 1e-9:
+                break
+    return False
+
+
+@jitable
 def _is_peak(problem: Problem, at: Local, f: float) -> tuple[bool, bool]:
     """Whether the point is a maximum, and whether it is smooth enough for standard errors.
 
     Where the likelihood only levels off, as under separation, it falls far faster than a parabola.
     """
+    if _levels_off(problem, at, f):
+        return False, False
     smooth = True
     for j in range(len(at.point)):
         far = 16 * at.h[j]
@@ -246,8 +288,9 @@ def _is_peak(problem: Problem, at: Local, f: float) -> tuple[bool, bool]:
             smooth = False
     _cross_terms(problem, at, f)
     regular = cholesky(at.curvature, at.factor)
-    for j in range(len(at.point) if regular else 0):
-        regular &= at.factor[j, j] ** 2 > 1e-7 * at.curvature[j, j]  # else a ridge, within rounding
+    for j in range(len(at.point) if regular and smooth else 0):
+        if at.factor[j, j] ** 2 < 0.02 * at.curvature[j, j]:
+            regular &= _remeasure(problem, at, f, j)
     return regular or not smooth, regular and smooth
 
 
@@ -298,7 +341,7 @@ def maximise(block: Block, step: Step) -> int:
         for j in range(k):
             at.point[j] = words[int(true_places[j])]
         to_beat = height(problem, at.point) - 1e-6
-    for attempt in range(_SEARCHES):
+    for attempt in range(len(_REACHES)):
         if origin == SEARCH:
             _scan(problem, at.point, attempt)
         for j in range(k if origin != SEARCH else 0):

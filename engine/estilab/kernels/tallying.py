@@ -11,7 +11,7 @@ from estilab.kernels.compiler import inline
 from estilab.kernels.lanes import LANES, count, floor, fma, mask_bits, maximum, minimum, reals, total, where
 from estilab.kernels.maths import to_words
 from estilab.kernels.memory import Floats, Ints, Record, ints, lanes_below, load, offset, pointer_cast, store
-from estilab.tally import COVER_POINTS, FIRST_FAILURES, NO_TRIAL
+from estilab.tally import COVER_POINTS, COVER_UNIT, FIRST_FAILURES, NO_TRIAL
 
 tie_tolerance = inline(tally.tie_tolerance)
 miss_threshold = inline(tally.miss_threshold)
@@ -59,7 +59,7 @@ class Tallying(Record):
     first_failures: Ints
 
 
-FRAME_SIZE = len(tally.FRAME)
+FRAME_SIZE = tally.FRAME.itemsize // 8
 
 
 @inline
@@ -142,8 +142,11 @@ def _count_covers(job: Tallying, out: Output, truth: float, frame: Any, changes:
         if out.d[i] == out.d[i] and out.lower[i] <= out.upper[i]:
             begin = -floor((low - (out.lower[i] - truth - tie)) / step)
             cease = floor((out.upper[i] - truth + tie - low) / step) + 1
-            changes[int(minimum(maximum(begin, 0.0), COVER_POINTS))] += 1
-            changes[int(minimum(maximum(cease, 0.0), COVER_POINTS))] -= 1
+            weight = int(floor(minimum(maximum(out.d[i], -1e3), 1e3) * COVER_UNIT + 0.5))
+            for edge, sign in ((begin, 1), (cease, -1)):
+                place = int(minimum(maximum(edge, 0.0), COVER_POINTS))
+                changes[place] += sign
+                changes[COVER_POINTS + 1 + place] += sign * weight
 
 
 @inline

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from math import inf, nan
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import carray, types
 from numba.core import cgutils
@@ -223,9 +222,15 @@ def _put_any(block: Any, step: Any, number: Any, result: Any) -> Any:
         for i in range(e.value.size):
             value = _element(e.value, i)
             part = Estimate(
-                value, _element(e.se, i), _element(e.lower, i), _element(e.upper, i), _element(e.df, i),
-                _element(e.p_value, i), e.converged, e.iterations,
-            )  # fmt: skip
+                value,
+                _element(e.se, i),
+                _element(e.lower, i),
+                _element(e.upper, i),
+                _element(e.df, i),
+                _element(e.p_value, i),
+                e.converged,
+                e.iterations,
+            )
             number, whole = put_numbers(block, step, number, part), whole and abs(value) < inf
         for i in range(first, min(number, step.outputs) * (not whole)):  # a vector fails as one
             output(block, step.out + i * FIELDS).status[block.index] = FAILED

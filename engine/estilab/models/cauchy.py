@@ -98,4 +98,6 @@ def mle(x: np.ndarray, scale: float) -> Estimate:
     return Estimate(loc, se=1 / sqrt(information), converged=information > 0, iterations=iterations)
 
 
-model.estimator("mle", "the highest peak of the likelihood, with the Wald interval from its curvature", "loc", function=mle)
+model.estimator(
+    "mle", "the highest peak of the likelihood, with the Wald interval from its curvature", "loc", function=mle
+)

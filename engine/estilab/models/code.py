@@ -136,7 +136,11 @@ def local_modules(function: Any) -> list[ModuleType]:
     walk = _Walk(jit=False)
     for _ in walk.parts(function):
         pass
-    return [module for module in walk.modules if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module]
+    return [
+        module
+        for module in walk.modules
+        if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module
+    ]
 
 
 def compilable(function: Callable[..., Any]) -> Any:

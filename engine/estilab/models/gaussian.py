@@ -86,7 +86,7 @@ def kl_from_sigma(mu_hat: Lanes, sigma_hat: Lanes, mu: float, sigma: float) -> L
 
 @model.hook
 def entropy(sigma: float) -> float:
-    return np.log(2 * np.pi * np.e * sigma**2) / 2
+    return (1 + np.log(2 * np.pi * sigma**2)) / 2
 
 
 @model.constant

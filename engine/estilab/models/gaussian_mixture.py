@@ -35,7 +35,9 @@ model = Model(
 @model.hook
 def depth(name: str, given: dict[str, Any]) -> int:
     """How deep one value's lists go; deeper lists are an axis."""
-    several = "covariances" in given and not (isinstance(given["covariances"], list) and given["covariances"][:1] == [None])
+    several = "covariances" in given and not (
+        isinstance(given["covariances"], list) and given["covariances"][:1] == [None]
+    )
     return {"means": 1 + several, "covariances": 3}.get(name, 1)
 
 
@@ -55,7 +57,11 @@ def complete(weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: A
         if matrix.shape != (dim, dim):
             raise InputError(f"grid: covariances[{k}] must be {dim} × {dim}, since each of the means has {dim} numbers")
         scale = np.sqrt(np.abs(np.outer(np.diag(matrix), np.diag(matrix))))
-        if not (scale.all() and np.allclose(matrix / scale, matrix.T / scale, 0, 1e-12) and np.linalg.eigvalsh(matrix / scale)[0] > 1e-12):
+        if not (
+            scale.all()
+            and np.allclose(matrix / scale, matrix.T / scale, 0, 1e-12)
+            and np.linalg.eigvalsh(matrix / scale)[0] > 1e-12
+        ):
             raise InputError(f"grid: covariances[{k}] = {matrix.tolist()} is not symmetric and positive definite")
     return {}
 
@@ -142,4 +148,6 @@ model.estimator(
         "components": Parameter("int", 1, MAX_COMPONENTS, optional=True),
     },
 )
-model.estimator("labelled", "the MLE with the labels seen", *_TARGETS, function=mixture_estimators.labelled, reports=False)
+model.estimator(
+    "labelled", "the MLE with the labels seen", *_TARGETS, function=mixture_estimators.labelled, reports=False
+)

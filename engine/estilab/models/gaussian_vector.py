@@ -38,7 +38,9 @@ def complete(dim: int | None, mu: np.ndarray) -> dict[str, Any]:
     if dim is None and not mu.ndim:
         raise InputError("grid: give dim, or give mu as a list")
     if mu.size > MAX_DIM or (dim and mu.size not in (1, dim)):
-        raise InputError(f"grid: mu has {mu.size:,} components, " + (f"but dim is {dim}" if dim else f"over {MAX_DIM:,}"))
+        raise InputError(
+            f"grid: mu has {mu.size:,} components, " + (f"but dim is {dim}" if dim else f"over {MAX_DIM:,}")
+        )
     return {"dim": dim or mu.size, "mu": np.broadcast_to(mu, dim or mu.size)}
 
 
@@ -111,7 +113,9 @@ def entropy(dim: int, sigma: float) -> float:
 
 
 model.estimator("mle", "the sample mean, with the z interval")
-model.estimator("james_stein", "the mean shrunk towards 0 by 1 − (dim − 2)·sigma²/(n·‖x̄‖²); the mean itself under dim 3")
+model.estimator(
+    "james_stein", "the mean shrunk towards 0 by 1 − (dim − 2)·sigma²/(n·‖x̄‖²); the mean itself under dim 3"
+)
 model.estimator("james_stein_plus", "the same, with the factor held at 0 or above")
 model.estimator("constant", "always `value` in every component", options={"value": Parameter(default=0.0)})
 model.estimator("mean", "the same as mle")

@@ -53,7 +53,9 @@ class Parameter:
     @property
     def limits(self) -> str:
         words = ("above", "under") if self.open else ("at least", "at most")
-        return " and ".join(f"{word} {x:g}" for word, x in zip(words, (self.low, self.high), strict=True) if abs(x) < inf)
+        return " and ".join(
+            f"{word} {x:g}" for word, x in zip(words, (self.low, self.high), strict=True) if abs(x) < inf
+        )
 
 
 COUNT = Parameter("int", 1, MAX_N)

@@ -10,7 +10,9 @@ from estilab.models.mixture_estimators import gradient
 _REPLICATES, _POINTS = 32, 16_384  # from each component
 
 
-def _information(weights: np.ndarray, means: np.ndarray, roots: np.ndarray, x: np.ndarray, mass: np.ndarray | None) -> np.ndarray:
+def _information(
+    weights: np.ndarray, means: np.ndarray, roots: np.ndarray, x: np.ndarray, mass: np.ndarray | None
+) -> np.ndarray:
     """Σ mass·density·score·scoreᵀ in the parameters of `mixture_passes`; with no mass, the mean over x."""
     dim = means.shape[1]
     u = (x - means[:, None]) @ np.linalg.inv(roots).swapaxes(1, 2)

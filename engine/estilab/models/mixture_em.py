@@ -120,7 +120,9 @@ def _trace(block: Block, work: Work, m: Mixture, height: float) -> None:
 
 
 @jitable
-def climb(block: Block, work: Work, m: Mixture, spare: Mixture, tolerance: float, limit: int) -> tuple[float, int, bool]:
+def climb(
+    block: Block, work: Work, m: Mixture, spare: Mixture, tolerance: float, limit: int
+) -> tuple[float, int, bool]:
     """Improve `m` in place. Returns its log-likelihood (NaN on a collapse), the iterations and convergence."""
     now, trial, newton, converged, iteration = m, spare, False, False, 0
     height, last, damping = evaluate(work, now, False), inf, 0.0

@@ -95,7 +95,11 @@ def _report(work: Work, m: Mixture, order: np.ndarray, squared: bool, precise: b
                 if i < 0:
                     at, value, unit = place, m.weights[k], 1.0
                 elif j < 0:
-                    at, value, unit = count + place * dim + i, work.centre[i] + work.unit[i] * m.means[k, i], work.unit[i]
+                    at, value, unit = (
+                        count + place * dim + i,
+                        work.centre[i] + work.unit[i] * m.means[k, i],
+                        work.unit[i],
+                    )
                 else:
                     at, unit = count * (1 + dim) + (place * dim + i) * dim + j, work.unit[i] * work.unit[j]
                     value = unit * m.covariances[k, i, j]
@@ -146,9 +150,18 @@ def _flat_any(weights: Any, means: Any, sigmas: Any, covariances: Any) -> Any:
 
 
 def em(
-    x: np.ndarray, block: Block, rng: Any, weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any,
-    starts: int, start: str, tolerance: float, max_iterations: int,
-) -> Estimate:  # fmt: skip
+    x: np.ndarray,
+    block: Block,
+    rng: Any,
+    weights: np.ndarray,
+    means: np.ndarray,
+    sigmas: Any,
+    covariances: Any,
+    starts: int,
+    start: str,
+    tolerance: float,
+    max_iterations: int,
+) -> Estimate:
     truth, starts = _flat(weights, means, sigmas, covariances), starts * (start == "data")
     values, errors, converged, iterations = _fit(_columns(x), block, rng, truth, starts, tolerance, max_iterations)
     return Estimate(values, se=errors, converged=converged, iterations=iterations)

@@ -69,26 +69,39 @@ def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, Any]:
     memory = np.empty(dim * padded + padded + tiles * _STRIDE + 3 * size * size + 30 * size + 2 * dim + 512)
     start, at = aligned_start(memory), np.zeros(1, np.int64)
     work = Work(
-        n, padded, _take(at, start, (dim + 1) * padded),
-        carray(_take(at, start, dim), dim), carray(_take(at, start, dim), dim),
-        _take(at, start, count * (dim + 1) * _STRIDE), _take(at, start, count * _STRIDE),
-        _take(at, start, size * _STRIDE), _take(at, start, size * _STRIDE),
-        carray(_take(at, start, size * size), (size, size)), carray(_take(at, start, size * size), (size, size)),
-        carray(_take(at, start, size * size), (size, size)), carray(_take(at, start, size), size),
-    )  # fmt: skip
+        n,
+        padded,
+        _take(at, start, (dim + 1) * padded),
+        carray(_take(at, start, dim), dim),
+        carray(_take(at, start, dim), dim),
+        _take(at, start, count * (dim + 1) * _STRIDE),
+        _take(at, start, count * _STRIDE),
+        _take(at, start, size * _STRIDE),
+        _take(at, start, size * _STRIDE),
+        carray(_take(at, start, size * size), (size, size)),
+        carray(_take(at, start, size * size), (size, size)),
+        carray(_take(at, start, size * size), (size, size)),
+        carray(_take(at, start, size), size),
+    )
     for j in range(dim):
         _standardise(x, work, j)
-    return memory, work, (_mixture(at, start, count, dim), _mixture(at, start, count, dim), _mixture(at, start, count, dim))
+    return (
+        memory,
+        work,
+        (_mixture(at, start, count, dim), _mixture(at, start, count, dim), _mixture(at, start, count, dim)),
+    )
 
 
 @jitable
 def _mixture(at: np.ndarray, start: Floats, count: int, dim: int) -> Mixture:
     square, p = (count, dim, dim), feature_count(dim)
     return Mixture(
-        carray(_take(at, start, count), count), carray(_take(at, start, count * dim), (count, dim)),
-        carray(_take(at, start, count * dim * dim), square), carray(_take(at, start, count * dim * dim), square),
+        carray(_take(at, start, count), count),
+        carray(_take(at, start, count * dim), (count, dim)),
+        carray(_take(at, start, count * dim * dim), square),
+        carray(_take(at, start, count * dim * dim), square),
         carray(_take(at, start, count * p), (count, p)),
-    )  # fmt: skip
+    )
 
 
 @inline

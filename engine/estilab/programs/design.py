@@ -102,7 +102,7 @@ class Design:
     @cached_property
     def needs_processes(self) -> bool:
         """Whether users' plain Python runs for each trial."""
-        return not all([self.model.jit, *(part.jit for part in (*self.estimators, *self.losses))])
+        return not all([self.model.jit, *(e.jit for e in self.estimators), *(loss.jit for loss in self.losses)])
 
 
 def component_names(target: str, shape: tuple[int, ...]) -> list[str]:

@@ -107,7 +107,9 @@ class Estimating:
         self.plain.add(number)
         self.sampling.reads_data = True
         out, _ = self._place(number, estimator.targets)
-        self.sampling.on_statistic.append(on_lanes(estimator.on_lanes, self.sampling.bind(estimator.on_lanes, given), out))
+        self.sampling.on_statistic.append(
+            on_lanes(estimator.on_lanes, self.sampling.bind(estimator.on_lanes, given), out)
+        )
 
     def _add_function(self, number: int, variant: Variant, estimator: Estimator) -> None:
         assert estimator.function
@@ -120,11 +122,8 @@ class Estimating:
     @cached_property
     def point(self) -> dict[str, Argument]:
         """Words for trial values of the unknown parameters, apart from the true ones."""
-        design, names = self.design, self.model.unknown
-        return {
-            name: self.wiring.word(design.kinds[name], lambda _, s=design.shapes[name]: np.zeros((1, *s)), design.shapes[name])  # type: ignore[misc]
-            for name in names
-        }
+        kinds, shapes = self.design.kinds, self.design.shapes
+        return {name: self.wiring.word(kinds[name], None, shapes[name]) for name in self.model.unknown}
 
     @cached_property
     def places(self) -> list[Argument]:

@@ -26,8 +26,11 @@ Term = int | tuple[int, int]  # a series, or the product of two
 def wrap(out: Columns, truth: Lanes, period: float, null: float) -> None:
     """Move an estimate and its interval by whole periods, to lie nearest the truth. Test the null first."""
     value, lower, upper, p = (
-        component(out, _VALUE), component(out, _LOWER), component(out, _UPPER), component(out, _P_VALUE),
-    )  # fmt: skip
+        component(out, _VALUE),
+        component(out, _LOWER),
+        component(out, _UPPER),
+        component(out, _P_VALUE),
+    )
     near_null = null + (period * floor((value - null) / period + 0.5) if period else 0.0 * value)
     verdict = where((lower > near_null) | (upper < near_null), 0.0, 1.0)
     out[_P_VALUE] = where((p != p) & (lower <= upper) & (null == null), verdict, p)  # type: ignore[index]

@@ -17,7 +17,7 @@ from estilab.programs.estimating import Estimating
 from estilab.programs.measuring import Measuring
 from estilab.programs.sampling import Sampling
 from estilab.programs.workspace import Workspace
-from estilab.tally import COVER_POINTS, FIRST_FAILURES, KEPT, NO_TRIAL, Array, run_starts, split
+from estilab.tally import COVER_COUNTERS, FIRST_FAILURES, KEPT, NO_TRIAL, Array, run_starts, split
 
 _CACHED_NUMBERS = 2048  # data sets of a block, where several groups of lanes fit the first-level cache
 _HELD_NUMBERS = 1 << 27  # and at most, unless one data set is larger
@@ -25,7 +25,7 @@ _HELD_NUMBERS = 1 << 27  # and at most, unless one data set is larger
 
 def counters(design: Design) -> int:
     """The length of a row's histogram."""
-    return design.bins + EXTRA_BINS + (COVER_POINTS + 1) * ("bias_eliminated_coverage" in design.measures)
+    return design.bins + EXTRA_BINS + COVER_COUNTERS * ("bias_eliminated_coverage" in design.measures)
 
 
 def block_size(size: Array, chunk: Array) -> Array:
@@ -72,7 +72,9 @@ class Steps:
         self._idle += spaces
 
     @contextmanager
-    def trials(self, values: Values, key: Array, size: int, first: int, count: int, trace: bool = False) -> Iterator[Workspace]:
+    def trials(
+        self, values: Values, key: Array, size: int, first: int, count: int, trace: bool = False
+    ) -> Iterator[Workspace]:
         """Run the steps on some trials of one cell, on this thread, and yield the filled series."""
         words, _tables = self.sampling.wiring.fill(values, key[None])
         held, stop = self.held(np.array([size])), np.zeros(1, np.int64)
@@ -114,7 +116,7 @@ class Program(Steps):
         tasks["last_node"] = np.append(tasks["first_node"][1:], len(owner))
         tasks["keep_from"], tasks["keep_until"] = job.start, np.minimum(job.stop, design.keep)
         kept = {}
-        for number in np.flatnonzero(job.start < design.keep):
+        for number in np.flatnonzero(job.start < design.keep).tolist():
             kept[number] = np.empty((rows, len(KEPT), tasks["keep_until"][number] - job.start[number]))
             tasks["kept"][number] = address(kept[number])
         results = {
@@ -140,11 +142,11 @@ class Program(Steps):
     def _batch(self, shared: dict[str, Array], cell_words: int) -> tuple[Array, ...]:
         """One thread's `Batch`, and the arrays that it points to."""
         rows, width = len(self._rows), len(self.columns)
-        job = aligned(len(Tallying.dtype)).view(Tallying.dtype)
+        job = Tallying.new()
         job["rows"], job["row_count"], job["width"] = address(self._rows), rows, width
         job["moments"], job["moments_count"] = address(self._moments), len(self._moments)
         job["bins"], job["counters"] = self.design.bins, counters(self.design)
-        batch, stack = np.zeros(1, Batch.dtype), aligned(TREE_DEPTH * rows * width)
+        batch, stack = Batch.new(), aligned(TREE_DEPTH * rows * width)
         for name, array in (shared | {"job": job, "stack": stack}).items():
             batch[name] = address(array)
         batch["task_count"], batch["step_count"] = len(shared["tasks"]), len(self.steps)

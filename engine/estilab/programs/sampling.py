@@ -105,13 +105,15 @@ class Sampling:
             return apply(self.model.constants[name], {**values, "level": level})
         return level if name == "level" else special.ndtri((1 + level) / 2)
 
-    def bind(self, function: Callable[..., Any], given: Bound = {}, *, data: bool = False, rng: str = "") -> Bound:
+    def bind(
+        self, function: Callable[..., Any], given: Bound | None = None, *, data: bool = False, rng: str = ""
+    ) -> Bound:
         """Find each of a function's arguments by its name. With `data`, the first is the data set."""
         own, bound = is_builtin(function), {}
         for place, (name, argument) in enumerate(arguments(function).items()):
             if data and place == 0:
                 found: Argument | None = DATA
-            elif name in given:
+            elif given and name in given:
                 found = given[name]
             elif name == "rng":
                 found = self.rng(rng)

@@ -71,11 +71,11 @@ class Wiring:
         return self.series_count - count
 
     def word(self, kind: str, source: Callable[[Values], Any] | None, shape: tuple[int, ...] = ()) -> Argument:
-        """A value of each cell, which `source` computes for many cells at once."""
+        """A value of each cell, which `source` computes for many cells at once, or which a step writes."""
         argument = Argument(kind, self.word_count, shape)
         self.word_count += ARRAY_HEADER + prod(shape) if kind.startswith("array") else 1
-        if source and kind != "none":
-            self._sources.append((argument, source))
+        if kind != "none":
+            self._sources.append((argument, source or (lambda _: np.zeros((1, *shape)) if shape else 0)))
         return argument
 
     def constant(self, value: Any) -> Argument:

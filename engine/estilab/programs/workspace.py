@@ -39,7 +39,7 @@ class Workspace:
         self.series[ONES] = 1.0
         for field in ("p_value", "iterations"):
             self.series[np.array(outputs, int) + FIELD[field]] = np.nan
-        self.record = aligned(len(Block.dtype)).view(Block.dtype)
+        self.record = Block.new()
         self.block, self.address = self.record[0], address(self.record)
         self._tables, self._generator = aligned(2 * LAW_SIZE), aligned(STATE_WORDS)
         self.data = self.scratch = self.trace = np.zeros(0)
@@ -56,7 +56,7 @@ class Workspace:
 
     def reserve(self, lead: int, data: int, scratch: int) -> None:
         """Make room for the data sets, for `lead` numbers before them, and for scratch."""
-        lead = -(-max(lead, MAX_LANES) // 8) * 8
+        lead = -(-lead // 8) * 8
         if len(self.data) < lead + data:
             self.data = aligned(lead + data)
         if len(self.scratch) < scratch:

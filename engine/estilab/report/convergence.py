@@ -10,7 +10,9 @@ from matplotlib.axes import Axes
 from estilab.report import style
 
 
-def draw(axes: Axes, paths: Mapping[str, Sequence[float]], palette: Callable[[str], dict[str, Any]], title: str) -> None:
+def draw(
+    axes: Axes, paths: Mapping[str, Sequence[float]], palette: Callable[[str], dict[str, Any]], title: str
+) -> None:
     top = max(max(path) for path in paths.values())
     floor = 1e-15 * max(abs(top), 1)  # rounding hides anything nearer
     gaps = {name: np.maximum(top - np.array(path), floor) for name, path in paths.items()}

@@ -1,5 +1,7 @@
 """A measure along one axis of the grid."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -20,7 +22,8 @@ def _places(panel: Panel) -> tuple[Array, bool]:
     numbers = view.numbers(panel.x)
     if numbers is not None and not np.isinf(numbers[rows]).any():
         seen = np.unique(numbers[rows][np.isfinite(numbers[rows])])
-        if len(seen) > 2 and seen[0] > 0 and np.median(seen) < (seen[0] + seen[-1]) / 3:
+        power_law = panel.x == "n" and panel.measure in POSITIVE
+        if len(seen) > 1 and seen[0] > 0 and (power_law or np.median(seen) < (seen[0] + seen[-1]) / 3):
             style.log_axis(axes, "x", seen)
         return numbers, True
     places = np.zeros(len(view.every))
@@ -54,7 +57,7 @@ def curve(panel: Panel) -> None:
             x, (y, half) = places[rows], panel.values(rows)
             y = np.where(logged & (y <= 0), np.nan, y)
             low = np.maximum(y - half, y / 3) if logged else y - half
-            line = {"ls": dashes[view.text(panel.by, rows[0])] if panel.by else "-", "lw": 1.3}
+            line: dict[str, Any] = {"ls": dashes[view.text(panel.by, rows[0])] if panel.by else "-", "lw": 1.3}
             drawn |= bool(np.isfinite(y).any())
             if np.isnan(x).all():  # an estimator without the option that x sweeps
                 axes.axhline(y[0], color=look["color"], **line)
@@ -65,11 +68,20 @@ def curve(panel: Panel) -> None:
                 x = x + (0 if numeric else (number - (len(series) - 1) / 2) * 0.5 / len(series))
                 axes.errorbar(x, y, [y - low, half], ls="none", ms=4.5, lw=1.2, **look)
             exact = view[f"exact_{panel.measure}"][rows]
-            axes.plot(x, np.where(logged & (exact <= 0), np.nan, exact), "+", color=style.INK, ms=5 if len(rows) <= 25 else 2, mew=0.6)
+            axes.plot(
+                x,
+                np.where(logged & (exact <= 0), np.nan, exact),
+                "+",
+                color=style.INK,
+                ms=5 if len(rows) <= 25 else 2,
+                mew=0.6,
+            )
         hidden = "" if drawn else ": 0" if np.all(view[panel.measure][own] == 0) else ": no finite value"
         panel.legend.append((Line2D([], [], ms=4, ls="-" if numeric else "none", **look), name + hidden))
     _references(panel, places, numeric)
-    panel.legend += [(Line2D([], [], color=style.FAINT, ls=dash), f"{panel.by} = {text}") for text, dash in dashes.items()]
+    panel.legend += [
+        (Line2D([], [], color=style.FAINT, ls=dash), f"{panel.by} = {text}") for text, dash in dashes.items()
+    ]
     axes.grid(alpha=0.2)
     panel.finish(str(panel.x), panel.name)
 
@@ -80,7 +92,9 @@ def _references(panel: Panel, places: Array, numeric: bool) -> None:
     for rows in view.split([panel.by] if panel.by else [], bounded):
         rows = rows[np.unique(places[rows], return_index=True)[1]]
         rows = rows[spread_over(len(rows), _MOST_POINTS)]
-        look = {"ls": (0, (4, 2)), "lw": 1} if numeric and len(rows) > 1 else {"ls": "none", "marker": "_", "ms": 22}
+        look: dict[str, Any] = (
+            {"ls": (0, (4, 2)), "lw": 1} if numeric and len(rows) > 1 else {"ls": "none", "marker": "_", "ms": 22}
+        )
         (line,) = axes.plot(places[rows], panel.bound(rows), color=style.INK, zorder=3, **look)
     if len(bounded):
         panel.legend.append((line, "CRLB" if panel.measure in ("variance", "mse") else "√CRLB"))
@@ -111,7 +125,12 @@ def decomposition(panel: Panel) -> None:
                 axes.bar(x, mse - variance, width, variance, fc="white", ec=look["color"], hatch="//////", lw=0.6)
                 axes.plot([x, x], [max(mse - half, 0), mse + half], color=style.INK, lw=0.8)
         panel.legend.append((Patch(color=look["color"]), name))
-    panel.legend += [(Patch(color=style.FAINT), "variance"), (Patch(fc="white", ec=style.FAINT, hatch="//////"), "bias²")]
-    style.category_ticks(axes.xaxis, range(len(parts)), [view.text(panel.x, part[0]) if panel.x else "" for part in parts])
+    panel.legend += [
+        (Patch(color=style.FAINT), "variance"),
+        (Patch(fc="white", ec=style.FAINT, hatch="//////"), "bias²"),
+    ]
+    style.category_ticks(
+        axes.xaxis, range(len(parts)), [view.text(panel.x, part[0]) if panel.x else "" for part in parts]
+    )
     axes.set_ylim(0, None if tops.any() else 1)
     panel.finish(panel.x or "", "MSE, over the largest in its group" if relative else "MSE")

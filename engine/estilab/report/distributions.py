@@ -63,8 +63,12 @@ def histogram(panel: Panel) -> None:
             panel.legend.append((Patch(color=colour, alpha=0.8), f"simulated {tail}"))
     if normal:
         x = np.linspace(*normal, 201)  # type: ignore[call-overload]
-        (line,) = axes.plot(truth + x, np.exp(-(((x - centre) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi)), color=style.INK, lw=1.1)
-        tail = f": P = {rounded(ndtr((-margin - centre) / sd) + ndtr((centre - margin) / sd), digits=3)}" if margin else ""
+        (line,) = axes.plot(
+            truth + x, np.exp(-(((x - centre) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi)), color=style.INK, lw=1.1
+        )
+        tail = (
+            f": P = {rounded(ndtr((-margin - centre) / sd) + ndtr((centre - margin) / sd), digits=3)}" if margin else ""
+        )
         panel.legend.append((line, ("N(truth, CRLB)" if bounded else "fitted normal") + tail))
     for side in (-margin, margin) if margin else ():
         if min(reach) <= side <= max(reach):
@@ -75,7 +79,9 @@ def histogram(panel: Panel) -> None:
     panel.finish("estimate" if view["truth"][first] == truth else "error", "density")
 
 
-def _shade_tails(panel: Panel, truth: float, edges: Array, density: Array, margin: float, colour: str, atoms: bool) -> None:
+def _shade_tails(
+    panel: Panel, truth: float, edges: Array, density: Array, margin: float, colour: str, atoms: bool
+) -> None:
     look = {"fill": True, "color": colour, "alpha": 0.8, "lw": 0}
     if atoms:  # each bar is one value, and is in the tail or out of it
         misses = np.abs(edges[1:] + edges[:-1]) / 2 >= margin - 1e-6 * (edges[1] - edges[0])
@@ -117,7 +123,9 @@ def zip_plot(panel: Panel) -> None:
     value, lower, upper = value[given], lower[given], upper[given]
     tie = tie_tolerance(truth, np.nan_to_num(view["empirical_se"][row]))
     covers = (lower <= truth + tie) & (upper >= truth - tie)
-    order = np.lexsort((np.nan_to_num(np.abs(value - truth) / np.where(value > truth, value - lower, upper - value)), ~covers))
+    order = np.lexsort(
+        (np.nan_to_num(np.abs(value - truth) / np.where(value > truth, value - lower, upper - value)), ~covers)
+    )
     ends = np.concatenate([value, lower, upper, [truth]])
     low, high = np.quantile(ends[np.isfinite(ends)], [0.002, 0.998])
     colours = np.where(covers[order], look["color"], style.INK)
@@ -125,7 +133,11 @@ def zip_plot(panel: Panel) -> None:
     axes.hlines(ranks, np.clip(lower[order], low, high), np.clip(upper[order], low, high), colours.tolist(), lw=0.6)
     axes.axvline(truth, color=style.FAINT, lw=1)
     level = axes.axhline(100 * view.level, color=style.INK, ls=(0, (4, 2)), lw=1)
-    panel.legend += [(Line2D([], [], color=look["color"]), "covers"), (Line2D([], [], color=style.INK), "misses"), (level, "nominal")]
+    panel.legend += [
+        (Line2D([], [], color=look["color"]), "covers"),
+        (Line2D([], [], color=style.INK), "misses"),
+        (level, "nominal"),
+    ]
     panel.title = f"{name}: {panel.title}\n{covers.sum()} of {len(covers)} kept intervals cover"
     panel.title += f"; the first of {len(others) + 1} estimators" * bool(others)
     panel.finish("interval", "rank, in percent")
@@ -134,7 +146,9 @@ def zip_plot(panel: Panel) -> None:
 def ellipse(panel: Panel) -> None:
     """The regions that would hold the share `level` of normal errors with each covariance matrix."""
     view, axes = panel.view, panel.axes
-    targets = [name for name in dict.fromkeys(view["target"][panel.rows]) if f"covariance[{name}]" in view.table.columns]
+    targets = [
+        name for name in dict.fromkeys(view["target"][panel.rows]) if f"covariance[{name}]" in view.table.columns
+    ]
     if len(targets) < 2:
         raise style.Nothing('an ellipse needs two targets, and measures = ["covariance"]')
     x = choose(panel.x, targets, "target for x") if panel.x else next(name for name in targets if name != panel.y)
@@ -146,7 +160,9 @@ def ellipse(panel: Panel) -> None:
         matrix = np.array([view[f"{column}[{name}]"][pair] for name in (x, y)])
         if not np.isfinite(matrix).all():
             return circle * np.nan
-        matrix += errors * np.diag([np.nan_to_num(view[f"{column}[{n}]_mcse"][row]) for n, row in zip((x, y), pair, strict=True)])
+        matrix += errors * np.diag(
+            [np.nan_to_num(view[f"{column}[{n}]_mcse"][row]) for n, row in zip((x, y), pair, strict=True)]
+        )
         values, vectors = np.linalg.eigh(matrix)
         return vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T @ circle
 

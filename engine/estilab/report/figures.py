@@ -56,10 +56,14 @@ KINDS = dict(
 ) | {
     "measure": Kind(curves.curve, "", _BANDS),
     "decomposition": Kind(curves.decomposition, "MSE as variance and squared bias", _BANDS),
-    "histogram": Kind(distributions.histogram, "The estimates under the normal", "Both are densities.", "bias", 0, True),
+    "histogram": Kind(
+        distributions.histogram, "The estimates under the normal", "Both are densities.", "bias", 0, True
+    ),
     "qq": Kind(distributions.qq, "Q–Q plot", "Estimates that follow the normal lie on the dashed line.", "skewness", 0),
     "zip": Kind(distributions.zip_plot, "Zip plot", "The misses should begin at the dashed line.", "coverage", 0, True),
-    "ellipse": Kind(distributions.ellipse, "Error ellipse", "An unbiased estimator's ellipse holds the bound's.", "bias", 0),
+    "ellipse": Kind(
+        distributions.ellipse, "Error ellipse", "An unbiased estimator's ellipse holds the bound's.", "bias", 0
+    ),
     "heatmap": Kind(overviews.heatmap, "Heat map", "Grey cells have no value.", axes=2, alone=True),
     "nested_loop": Kind(overviews.nested_loop, "Nested-loop plot", "The grey steps give each cell's values.", axes=-1),
     "lollipop": Kind(overviews.lollipop, "Lollipop plot", _BANDS, "bias", axes=-1),
@@ -100,7 +104,11 @@ class Figure:
             kept = view.table.kept
             usable &= np.any(kept["lower"][rows] <= kept["upper"][rows], axis=1) if kept else False
         if not usable.any():
-            raise style.Nothing("no kept trial has an interval: set `keep`" if request.kind == "zip" else f"no row has a finite {self.measure}")
+            raise style.Nothing(
+                "no kept trial has an interval: set `keep`"
+                if request.kind == "zip"
+                else f"no row has a finite {self.measure}"
+            )
         self.rows = rows[usable] if request.kind == "ellipse" else view.coarsest(rows[usable])
         self.request = self._complete(request)
 
@@ -108,8 +116,10 @@ class Figure:
         view, known = self.view, [*self.view.table.axes, "estimator", "target", "truth"]
         by = request.by and choose(request.by, known, "axis for `by`")
         if self.kind.axes < 1:
-            return replace(request, by=by, **({} if request.kind == "ellipse" else {"x": None, "y": None}))
-        x, y = (name and choose(name, known, "axis") for name in (request.x, request.y if self.kind.axes == 2 else None))
+            return replace(request, by=by) if request.kind == "ellipse" else replace(request, by=by, x=None, y=None)
+        x, y = (
+            name and choose(name, known, "axis") for name in (request.x, request.y if self.kind.axes == 2 else None)
+        )
         options = [name for name in view.table.about["options"] if view.numbers(name) is not None]
         free = [name for name in (*ranked_axes(view, self.rows), *options) if name not in (x, y, by)]
         x = x or (free.pop(0) if free else None)
@@ -130,8 +140,12 @@ class Figure:
         middles = [(view.factor(name)[0], np.median(np.unique(view.factor(name)[0][rows]))) for name in others]
         firsts = np.array([part[0] for part in fullest])
         chosen = fullest[np.argmin(np.sum([np.abs(codes[firsts] - middle) for codes, middle in middles], axis=0))]
-        example = " ".join(f"--where {shlex.quote(f'{name}={plain(view.value(name, parts[-1][0]))}')}" for name in others)
-        self.notes.append(f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}")
+        example = " ".join(
+            f"--where {shlex.quote(f'{name}={plain(view.value(name, parts[-1][0]))}')}" for name in others
+        )
+        self.notes.append(
+            f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}"
+        )
         return chosen, others
 
     def panels(self, most: int, by_panels: bool = True) -> list[tuple[Array, str]]:
@@ -143,12 +157,21 @@ class Figure:
         facets += [request.by] * bool(request.by and by_panels)  # type: ignore[list-item]
         parts = view.split([*facets, *(view.series_axes(used) if self.kind.alone and by_panels else ())], rows)
         if len(parts) > most:
-            self.notes.append(f"It shows {most} of {len(parts):,} panels. Choose others with --where, on {' or '.join(dict.fromkeys([*facets, 'estimator']))}.")
-            parts = [parts[i] for i in (spread_over(len(parts), most) if view.count(["target"], rows) == 1 else range(most))]
+            self.notes.append(
+                f"It shows {most} of {len(parts):,} panels. Choose others with --where, "
+                f"on {' or '.join(dict.fromkeys([*facets, 'estimator']))}."
+            )
+            parts = [
+                parts[i] for i in (spread_over(len(parts), most) if view.count(["target"], rows) == 1 else range(most))
+            ]
         titled = []
         for part in parts:
-            constant = [name for name in view.axes if name not in (request.x, request.y) and view.count([name], part) == 1]
-            place = view.describe(dict.fromkeys([*(f for f in facets if f not in ("target", "estimator")), *fixed, *constant]), part[0])
+            constant = [
+                name for name in view.axes if name not in (request.x, request.y) and view.count([name], part) == 1
+            ]
+            place = view.describe(
+                dict.fromkeys([*(f for f in facets if f not in ("target", "estimator")), *fixed, *constant]), part[0]
+            )
             target = view["target"][part[0]] if "target" in facets else ""
             titled.append((part, " at ".join(filter(None, [target, place]))))
         return titled
@@ -162,7 +185,9 @@ class Figure:
 def draw_convergence(table: Table, axes: Axes) -> None:
     stored = table.about["convergence"]
     if not stored.get("paths"):
-        raise style.Nothing('it needs an iterative estimator, and a [[figure]] of kind "convergence" in the study that is run')
+        raise style.Nothing(
+            'it needs an iterative estimator, and a [[figure]] of kind "convergence" in the study that is run'
+        )
     convergence.draw(axes, stored["paths"], style.Palette(table.about["estimators"]), f"trial 0 at {stored['cell']}")
 
 

@@ -53,9 +53,15 @@ class Findings:
             if np.isin(inside, outside).any():
                 continue
             texts = [view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]]]
-            if len(inside) > 1 and view[axis].dtype != object and not np.any((outside > inside[0]) & (outside < inside[-1])):
+            if (
+                len(inside) > 1
+                and view[axis].dtype != object
+                and not np.any((outside > inside[0]) & (outside < inside[-1]))
+            ):
                 ends = {(True, False): f"≥ {texts[0]}", (False, True): f"≤ {texts[1]}"}
-                return f" for {axis} " + ends.get((outside[0] < inside[0], outside[-1] > inside[-1]), f"from {texts[0]} to {texts[1]}")
+                return f" for {axis} " + ends.get(
+                    (outside[0] < inside[0], outside[-1] > inside[-1]), f"from {texts[0]} to {texts[1]}"
+                )
             if len(inside) <= 2:
                 return f" at {axis} = {' and '.join(dict.fromkeys(texts))}"
         return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
@@ -90,12 +96,14 @@ class Findings:
             share = view["failures"][whole] / view["trials"][whole]
             row, place = self.worst(whole, failing, share)
             yield (
-                f"\0fails|fail\0 for {target}{self.region(whole, failing)}, in {'up to ' * bool(place)}{share.max():.1%} of "
+                f"\0fails|fail\0 for {target}{self.region(whole, failing)}, "
+                f"in {'up to ' * bool(place)}{share.max():.1%} of "
                 f"the trials{place}. The figures describe only the trials that succeeded."
             )
         if (few := self.few[rows]).any():
             row, place = self.worst(rows, few, view["kurtosis"][rows])
-            middle = f"{rounded(view['median_error'][row], view['iqr'][row] / 50, 2)}, with an interquartile range of {rounded(view['iqr'][row], digits=3)}"
+            middle = rounded(view["median_error"][row], view["iqr"][row] / 50, 2)
+            middle += f", with an interquartile range of {rounded(view['iqr'][row], digits=3)}"
             instead = f" The median error{place} is {middle}." if view["iqr"][row] > 0 else ""
             yield (
                 f"A few trials carry the variance of \0|\0 for {target}{self.region(rows, few)}: its moments may not "
@@ -108,7 +116,8 @@ class Findings:
         view, rows = self.view, self.view.coarsest(rows)
         verdict, efficiency = view["verdict"][rows], view["efficiency"][rows]
         if (chosen := verdict == "efficient").any():
-            yield f"\0attains|attain\0 the Cramér–Rao bound for {target}{self.region(rows, chosen)}, within Monte Carlo error."
+            where = self.region(rows, chosen)
+            yield f"\0attains|attain\0 the Cramér–Rao bound for {target}{where}, within Monte Carlo error."
         if (chosen := verdict == "inefficient").any():
             row, place = self.worst(rows, chosen, -efficiency)
             yield (
@@ -135,12 +144,18 @@ class Findings:
         rows = rows[np.isfinite(view["bias_mcse"][rows]) & self.trusted[rows]]
         bias, mcse, sd, truth = (view[name][rows] for name in ("bias", "bias_mcse", "empirical_se", "truth"))
         with np.errstate(all="ignore"):
-            share, large, real = np.abs(bias) / sd, is_biased(bias, mcse, sd, truth), is_biased(bias, mcse, 0 * sd, truth)
+            share, large, real = (
+                np.abs(bias) / sd,
+                is_biased(bias, mcse, sd, truth),
+                is_biased(bias, mcse, 0 * sd, truth),
+            )
         if real.any():
             row, place = self.worst(rows, large if large.any() else real, np.where(sd > 0, share, np.abs(bias)))
             size = f"{self.value('bias', row)}"
             if view["empirical_se"][row] > 0:
-                size += f", or {rounded(abs(view['bias'][row]) / view['empirical_se'][row], digits=2)} standard deviations"
+                size += (
+                    f", or {rounded(abs(view['bias'][row]) / view['empirical_se'][row], digits=2)} standard deviations"
+                )
             ending = f"{'. The worst is' if place else ', by'} {size}{',' * bool(place and ',' in size)}{place}."
             if large.any():
                 yield f"\0is|are\0 biased for {target}{self.region(rows, large)}{ending}"
@@ -174,7 +189,11 @@ class Findings:
             for number in np.unique(order[0][clear]):
                 wins = clear & (order[0] == number)
                 gains = 1 - best[wins] / second[wins]
-                gain = " to ".join(dict.fromkeys(f"{rounded(100 * g, digits=3 if g > 0.985 else 2)}%" for g in (gains.min(), gains.max())))
+                gain = " to ".join(
+                    dict.fromkeys(
+                        f"{rounded(100 * g, digits=3 if g > 0.985 else 2)}%" for g in (gains.min(), gains.max())
+                    )
+                )
                 parts.append(f"{names[number]}{self.region(cell_rows, wins)}, {gain} under the next best")
             if parts:
                 rest = " Elsewhere the best two are within Monte Carlo error." * bool(np.any(compared & ~clear))
@@ -194,9 +213,12 @@ class Findings:
         subject = f"The {level * 100:g}% intervals of \0|\0 for {target}"
         if short.any():
             row, place = self.worst(rows, large if large.any() else short, -value)
-            least = f"exactly {view['exact_coverage'][row]:.4f}" if exact[rows == row][0] else self.value("coverage", row)
+            least = (
+                f"exactly {view['exact_coverage'][row]:.4f}" if exact[rows == row][0] else self.value("coverage", row)
+            )
             verb = "under-cover" if large.any() else "fall short by under one point"
-            yield f"{subject} {verb}{self.region(rows, large if large.any() else short)}: the {'least ' * bool(place)}coverage is {least}{place}."
+            where = self.region(rows, large if large.any() else short)
+            yield f"{subject} {verb}{where}: the {'least ' * bool(place)}coverage is {least}{place}."
         elif len(rows) and noise.max() < 0.03:
             generous = f", and cover up to {value.max():.1%}" * bool(np.any(value - level > noise + _COVERAGE_MATTERS))
             yield f"{subject} keep their level{generous}."
@@ -216,7 +238,8 @@ class Findings:
         elif bad.any():
             last = bad & (n == n[bad].max())
             row, _ = self.worst(rows, last, gap)
-            yield f"{subject} is poor{self.region(rows, bad)}: the distribution functions differ by {gap[rows == row][0]:.2f}{self.at(row)}."
+            size = f"{view['normal_distance'][row]:.2f}{self.at(row)}"
+            yield f"{subject} is poor{self.region(rows, bad)}: the distribution functions differ by {size}."
 
     def rate(self, rows: Array, target: str) -> Iterator[str]:
         """The slope of log MSE over the upper half of the sizes, in each cell of the other axes."""

@@ -57,11 +57,16 @@ def _svg(draw: Callable[[Axes], None], stem: Path | None) -> str:
 def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
     if request.kind == "convergence":
         panel = _svg(partial(draw_convergence, view.table), stem)
-        return Shown(request.title or "Convergence", "Each step of the first trial, as replay --trace lists them.", [panel])
+        return Shown(
+            request.title or "Convergence", "Each step of the first trial, as replay --trace lists them.", [panel]
+        )
     figure = Figure(view, request)
     panels = figure.panels(most)
     stems = [stem and (Path(f"{stem}-{i + 1}") if len(panels) > 1 else stem) for i in range(len(panels))]
-    svgs = [_svg(partial(figure.draw, rows=rows, title=title), own) for (rows, title), own in zip(panels, stems, strict=True)]
+    svgs = [
+        _svg(partial(figure.draw, rows=rows, title=title), own)
+        for (rows, title), own in zip(panels, stems, strict=True)
+    ]
     name = NAMES.get(figure.measure, figure.measure.replace("_", " "))
     named = request.kind in ("heatmap", "nested_loop", "lollipop", "measure")
     heading = request.title or ": ".join(filter(None, [figure.kind.heading, name * named]))
@@ -71,7 +76,11 @@ def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
 def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
     own, usual = list[Shown](), list[Shown]()
     asked = [Request(**figure) for figure in view.table.about["figures"][:_MOST_FIGURES]]
-    others = [request for request in suitable(view) if request.kind == "measure" or request.kind not in {r.kind for r in asked}]
+    others = [
+        request
+        for request in suitable(view)
+        if request.kind == "measure" or request.kind not in {r.kind for r in asked}
+    ]
     with style.styled():
         for number, request in enumerate([*asked, *others]):
             stem = folder and folder / f"{len(own) + len(usual) + 1:02}-{request.kind}"
@@ -80,6 +89,9 @@ def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
             except InputError as error:
                 if number >= len(asked):
                     continue
-                shown = Shown(request.title or request.kind, notes=[f"The study asks for this figure, but it cannot be drawn: {error}"])
+                shown = Shown(
+                    request.title or request.kind,
+                    notes=[f"The study asks for this figure, but it cannot be drawn: {error}"],
+                )
             (own if number < len(asked) else usual).append(shown)
     return own, usual

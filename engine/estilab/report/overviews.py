@@ -31,7 +31,10 @@ def heatmap(panel: Panel) -> None:
         reach = max(np.nanmax(np.abs(value - panel.ideal), initial=0), 4 * np.median(half), 1e-12)
         look = {"cmap": "RdBu", "norm": colors.CenteredNorm(panel.ideal, reach)}
     else:
-        look = {"cmap": "cividis", "norm": colors.LogNorm() if panel.measure in POSITIVE and high > 30 * low > 0 else None}
+        look = {
+            "cmap": "cividis",
+            "norm": colors.LogNorm() if panel.measure in POSITIVE and high > 30 * low > 0 else None,
+        }
     axes.set_facecolor("#dddddd")
     picture = axes.imshow(image, origin="lower", aspect="auto", interpolation="nearest", **look)  # type: ignore[arg-type]
     bar = axes.figure.colorbar(picture, ax=axes, label=style.literal(panel.name))
@@ -73,11 +76,22 @@ def nested_loop(panel: Panel) -> None:
     lowered = top - (top - bottom) / (1 - share * len(names))
     axes.set_ylim(axes.yaxis.get_transform().inverted().transform(np.array([lowered, top])).tolist())
     for number, name in enumerate(reversed(names)):
-        level, values = view.codes([name], firsts), [view.text(name, part[0], 12) for part in view.split([name], firsts)]
+        level, values = (
+            view.codes([name], firsts),
+            [view.text(name, part[0], 12) for part in view.split([name], firsts)],
+        )
         heights = share * (number + 0.1 + 0.35 * np.append(level, level[-1]) / max(level.max(), 1))
-        axes.step(edges, heights, where="post", color=style.FAINT, lw=0.8, transform=axes.get_xaxis_transform(), scaley=False)
+        axes.step(
+            edges, heights, where="post", color=style.FAINT, lw=0.8, transform=axes.get_xaxis_transform(), scaley=False
+        )
         text = ", ".join(values) if len(values) <= 4 else f"{values[0]}, {values[1]}, …, {values[-1]}"
-        axes.text(0.01, share * (number + 0.52), style.literal(shortened(f"{name}: {text}", 56)), fontsize=7, transform=axes.transAxes)
+        axes.text(
+            0.01,
+            share * (number + 0.52),
+            style.literal(shortened(f"{name}: {text}", 56)),
+            fontsize=7,
+            transform=axes.transAxes,
+        )
     axes.set_xlim(0, count)
     axes.set_xticks([])
     panel.finish(f"{count} cells", panel.name)
@@ -96,7 +110,9 @@ def lollipop(panel: Panel) -> None:
         for place, cell in enumerate(chosen):
             rows = np.intersect1d(cell, own)[:1]
             y = place + (number - (len(series) - 1) / 2) * 0.75 / len(series) if names else number
-            for value, half, bound, exact in zip(*panel.values(rows), panel.bound(rows), view[f"exact_{panel.measure}"][rows], strict=True):
+            for value, half, bound, exact in zip(
+                *panel.values(rows), panel.bound(rows), view[f"exact_{panel.measure}"][rows], strict=True
+            ):
                 axes.plot([origin, value], [y, y], color=look["color"], lw=1)
                 axes.plot([value], [y], ms=5, **look)
                 axes.plot([value - half, value + half], [y, y], "|", color=look["color"], ms=7)
@@ -105,7 +121,11 @@ def lollipop(panel: Panel) -> None:
                 bounded |= bool(bound == bound)
         panel.legend += [(Line2D([], [], ms=5, **look), name)] * bool(names)
     panel.legend += [(Line2D([], [], color=style.INK, ls="none", marker="|", ms=10), "the bound")] * bounded
-    texts = [", ".join(view.text(name, cell[0], 14) for name in names) for cell in chosen] if names else [s[0] for s in series]
+    texts = (
+        [", ".join(view.text(name, cell[0], 14) for name in names) for cell in chosen]
+        if names
+        else [s[0] for s in series]
+    )
     axes.set_yticks(range(len(texts)), [style.literal(shortened(text, 24)) for text in texts])
     axes.set_ylim(len(texts) - 0.5, -0.5)
     axes.axvline(origin, color=style.INK, ls=(0, (4, 2)), lw=1)

@@ -46,7 +46,9 @@ def _grid(view: View) -> dict[str, str]:
     for name in view.table.about["parameters"]:
         firsts = np.unique(view.factor(name)[0], return_index=True)[1]
         texts = [view.text(name, row, 200) for row in (firsts if len(firsts) <= 12 else firsts[[0, 1, 2, -1]])]
-        axes[name] = "; ".join(texts) if len(firsts) <= 12 else f"{'; '.join(texts[:3])}; …; {texts[3]} ({len(firsts):,} values)"
+        axes[name] = (
+            "; ".join(texts) if len(firsts) <= 12 else f"{'; '.join(texts[:3])}; …; {texts[3]} ({len(firsts):,} values)"
+        )
     return axes
 
 
@@ -67,7 +69,11 @@ def _methods(view: View) -> dict[str, Any]:
 
 
 def write(table: Table, path: Path, where: Where = None, figures: Path | None = None) -> Path:
-    if path.is_file() and not path.read_bytes().lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")) and path.stat().st_size:
+    if (
+        path.is_file()
+        and not path.read_bytes().lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
+        and path.stat().st_size
+    ):
         raise InputError(f"{path} exists and is not an HTML page, so the report will not replace it")
     try:
         for folder in filter(None, (path.parent, figures)):
@@ -84,7 +90,9 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
         findings = Findings(view)
         topics = findings.topics()
     own, usual = gallery(view, figures)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         about=table.about,

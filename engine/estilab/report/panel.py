@@ -48,7 +48,9 @@ class Panel:
         view, spent = self.view, (self.x, self.y, self.by)
         parts, palette = view.split(view.series_axes(spent), self.rows), style.Palette(view.table.about["estimators"])
         if len(parts) > MOST_SERIES:
-            self.notes.append(f"It shows {MOST_SERIES} of {len(parts)} estimators; choose others with --where estimator=…")
+            self.notes.append(
+                f"It shows {MOST_SERIES} of {len(parts)} estimators; choose others with --where estimator=…"
+            )
         names = [view.series_name(rows[0], spent) for rows in parts[:MOST_SERIES]]
         return [(name, rows, palette(name)) for name, rows in zip(names, parts, strict=False)]
 
@@ -59,7 +61,9 @@ class Panel:
             share = view["failures"][rows] / view["trials"][rows]
             return share, style.BAND * np.sqrt(share * (1 - share) / view["trials"][rows])
         value = view[self.measure][rows].astype(float)
-        return np.where(np.isfinite(value), value, np.nan), style.BAND * np.nan_to_num(view[f"{self.measure}_mcse"][rows])
+        return np.where(np.isfinite(value), value, np.nan), style.BAND * np.nan_to_num(
+            view[f"{self.measure}_mcse"][rows]
+        )
 
     def bound(self, rows: Array) -> Array:
         crlb = self.view["crlb"][rows]
@@ -71,7 +75,11 @@ class Panel:
         level = self.view.level
         ones = ("efficiency", "se_ratio", "relative_precision")
         zeros = ("bias", "relative_bias", "mse_difference", "least_eigenvalue")
-        ideals = {"coverage": level, "bias_eliminated_coverage": level} | dict.fromkeys(ones, 1.0) | dict.fromkeys(zeros, 0.0)
+        ideals = (
+            {"coverage": level, "bias_eliminated_coverage": level}
+            | dict.fromkeys(ones, 1.0)
+            | dict.fromkeys(zeros, 0.0)
+        )
         return ideals.get(self.measure)
 
     def finish(self, x: str, y: str) -> None:

@@ -82,7 +82,10 @@ class Palette:
 
     def __call__(self, name: str) -> dict[str, Any]:
         place = self._places.get(name, self._places.get(name.rpartition(" (")[0], 0))
-        return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[(place + place // len(COLOURS)) % len(MARKERS)]}
+        return {
+            "color": COLOURS[place % len(COLOURS)],
+            "marker": MARKERS[(place + place // len(COLOURS)) % len(MARKERS)],
+        }
 
 
 def _tick(value: float, _: Any = None) -> str:
@@ -123,9 +126,23 @@ def finish(axes: Axes, title: str, x: str, y: str, legend: Sequence[tuple[Any, s
     if legend:
         texts = [literal(shortened(text, 48)) for _, text in legend]
         columns = min(max(52 // (max(map(len, texts)) + 6), 1), len(texts))
-        below = 20 + 14 * bool(x) + 4 * max((len(t.get_text()) for t in axes.get_xticklabels() if t.get_rotation()), default=0) * 0.8
+        below = (
+            20
+            + 14 * bool(x)
+            + 4 * max((len(t.get_text()) for t in axes.get_xticklabels() if t.get_rotation()), default=0) * 0.8
+        )
         anchor = matplotlib.transforms.offset_copy(axes.transAxes, axes.get_figure(), y=-below, units="points")  # type: ignore[arg-type]
         axes.legend(
-            [handle for handle, _ in legend], texts, loc="upper center", bbox_to_anchor=(0.45, 0), bbox_transform=anchor,
-            ncols=columns, frameon=False, fontsize=8, columnspacing=1.2, handlelength=1.8, borderaxespad=0, borderpad=0,
-        )  # fmt: skip
+            [handle for handle, _ in legend],
+            texts,
+            loc="upper center",
+            bbox_to_anchor=(0.45, 0),
+            bbox_transform=anchor,
+            ncols=columns,
+            frameon=False,
+            fontsize=8,
+            columnspacing=1.2,
+            handlelength=1.8,
+            borderaxespad=0,
+            borderpad=0,
+        )

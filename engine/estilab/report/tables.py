@@ -21,15 +21,24 @@ _MAIN = (
 )
 _COUNTS = ("trials", "failures", "missing_se", "missing_interval", "not_converged", "warnings")
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
-}  # fmt: skip
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
 Columns = dict[str, list[Any]]
 
 
 def main_columns(table: Table) -> list[str]:
     """What a person reads first. A column that is empty, or an axis that never changes, is left out."""
     names = [name for name in table.about["parameters"] if table.varies(name)]
+    if "n" in names:  # n1 and n2 may only repeat it
+        names = [name for name in names if name == "n" or not np.array_equal(table[name], table["n"])]
     names += ["estimator", *table.about["options"], "target"]
     names += ["trials"] * table.varies("trials") + ["failures"] * bool(table["failures"].any())
     measures = [*_MAIN, *table.about["settings"]["losses"]]
@@ -67,7 +76,11 @@ def _wide(table: Table, across: str, names: Sequence[str]) -> Columns:
     lines: dict[tuple[str, ...], int] = {}
     line_of = [lines.setdefault(tuple(texts[key][i] for key in keys), len(lines)) for i in range(len(table))]
     heads = [
-        " ".join(texts[key][i] if key in ("estimator", "target") else f"{key}={texts[key][i]}" for key in spread if texts[key][i])
+        " ".join(
+            texts[key][i] if key in ("estimator", "target") else f"{key}={texts[key][i]}"
+            for key in spread
+            if texts[key][i]
+        )
         for i in range(len(table))
     ]
     if len(set(heads)) > 200:
@@ -189,7 +202,9 @@ def _head(table: Table, most: int) -> Columns:
 def overview(table: Table, most: int) -> str:
     """The title, the first rows' main columns, and what to bear in mind."""
     body = "".join(as_text(_head(table, most))).rstrip()
-    return "\n".join(filter(None, (table.about["title"], caption(table), body, _left_out(table, most), table.partial_note)))
+    return "\n".join(
+        filter(None, (table.about["title"], caption(table), body, _left_out(table, most), table.partial_note))
+    )
 
 
 def html_overview(table: Table, most: int) -> str:
@@ -197,7 +212,8 @@ def html_overview(table: Table, most: int) -> str:
     head = "".join(f"<th>{html.escape(name)}</th>" for name in columns)
     lines = ("".join(f"<td>{html.escape(text)}</td>" for text in line) for line in zip(*columns.values(), strict=True))
     note = html.escape(" ".join(filter(None, (_left_out(table, most), table.partial_note))))
+    title, body = html.escape(table.about["title"] or caption(table)), "".join(f"<tr>{line}</tr>" for line in lines)
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{html.escape(table.about["title"] or caption(table))}</caption>'
-        f"<thead><tr>{head}</tr></thead><tbody>{''.join(f'<tr>{line}</tr>' for line in lines)}</tbody></table><p>{note}</p></div>"
+        f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{title}</caption>'
+        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><p>{note}</p></div>"
     )

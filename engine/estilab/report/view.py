@@ -89,7 +89,9 @@ class View:
             return None if self[name].dtype == bool else self[name].astype(float)
         codes, values = self.factor(name)
         parsed = np.array([_single_number(text) for text in values[:1000]])
-        return None if name in ("estimator", "target") or len(values) > 1000 or np.isnan(parsed).any() else parsed[codes]
+        return (
+            None if name in ("estimator", "target") or len(values) > 1000 or np.isnan(parsed).any() else parsed[codes]
+        )
 
     @cached_property
     def base(self) -> Array:
@@ -114,7 +116,9 @@ class View:
         return ["estimator", *(name for name in self.table.about["options"] if name not in without)]
 
     def series_name(self, row: int, without: Iterable[str | None] = ()) -> str:
-        return series_name(self["estimator"][row], {name: self.value(name, row) for name in self.series_axes(without)[1:]})
+        return series_name(
+            self["estimator"][row], {name: self.value(name, row) for name in self.series_axes(without)[1:]}
+        )
 
     def value(self, name: str, row: int) -> Any:
         return self[name][row : row + 1].tolist()[0]

@@ -58,7 +58,7 @@ def _write_state(group: h5py.Group, state: State) -> None:
         else:
             rows[name] = column
     group.create_group("nodes").update(vars(state.nodes))
-    group["frames"] = state.frames.view(float).reshape(len(state), len(FRAME))
+    group["frames"] = state.frames.view(float).reshape(len(state), -1)
     group["counters"] = _narrow(state.histograms[:, state.bins + 2 :])
 
 
@@ -103,7 +103,9 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             with h5py.File(stream, "r") as file:
                 version = file.attrs.get("format_version")
                 if isinstance(version, np.integer) and version > FORMAT_VERSION:
-                    raise InputError(f"{path} has format {version}, newer than this estilab's {FORMAT_VERSION}. Upgrade estilab.")
+                    raise InputError(
+                        f"{path} has format {version}, newer than this estilab's {FORMAT_VERSION}. Upgrade estilab."
+                    )
                 if version is None or "about" not in file.attrs:
                     raise InputError(f"{path} is an HDF5 file, but not an estilab results file")
                 yield file
@@ -135,7 +137,9 @@ def read_about(path: Path) -> dict[str, Any]:
 
 def read_table(path: Path) -> Table:
     with _opened(path) as file:
-        columns = {name: _column(item) for name, item in file.items() if isinstance(item, h5py.Dataset) and name != "row"}
+        columns = {
+            name: _column(item) for name, item in file.items() if isinstance(item, h5py.Dataset) and name != "row"
+        }
         groups = _arrays(file["histograms"]), _arrays(file["kept_trials"]), file["first_failures/trial"][()]
         return Table(columns, _about(file), *groups)
 

@@ -9,8 +9,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from estilab.results.state import State
-from estilab.tally import COVER_POINTS, Array, cover_points, moment_columns, positions
+from estilab.tally import COVER_COUNTERS, COVER_POINTS, COVER_UNIT, Array, cover_points, moment_columns, positions
 
+_SLOPE_POINTS = 6
 Measure = tuple[str, Array, Array]
 
 
@@ -140,7 +141,7 @@ def _reference(s: Sums) -> Iterator[Measure]:
     labels = np.array([variant["label"] for variant in s.state.variants], object)[s.rows["variant"]]
     places = list(zip(s.rows["key"].tolist(), s.rows["target"], strict=True))
     references = {places[i]: i for i in np.flatnonzero(labels == s.state.settings["reference"])}
-    other = s.frames[[references.get(place, i) for i, place in enumerate(places)]]
+    other = s.frames[np.array([references.get(place, i) for i, place in enumerate(places)])]
     (d, dd, r, rr), c, a, c_r, a_r = means.T, s.frames["centre"], s.scale, other["centre"], other["scale"]
     own, theirs = dd - d * d, rr - r * r
     precision = a_r**2 * theirs / (a**2 * own)
@@ -179,18 +180,28 @@ def _biased_bound(s: Sums) -> Iterator[Measure]:
 
 
 def _bias_eliminated_coverage(s: Sums) -> Iterator[Measure]:
-    """Read between the two candidate centres around the mean; any jump between them joins the MCSE."""
+    """Read between the two candidate centres around the mean. Its MCSE allows for the noise in that mean."""
     if "bias_eliminated_coverage" not in s.state.settings["measures"]:
         return
-    covers = np.cumsum(s.state.histograms[:, -COVER_POINTS - 1 :], axis=1)
+    count = s["intervals"]
+    changes = s.state.histograms[:, -COVER_COUNTERS:].reshape(len(count), 2, -1)
+    covers, errors = np.cumsum(changes, axis=2).swapaxes(0, 1) / count[:, None]
     low, step = cover_points(s.frames["centre"], s.scale)
     place = (s.bias - low) / step
-    inside = (place >= 0) & (place < COVER_POINTS - 1)
+    inside = (place >= _SLOPE_POINTS) & (place < COVER_POINTS - 1 - _SLOPE_POINTS)
     left = np.where(inside, place, 0).astype(int)
-    before, after = (np.take_along_axis(covers, left[:, None] + i, axis=1)[:, 0] for i in (0, 1))
     share = np.where(inside, place - left, np.nan)
-    value, mcse = rate(before + share * (after - before), s["intervals"])
-    yield "bias_eliminated_coverage", value, np.hypot(mcse, np.minimum(share, 1 - share) * (after - before) / s["intervals"])
+
+    def at(curve: Array, shift: int) -> Array:
+        return np.take_along_axis(curve, left[:, None] + shift, axis=1)[:, 0]
+
+    jump = at(covers, 1) - at(covers, 0)
+    value, mcse = rate((at(covers, 0) + share * jump) * count, count)
+    slope = (at(covers, 1 + _SLOPE_POINTS) - at(covers, -_SLOPE_POINTS)) / (2 * _SLOPE_POINTS + 1) * s.scale / step
+    together = at(errors, 0) / COVER_UNIT - at(covers, 0) * s.m1
+    variance = np.maximum(mcse**2 + (2 * slope * together + slope**2 * s.m2) / count, mcse**2 / 16)
+    atom = np.minimum(share, 1 - share) * (jump - slope * step / s.scale)  # an interval's end may lie between the two
+    yield "bias_eliminated_coverage", value, np.sqrt(variance + atom**2)
 
 
 def _covariance(s: Sums) -> Iterator[Measure]:
@@ -223,7 +234,7 @@ def _covariance(s: Sums) -> Iterator[Measure]:
                 found[name][0, rows], found[name][1, rows] = pair
     if "covariance" in s.state.settings["measures"]:
         found.setdefault("least_eigenvalue", np.full((2, len(s.count)), np.nan))
-    yield from ((name, *pair) for name, pair in found.items())
+    yield from ((name, pair[0], pair[1]) for name, pair in found.items())
 
 
 def _others(s: Sums) -> Iterator[Measure]:

@@ -20,7 +20,9 @@ def difference(old: dict[str, Any], new: dict[str, Any], ignore: Sequence[str] =
     """The settings that differ, in words."""
     new = json.loads(json.dumps(new))
     changed = [name for name in new if old.get(name) != new[name] and name not in ignore]
-    return "; ".join(f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new[name])} here" for name in changed)
+    return "; ".join(
+        f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new[name])} here" for name in changed
+    )
 
 
 def clashing_label(old: Sequence[dict[str, Any]], new: Sequence[dict[str, Any]]) -> tuple[str, str] | None:

@@ -53,7 +53,9 @@ def _equal(name: str, column: Array, value: Any) -> Array:
     if column.dtype == bool:
         return column == (choose(str(value), ("false", "true"), f"value of {name}") == "true")
     exact = column == number(name, value)
-    return exact if exact.any() or column.dtype.kind == "i" else np.isclose(column, number(name, value), rtol=1e-5, atol=0)
+    return (
+        exact if exact.any() or column.dtype.kind == "i" else np.isclose(column, number(name, value), rtol=1e-5, atol=0)
+    )
 
 
 def conditions(where: Where) -> list[Condition]:
@@ -76,6 +78,8 @@ def matching(columns: Mapping[str, Array], where: Where, count: int) -> Array:
             meets = _ORDER[symbol](column, number(name, value))
         if not np.any(chosen & meets):
             there = list(dict.fromkeys(map(str, column[chosen].tolist())))
-            raise InputError(f"no row has {name}{symbol}{value}. There are: {', '.join(there[:12])}{', …' * (len(there) > 12)}")
+            raise InputError(
+                f"no row has {name}{symbol}{value}. There are: {', '.join(there[:12])}{', …' * (len(there) > 12)}"
+            )
         chosen &= meets
     return np.flatnonzero(chosen)

@@ -67,10 +67,18 @@ class State:
     ) -> "State":
         count = len(rows["key"])
         return State(
-            settings, {}, variants, rows, [], bins, Nodes.empty(0), np.zeros(count, FRAME),
-            np.zeros((count, counters), np.int64), np.full((count, FIRST_FAILURES), NO_TRIAL),
+            settings,
+            {},
+            variants,
+            rows,
+            [],
+            bins,
+            Nodes.empty(0),
+            np.zeros(count, FRAME),
+            np.zeros((count, counters), np.int64),
+            np.full((count, FIRST_FAILURES), NO_TRIAL),
             np.full((count, len(KEPT), 0), np.nan),
-        )  # fmt: skip
+        )
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -140,15 +148,22 @@ class State:
         other.include(self.columns, self.kept.shape[2])
         variants, places = list(self.variants), []
         for variant in other.variants:
-            same = [i for i, v in enumerate(variants) if (v["label"], v["options"]) == (variant["label"], variant["options"])]
+            same = [
+                i
+                for i, v in enumerate(variants)
+                if (v["label"], v["options"]) == (variant["label"], variant["options"])
+            ]
             places.append(same[0] if same else len(variants))
             variants += [] if same else [variant]
-        theirs = replace(other.nodes, row=other.nodes.row + len(self), sums=widened(other.nodes.sums, other.columns, self.columns))
+        joined: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_ROW}
+        theirs = replace(
+            other.nodes, row=other.nodes.row + len(self), sums=widened(other.nodes.sums, other.columns, self.columns)
+        )
         return replace(
             self,
             variants=variants,
             rows=stack([self.rows, other.rows | {"variant": np.array(places, np.int64)[other.rows["variant"]]}]),
             finished=Nodes.join([self.nodes, theirs]),
             _pending=[],
-            **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_ROW},
+            **joined,
         )

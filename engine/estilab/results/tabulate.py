@@ -39,7 +39,10 @@ def _shapes(state: State, bias: Array, sd: Array, crlb: Array) -> dict[str, Arra
         counts = np.cumsum(state.histograms[rows, : state.bins + 2], axis=1)
         below = counts[:, :-1] / counts[:, -1:]
         edges = frames["low"][:, None] + frames["bin"][:, None] * np.arange(state.bins + 1)
-        for name, centre, unit in (("normal_distance", bias[rows], sd[rows]), ("bound_distance", 0.0, np.sqrt(crlb[rows]))):
+        for name, centre, unit in (
+            ("normal_distance", bias[rows], sd[rows]),
+            ("bound_distance", 0.0, np.sqrt(crlb[rows])),
+        ):
             normal = ndtr((edges - np.reshape(centre, (-1, 1))) / np.where(unit > 0, unit, np.nan)[:, None])
             found[name][rows] = np.abs(below - normal).max(axis=1)
         atoms = (frames["spread"] == 0) | (frames["bin"] == frames["lattice"])

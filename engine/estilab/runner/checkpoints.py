@@ -71,4 +71,6 @@ class Checkpoints:
             write_atomically(place, image)
         except OSError:
             return "The last saved file, if any, is whole. Make room, then run the same command to resume from it."
-        return f"The last saved file, if any, is whole, and all the results are in {place}. Make room, then move it back."
+        return (
+            f"The last saved file, if any, is whole, and all the results are in {place}. Make room, then move it back."
+        )

@@ -1,8 +1,10 @@
 """What a run would take, from a short pilot. Nothing is written."""
 
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,17 @@ from estilab.results.tabulate import tabulate
 from estilab.runner import sweep
 from estilab.runner.checkpoints import Checkpoints
 from estilab.runner.progress import count, duration
-from estilab.runner.schedule import Demand, orders
+from estilab.runner.schedule import Demand, Order, orders
 from estilab.study.study import Study
 from estilab.tally import split
 
 _PILOT_SECONDS = 1.5
 _PILOT_CELLS = 256
 _COPIES = 4  # of the file's bytes that saving holds at once, with the state itself
+
+
+def _until(deadline: float, waiting: Iterator[Order]) -> Iterator[Order]:
+    return takewhile(lambda _: time.monotonic() < deadline, waiting)
 
 
 def _pilot(run: sweep.Sweep, demands: list[Demand]) -> None:
@@ -31,9 +37,9 @@ def _pilot(run: sweep.Sweep, demands: list[Demand]) -> None:
         began, reach = time.monotonic(), demand.part.group.pilot[cells]
         while time.monotonic() < began + _PILOT_SECONDS / len(demands) and reach.max() < 1 << 40:
             sample = Demand(demand.part, demand.wanted, cells, 0 * reach, reach)
-            waiting = orders([sample], scratch, lambda: run.workers)
-            timely = iter(lambda w=waiting, b=began: next(w, None) if time.monotonic() < b + 2 * _PILOT_SECONDS else None, None)  # type: ignore[misc]
-            for order, outcome in run.outcomes(timely):
+            for order, outcome in run.outcomes(
+                _until(began + 2 * _PILOT_SECONDS, orders([sample], scratch, lambda: run.workers))
+            ):
                 order.learn(outcome)
                 rows = order.part.group.first_row[order.cells, None] + order.part.rows
                 scratch.frames[rows] = outcome.frames
@@ -58,8 +64,12 @@ def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
             sample.rows["components"] = 0 * rows
             sample.finished, sample._pending = sample.nodes[rows[:0]], []
             sizes.append(len(hdf5.image(sample, tabulate(sample))[0]))
-        nodes = len(split(run.start[plan.cell_of_row], run.stop[plan.cell_of_row], state.rows["chunk"][: plan.row_count])[0])
-        file_bytes = sizes[0] + (sizes[1] - sizes[0]) * len(state) / max(len(rows) - 1, 1) + nodes * 8 * (len(state.columns) + 3)
+        nodes = len(
+            split(run.start[plan.cell_of_row], run.stop[plan.cell_of_row], state.rows["chunk"][: plan.row_count])[0]
+        )
+        file_bytes = (
+            sizes[0] + (sizes[1] - sizes[0]) * len(state) / max(len(rows) - 1, 1) + nodes * 8 * (len(state.columns) + 3)
+        )
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         return {
             "cells": plan.cell_count,

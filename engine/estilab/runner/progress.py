@@ -36,7 +36,11 @@ class Progress:
         self._recent = deque([(self._began, 0.0, 0.0)])
 
     def advance(self, work: float, trials: float) -> None:
-        self.work_left, self._work_done, self._trials = self.work_left - work, self._work_done + work, self._trials + trials
+        self.work_left, self._work_done, self._trials = (
+            self.work_left - work,
+            self._work_done + work,
+            self._trials + trials,
+        )
         now = time.monotonic()
         self._recent.append((now, self._work_done, self._trials))
         while len(self._recent) > 2 and self._recent[1][0] < now - _RATE_SECONDS:
@@ -47,7 +51,8 @@ class Progress:
         if self._work_done == work:
             return 0.0, "starting"
         left = max(self.work_left, 0) * (now - then) / (self._work_done - work)
-        text = f"{count((self._trials - trials) / (now - then))} trials/s, {'at most ' * self.at_most}{duration(left)} left"
+        rate = count((self._trials - trials) / (now - then))
+        text = f"{rate} trials/s, {'at most ' * self.at_most}{duration(left)} left"
         return self._work_done / (self._work_done + max(self.work_left, 0)), text
 
     def refresh(self) -> None:

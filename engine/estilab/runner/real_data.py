@@ -42,7 +42,8 @@ def _from_statistic(model: Model, variant: Variant, given: dict[str, Any], level
         for name in arguments(formula.function):
             if name in model.parameters and name not in given:
                 raise InputError(f"{variant.label} needs the known value of {name}: add {name}=…")
-        found[target] = Estimate(*(x if x.ndim else float(x) for x in on_statistic(model, formula, given, level)))
+        fields: list[Any] = [x if x.ndim else float(x) for x in on_statistic(model, formula, given, level)]
+        found[target] = Estimate(*fields)
     return found
 
 

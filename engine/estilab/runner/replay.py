@@ -64,7 +64,9 @@ def _estimate(fields: Array, shape: tuple[int, ...]) -> Estimate:
         return column.reshape(shape).copy() if shape else column.item()
 
     numbers = {name: field(name) for name in ("value", "se", "lower", "upper", "p_value")}
-    return Estimate(**numbers, converged=not fields[0, FIELD["unconverged"]], iterations=fields[0, FIELD["iterations"]].item())
+    return Estimate(
+        **numbers, converged=not fields[0, FIELD["unconverged"]], iterations=fields[0, FIELD["iterations"]].item()
+    )
 
 
 def _failure(fields: Array, outputs: int) -> str:
@@ -114,7 +116,9 @@ def answers(
             variant, step = design.variants[number], estimating.calls.get(number)
             fields = {name: space.outputs(first, design.size(name))[:, :, 0] for name, first in targets.items()}
             error = step and (space.tracebacks.get(step.out) or space.tracebacks.get(0))
-            error = error or (step and next((space.tracebacks[c.out] for c in step.inner if c.out in space.tracebacks), None))
+            error = error or (
+                step and next((space.tracebacks[c.out] for c in step.inner if c.out in space.tracebacks), None)
+            )
             results.append(
                 Answer(
                     variant.label,

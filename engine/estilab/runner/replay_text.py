@@ -55,10 +55,17 @@ def as_text(replay: Replay, trace: bool) -> str:
         lines += ["", answer.name + f" failed: {answer.failure}" * bool(answer.failure)]
         lines += [textwrap.indent(answer.traceback, "  ")] * bool(answer.traceback)
         for target, estimate in answer.estimates.items():
-            fields = {name: getattr(estimate, name) for name in ("value", "se", "lower", "upper", "p_value", "iterations")}
-            given = [f"{name} {_numbers(value).rstrip('.')}" for name, value in fields.items() if not np.isnan(value).all()]
+            fields = {
+                name: getattr(estimate, name) for name in ("value", "se", "lower", "upper", "p_value", "iterations")
+            }
+            given = [
+                f"{name} {_numbers(value).rstrip('.')}" for name, value in fields.items() if not np.isnan(value).all()
+            ]
             lines += [f"  {target}: {', '.join(given)}"] * bool(given)
         if trace and answer.path is not None:
             lines.append("  step  log-likelihood      point")
-            lines += [f"  {i:4}  {row[0]:<18.12g}  {' '.join(f'{x:.8g}' for x in row[1:])}" for i, row in enumerate(answer.path)]
+            lines += [
+                f"  {i:4}  {row[0]:<18.12g}  {' '.join(f'{x:.8g}' for x in row[1:])}"
+                for i, row in enumerate(answer.path)
+            ]
     return "\n".join(lines)

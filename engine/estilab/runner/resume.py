@@ -10,7 +10,6 @@ import numba
 import numpy as np
 import scipy
 
-import estilab
 from estilab.errors import InputError, choose
 from estilab.kernels.compiler import processor
 from estilab.programs.design import CORE_COLUMNS, OBSERVATIONS, STATISTIC
@@ -22,6 +21,7 @@ from estilab.study.plan import Group, Plan, natural_route
 from estilab.study.study import Study
 from estilab.tally import Array
 from estilab.theory.bounds import Mapper
+from estilab.version import VERSION
 
 _REMEDY = "Restore the study, write to another file with -o, or start again with --overwrite."
 
@@ -30,7 +30,7 @@ def _put(rows: dict[str, Array], count: int, places: Array, columns: dict[str, A
     for name, column in columns.items():
         if name not in rows:
             kind = np.asarray(column).dtype
-            rows[name] = np.full(count, "" if kind == object else np.nan if kind == float else 0, kind)
+            rows[name] = np.full(count, {"O": "", "f": np.nan}.get(kind.kind, 0), kind)
         rows[name][places] = column
 
 
@@ -129,7 +129,7 @@ def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Seque
 
 def _about(plan: Plan) -> dict[str, Any]:
     study = plan.study
-    libraries = {module.__name__: module.__version__ for module in (estilab, numba, np, scipy, h5py)}
+    libraries = {"estilab": VERSION} | {module.__name__: module.__version__ for module in (numba, np, scipy, h5py)}
     return {
         "title": study.keys.title,
         "study": study.text,

@@ -50,10 +50,17 @@ class Condition:
         name, symbol, value = parse(text)
         name = choose(name, _MEASURES, "measure in the condition")
         if symbol not in _COMPARE or not 0 < number(name, value) < (inf if name in ("mse", "width") else 1):
-            raise InputError(f"{text!r}: use <= or >= with a bound above 0 (and under 1 for a rate), as in '{name}<=0.05'")
+            raise InputError(
+                f"{text!r}: use <= or >= with a bound above 0 (and under 1 for a rate), as in '{name}<=0.05'"
+            )
         if name == "miss_rate" and not study.margin:
             raise InputError("a condition on miss_rate needs `margin` in the study")
-        if name == "rejection_rate" and not study.null and study.model.builtin and not any(v.own for v in study.variants):
+        if (
+            name == "rejection_rate"
+            and not study.null
+            and study.model.builtin
+            and not any(v.own for v in study.variants)
+        ):
             raise InputError("a condition on rejection_rate needs `null` in the study")
         return Condition(name, symbol, float(value))
 
@@ -88,14 +95,16 @@ class Line:
         """The first n at which the condition holds, and that from which it goes on holding."""
         holds = {n: condition.holds(value, doubt * mcse) for n, (value, mcse) in self.seen.items()}
         last_failure = max((n for n, met in holds.items() if not met), default=0)
-        return min((n for n, met in holds.items() if met), default=nan), min((n for n in holds if n > last_failure), default=nan)
+        return min((n for n, met in holds.items() if met), default=nan), min(
+            (n for n in holds if n > last_failure), default=nan
+        )
 
 
 def _with_any_size(study: "Study | str | Path", vary: str) -> Study:
     """The study's grid need not name the size that is to be found."""
     if isinstance(study, Study):
         return study
-    grid = next((value for key, value in files.read(files.locate(study))[1].items() if key.lower() == "grid"), {})
+    grid: Any = next((value for key, value in files.read(files.locate(study))[1].items() if key.lower() == "grid"), {})
     blocks = grid if isinstance(grid, list) else [grid]
     if all(isinstance(block, dict) and not {vary.lower(), "n", "n1"} & set(map(str.lower, block)) for block in blocks):
         return Study.from_file(study, grid=[block | {vary: 2} for block in blocks])
@@ -110,10 +119,17 @@ class Search:
         self.horizon = None if horizon is None else checked("horizon", COUNT, "int", horizon)
         replaced = {self.vary, *model.aliases, *model.aliases.get(self.vary, ())}
         cells = {name: column.tolist() for name, column in study.grid.cells().items() if name not in replaced}
-        blocks = [{name: x for name, x in zip(cells, row, strict=True) if x is not None} for row in zip(*cells.values(), strict=True)]
-        self.blocks = list({repr({k: np.asarray(x).tolist() for k, x in b.items()}): b for b in blocks or [{}]}.values())
+        blocks = [
+            {name: x for name, x in zip(cells, row, strict=True) if x is not None}
+            for row in zip(*cells.values(), strict=True)
+        ]
+        self.blocks = list(
+            {repr({k: np.asarray(x).tolist() for k, x in b.items()}): b for b in blocks or [{}]}.values()
+        )
         if len(self.blocks) > _MAX_CELLS:
-            raise InputError(f"the other axes have {len(self.blocks):,} cells, and a search takes at most {_MAX_CELLS:,}")
+            raise InputError(
+                f"the other axes have {len(self.blocks):,} cells, and a search takes at most {_MAX_CELLS:,}"
+            )
         self.study = study.replace(measures=[], stop={}, keep=0, reference=None, figure=[])
         self.farthest = self.horizon or _FARTHEST[Plan(self._at(0, [2])).route == STATISTIC]
 
@@ -129,7 +145,9 @@ class Search:
         rows = [row for row in group.design.rows if row.component >= 0 or self.condition.measure == "mse"]
         truths = dict(zip(group.design.rows, group.truths[0], strict=True))
         with np.errstate(all="ignore"):
-            lines = [Line(cell, row, self.condition.variance_needed(self.study, row.target, truths[row])) for row in rows]
+            lines = [
+                Line(cell, row, self.condition.variance_needed(self.study, row.target, truths[row])) for row in rows
+            ]
         self._normal_sizes(cell, lines)
         counts = "support" in plan.model.hooks and all(estimator.formulas for estimator in self.study.estimators)
         if not (counts and self._enumerate(group, lines)):
@@ -143,7 +161,9 @@ class Search:
         def bound(n: int, row: RowKind) -> float:
             if n not in known:
                 plan, group = self._group(cell, n)
-                known[n] = dict(zip(group.design.rows, plan.theory(group, np.zeros(1, int), map)["crlb"][0], strict=True))
+                known[n] = dict(
+                    zip(group.design.rows, plan.theory(group, np.zeros(1, int), map)["crlb"][0], strict=True)
+                )
             return known[n].get(row, nan)
 
         for line in (line for line in lines if line.needed > 0):
@@ -153,7 +173,9 @@ class Search:
             if bound(high, line.row) <= line.needed:
                 while high - low > 1:
                     middle = (low + high) // 2
-                    low, high = (low, middle) if bound(middle, line.row) <= line.needed * (1 + 1e-12) else (middle, high)
+                    low, high = (
+                        (low, middle) if bound(middle, line.row) <= line.needed * (1 + 1e-12) else (middle, high)
+                    )
                 line.normal_n = high
 
     def _wanted_horizon(self, lines: list[Line]) -> int:
@@ -183,7 +205,9 @@ class Search:
                 return False
             sizes = list(range(reached + 1, horizon + 1))
             for line in lines:
-                line.seen |= zip(sizes, Threads(self.threads or default_threads()).map(partial(at, line), sizes), strict=True)
+                line.seen |= zip(
+                    sizes, Threads(self.threads or default_threads()).map(partial(at, line), sizes), strict=True
+                )
             reached = horizon
         return True
 
@@ -215,7 +239,9 @@ class Search:
             horizon = max(self._wanted_horizon(lines), min(2 * reached, self.farthest) * hopeful)
             if reached >= horizon:
                 break
-            self._run(cell, lines, {n for n in (*(1 << k for k in range(horizon.bit_length())), horizon) if n > reached})
+            self._run(
+                cell, lines, {n for n in (*(1 << k for k in range(horizon.bit_length())), horizon) if n > reached}
+            )
             reached = horizon
         while sizes := {n for line in lines for n in self._next_sizes(line)}:
             self._run(cell, lines, sizes)
@@ -240,7 +266,9 @@ class Search:
     def _correct_normal_size(line: Line) -> None:
         """An estimator that is off the bound, or has none, goes by its own simulated variance."""
         points = sorted((n, variance) for n, (variance, _) in line.variances.items() if variance > 0)
-        if line.needed > 0 and points and line.variances[points[-1][0]][1]:
+        if line.variances and not points:
+            line.normal_n = nan
+        elif line.needed > 0 and points and line.variances[points[-1][0]][1]:
             sizes, variances = np.log(points).T
             place = np.interp(-np.log(line.needed), np.maximum.accumulate(-variances), sizes, right=nan)
             line.normal_n = np.ceil(np.exp(place) - 1e-9)
@@ -260,7 +288,9 @@ class Search:
             "n_high": np.max([line.edges(condition, -_DOUBT)[1] for line in lines]) if simulated else nan,
             "horizon": max(max(line.seen) for line in lines),
         }
-        return {name: int(n) if n == n else None for name, n in sizes.items()} | {"method": "simulated" if simulated else "exact"}
+        return {name: int(n) if n == n else None for name, n in sizes.items()} | {
+            "method": "simulated" if simulated else "exact"
+        }
 
 
 def sample_sizes(

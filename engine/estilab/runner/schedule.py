@@ -42,8 +42,12 @@ class Part:
             group.keys[cells],
             group.truths[cells[:, None], self.rows],
             state.frames[group.first_row[cells, None] + self.rows],
-            start, stop, group.chunk[cells], group.pilot[cells], group.size[cells],
-        )  # fmt: skip
+            start,
+            stop,
+            group.chunk[cells],
+            group.pilot[cells],
+            group.size[cells],
+        )
 
 
 @dataclass

@@ -22,7 +22,9 @@ class Shard(NamedTuple):
     def read(text: str) -> "Shard":
         match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
         if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
-            raise InputError(f"shard {text!r}: write I/N, such as 3/10. I counts from 1 to N, which is at most {MAX_SHARDS:,}.")
+            raise InputError(
+                f"shard {text!r}: write I/N, such as 3/10. I counts from 1 to N, which is at most {MAX_SHARDS:,}."
+            )
         return Shard(int(match[1]), int(match[2]))
 
     def __str__(self) -> str:
@@ -36,7 +38,11 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
         return np.zeros(count, np.int64), np.full(count, trials)
     cost, chunk, key = np.zeros((3, count), np.int64)
     for group in plan.groups:
-        cost[group.cells], chunk[group.cells], key[group.cells] = group.size + TRIAL_OVERHEAD, group.chunk, group.keys[:, 0]
+        cost[group.cells], chunk[group.cells], key[group.cells] = (
+            group.size + TRIAL_OVERHEAD,
+            group.chunk,
+            group.keys[:, 0],
+        )
     if plan.study.stop:  # whole cells, the dearest first, each to the shard that has least so far
         loads, mine = [(0, number) for number in range(1, shard.of + 1)], np.zeros(count, bool)
         for cell in np.lexsort((key, -cost)).tolist():
@@ -50,6 +56,8 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
 
     def cut(number: int) -> Array:
         share = np.clip((int(cost.sum()) * number / shard.of - before) / cost, 0, 1)
-        return np.where(share == 1, trials, np.minimum(np.rint(share * trials / chunk).astype(np.int64) * chunk, trials))
+        return np.where(
+            share == 1, trials, np.minimum(np.rint(share * trials / chunk).astype(np.int64) * chunk, trials)
+        )
 
     return cut(shard.number - 1), cut(shard.number)

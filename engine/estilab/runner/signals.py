@@ -30,7 +30,11 @@ def watched() -> Iterator[Signals]:
             raise Interrupted
 
     ours = _SIGNALS if threading.current_thread() is threading.main_thread() else []
-    ours = [number for number in ours if number != getattr(signal, "SIGHUP", 0) or signal.getsignal(number) != signal.SIG_IGN]
+    ours = [
+        number
+        for number in ours
+        if number != getattr(signal, "SIGHUP", 0) or signal.getsignal(number) != signal.SIG_IGN
+    ]
     before = {number: signal.signal(number, note) for number in ours if signal.getsignal(number) is not None}
     try:
         yield signals

@@ -47,7 +47,11 @@ def _column(name: str, values: Any, count: int | None = None) -> np.ndarray:
 
 
 def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **numbers: float | None) -> dict[str, Any]:
-    limits = {"level": Parameter(low=0, high=1, open=True), "margin": Parameter(low=0), "crlb": Parameter(low=0, open=True)}
+    limits = {
+        "level": Parameter(low=0, high=1, open=True),
+        "margin": Parameter(low=0),
+        "crlb": Parameter(low=0, open=True),
+    }
     given = {
         name: checked(name, limits.get(name, Parameter()), "float", value)
         for name, value in (numbers | {"truth": truth}).items()
@@ -61,30 +65,54 @@ def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **n
         row[:count] = _column(name, values, count)
     if np.any(table[1] < 0) or np.any(table[2] > table[3]):
         raise InputError("a standard error is negative, or an interval's lower end is above its upper end")
-    by_target = {name: {"target": given[name]} if name in given else {} for name in ("margin", "null")}
+    by_target: dict[str, Any] = {name: {"target": given[name]} if name in given else {} for name in ("margin", "null")}
     kinds = {"given": "table", "length": "int"}
     design = Design(
-        _model, (Variant("given", ""),), ("target",), kinds, {"target": ()}, {}, STATISTIC,
-        level=given["level"], bins=_BINS, **by_target,
-    )  # fmt: skip
+        _model,
+        (Variant("given", ""),),
+        ("target",),
+        kinds,
+        {"target": ()},
+        {},
+        STATISTIC,
+        level=given["level"],
+        bins=_BINS,
+        **by_target,
+    )
     # The frame comes from the first trials, and these may be sorted, so let a sample of all stand first.
     order = np.random.default_rng(0).permutation(count)
     table[:, :count] = table[:, order]
     one = np.ones(1, np.int64)
-    values: dict[str, Any] = {"given": [table], "length": [table.shape[1]]}
+    cell: dict[str, Any] = {"given": [table], "length": [table.shape[1]]}
     job = Job(
-        values, np.zeros((1, 2), np.int64), np.full((1, 1), given["truth"]), np.zeros((1, 1), FRAME),
-        0 * one, count * one, _CHUNK * one, min(_PILOT, count) * one, one,
-    )  # fmt: skip
+        cell,
+        np.zeros((1, 2), np.int64),
+        np.full((1, 1), given["truth"]),
+        np.zeros((1, 1), FRAME),
+        0 * one,
+        count * one,
+        _CHUNK * one,
+        min(_PILOT, count) * one,
+        one,
+    )
     outcome = Program(design).run(job)
     assert outcome
     rows = dict.fromkeys(("key", "variant", "components"), 0 * one) | {"chunk": job.chunk, "goal": job.stop}
     rows |= {name: np.array([given.get(name, np.nan)]) for name in ("truth", "margin", "crlb")}
     rows |= dict.fromkeys(("truth_mcse", "crlb_mcse"), np.zeros(1))
     rows |= dict.fromkeys(("target", "crlb_reason"), np.array([""], object))
-    settings = {"margin": given.get("margin"), "null": given.get("null"), "reference": None, "measures": []}
+    settings: dict[str, Any] = {
+        "margin": given.get("margin"),
+        "null": given.get("null"),
+        "reference": None,
+        "measures": [],
+    }
     state = State.fresh(settings, [{"label": "", "swept": []}], rows, _BINS, counters(design))
     state.add_nodes(Nodes(outcome.task, outcome.start, outcome.stop, outcome.sums[:, 0]), outcome.columns)
     state.add_counts(0 * one, outcome.frames[0], outcome.histograms[0], outcome.first_failures[0])
     columns = tabulate(state).columns
-    return {name: column.tolist()[0] for name, column in columns.items() if name not in ("estimator", "target", "crlb_reason")}
+    return {
+        name: column.tolist()[0]
+        for name, column in columns.items()
+        if name not in ("estimator", "target", "crlb_reason")
+    }

@@ -126,7 +126,9 @@ class Sweep:
         for order, outcome in self.outcomes(orders(demands, self.state, lambda: self.workers)):
             order.deliver(outcome, self.state)
             trials = order.job.stop - order.job.start
-            self.progress.advance(float(trials @ order.part.units(order.cells) * order.wanted.sum()), float(trials.sum()))
+            self.progress.advance(
+                float(trials @ order.part.units(order.cells) * order.wanted.sum()), float(trials.sum())
+            )
 
     def outcomes(self, waiting: Iterator[Order]) -> Iterator[tuple[Order, Outcome]]:
         running = self._running
@@ -161,7 +163,10 @@ class Sweep:
         failures = np.bincount(state.nodes.row, state.nodes.sums[:, state.columns.index("failures")], len(state))
         if not failures.any():
             return {}
-        labels, trials = np.array([v["label"] for v in state.variants], object)[state.rows["variant"][:count]], state.trials()
+        labels, trials = (
+            np.array([v["label"] for v in state.variants], object)[state.rows["variant"][:count]],
+            state.trials(),
+        )
         rows = {label: np.flatnonzero(labels == label) for label in dict.fromkeys(labels[failures[:count] > 0])}
         return {label: (own, failures[own], trials[own]) for label, own in rows.items()}
 
@@ -209,9 +214,9 @@ def prepared(study: Study, options: Options, resources: ExitStack) -> Sweep:
 def run(study: Study, options: Options) -> Ending:
     with signals.watched() as noted, ExitStack() as held:
         if options.output:
-            if study.path and options.output.exists() and options.output.samefile(study.path):
-                raise InputError(f"the output {options.output} is the study file itself")
             held.enter_context(storage.claimed(options.output))
+            if study.path and options.output.resolve() == study.path.resolve():
+                raise InputError(f"the output {options.output} is the study file itself")
         with ExitStack() as resources:
             sweep, stopped = prepared(study, options, resources), False
             sweep.signals, noted.deferred = noted, True
@@ -234,5 +239,7 @@ def _after_saving(sweep: Sweep, error: Exception) -> Exception:
     if not isinstance(error, InputError) and sweep.state.trials().any():
         sweep.checkpoints.finally_(sweep.state)
     if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-        return EstilabError("a worker process died, by a crash in the study's code or for lack of memory. What was done is saved.")
+        return EstilabError(
+            "a worker process died, by a crash in the study's code or for lack of memory. What was done is saved."
+        )
     return error

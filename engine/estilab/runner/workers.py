@@ -120,7 +120,9 @@ class Processes(Workers):
         import loky
 
         self.cores = self.jobs = count
-        self._pool = loky.ProcessPoolExecutor(count, initializer=_become_worker, initargs=(os.getpid(),), env=_ONE_THREAD)
+        self._pool = loky.ProcessPoolExecutor(
+            count, initializer=_become_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
         self._pool.submit(int)  # they start while this process compiles
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:

@@ -120,7 +120,9 @@ class Grid:
 
     def _parameter(self, name: str, given: Any) -> Parameter:
         parameter, depth = self.parameters[name], self.model.hooks.get("depth")
-        return replace(parameter, dimensions=(depth(name, given),)) if depth and parameter.kind == "array" else parameter
+        return (
+            replace(parameter, dimensions=(depth(name, given),)) if depth and parameter.kind == "array" else parameter
+        )
 
     def _axis(self, name: str, block: dict[str, Any]) -> Array:
         parameter, axis = self._parameter(name, block), block[name]
@@ -143,9 +145,14 @@ class Grid:
         parts = []
         for block in self._blocks:
             axes = {name: self._axis(name, block) for name in block}
-            places = np.indices([len(axis) for axis in axes.values() if len(axis) > 1]).reshape(-1, prod(map(len, axes.values())))
+            places = np.indices([len(axis) for axis in axes.values() if len(axis) > 1]).reshape(
+                -1, prod(map(len, axes.values()))
+            )
             rows = iter(places)
-            cells = {name: axis[next(rows)] if len(axis) > 1 else np.repeat(axis, places.shape[1]) for name, axis in axes.items()}
+            cells = {
+                name: axis[next(rows)] if len(axis) > 1 else np.repeat(axis, places.shape[1])
+                for name, axis in axes.items()
+            }
             for alias, names in self.model.aliases.items():
                 cells |= {name: cells[alias] for name in names if name not in cells}
             parts.append(cells)

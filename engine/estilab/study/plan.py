@@ -82,7 +82,11 @@ def _objects(items: Any) -> Array:
 
 
 def _narrowed(column: Array) -> Array:
-    return np.array(column.tolist()) if column.dtype == object and kind_of(column[0]) in ("int", "float", "bool") else column
+    return (
+        np.array(column.tolist())
+        if column.dtype == object and kind_of(column[0]) in ("int", "float", "bool")
+        else column
+    )
 
 
 def as_column(values: Any) -> Array:
@@ -96,7 +100,9 @@ def as_column(values: Any) -> Array:
     for value in values:
         if id(value) not in texts:
             plain = value.tolist() if isinstance(value, np.ndarray) else value
-            texts[id(value)] = "" if value is None else value if isinstance(value, str) else json.dumps(plain, default=repr)
+            texts[id(value)] = (
+                "" if value is None else value if isinstance(value, str) else json.dumps(plain, default=repr)
+            )
     return _objects([texts[id(value)] for value in values])
 
 
@@ -154,7 +160,11 @@ class Plan:
         if self.route == STATISTIC:
             return np.ones(count, np.int64) if not model.vector_statistic else np.array(values["dim"].tolist())
         if hook and not model.vectorised:
-            return np.array([apply(hook, {k: c[i] for k, c in values.items()}) for i in range(count)], float).clip(0, 2**62).astype(np.int64)
+            return (
+                np.array([apply(hook, {k: c[i] for k, c in values.items()}) for i in range(count)], float)
+                .clip(0, 2**62)
+                .astype(np.int64)
+            )
         n = apply(hook, values) if hook else values.get("n")
         return n if n is not None and n.dtype == np.int64 else np.ones(count, np.int64)
 
@@ -177,7 +187,7 @@ class Plan:
             rows += len(cells) * len(design.rows)
             grid.refuse_over(rows)
             numbers = [self._truth_table(design, truths, cells, which) for which in (0, 1)]
-            groups.append(Group(design, cells, own, keys[cells], sizes[cells], *numbers, first_row=cells))
+            groups.append(Group(design, cells, own, keys[cells], sizes[cells], numbers[0], numbers[1], cells))
             if model.period or study.losses:
                 own |= {f"truth {row.name}": numbers[0][:, j] for j, row in enumerate(design.rows)}
         return groups
@@ -195,16 +205,27 @@ class Plan:
         kinds = {name: kind_of(value) for name, value in example.items()} | dict.fromkeys(model.draws, "float")
         shapes = {name: (0,) if x is None else np.shape(x) for name, x in (example | truths).items()}
         shapes = dict.fromkeys([*model.targets, *model.draws], ()) | shapes
-        for name in model.unknown:
-            if not model.builtin and kinds[name] not in ("float", "array1", "array2", "array3"):
-                if {"log_likelihood", "fisher"} & set(model.hooks):
-                    raise InputError(f"the unknown parameter {name} must be a real number or an array, not {kinds[name]}")
+        for name in model.unknown if not model.builtin and {"log_likelihood", "fisher"} & set(model.hooks) else ():
+            if kinds[name] != "float" and "array" not in kinds[name]:
+                raise InputError(f"the unknown parameter {name} must be a real number or an array, not {kinds[name]}")
         return Design(
-            model, study.variants, study.targets, kinds, shapes, example, self.route,
-            by_trial=bool(traits[0][first]), wide=bool(traits[1][first]), level=study.keys.level,
-            margin=study.margin, null=study.null, reference=study.reference, measures=study.measures,
-            losses=study.losses, keep=min(study.keys.keep, study.keys.trials),
-        )  # fmt: skip
+            model,
+            study.variants,
+            study.targets,
+            kinds,
+            shapes,
+            example,
+            self.route,
+            by_trial=bool(traits[0][first]),
+            wide=bool(traits[1][first]),
+            level=study.keys.level,
+            margin=study.margin,
+            null=study.null,
+            reference=study.reference,
+            measures=study.measures,
+            losses=study.losses,
+            keep=min(study.keys.keep, study.keys.trials),
+        )
 
     def _truth_table(self, design: Design, truths: dict[str, Any], cells: Array, which: int) -> Array:
         flat = {}
@@ -213,7 +234,11 @@ class Plan:
             if column is None or not design.size(name):
                 continue
             try:
-                picked = column[cells] if isinstance(column, np.ndarray) and column.dtype != object else [column[i] for i in cells]
+                picked = (
+                    column[cells]
+                    if isinstance(column, np.ndarray) and column.dtype != object
+                    else [column[i] for i in cells]
+                )
                 flat[name] = np.array(picked).astype(float, casting="same_kind").reshape(len(cells), -1)
             except (TypeError, ValueError):
                 raise InputError(f"the target {name} must be a real number or an array of them") from None
@@ -254,10 +279,18 @@ class Plan:
         with self.study.blamed():
             found = bounds(design, values, group.keys[cells], group.size[cells], mapper)
             truths = group.truths[cells]
-            columns = {f"exact_{k}": v for k, v in exact.exact(design, values, truths).items()} if "exact" in design.measures else {}
+            columns = (
+                {f"exact_{k}": v for k, v in exact.exact(design, values, truths).items()}
+                if "exact" in design.measures
+                else {}
+            )
         firsts = dict(zip(design.targets, np.cumsum([0, *map(design.size, design.targets)]), strict=False))
         place = np.array([firsts[row.target] + max(row.component, 0) for row in rows])
-        columns |= {"crlb": found.variance[:, place], "crlb_mcse": found.mcse[:, place], "crlb_reason": found.reason[:, place]}
+        columns |= {
+            "crlb": found.variance[:, place],
+            "crlb_mcse": found.mcse[:, place],
+            "crlb_reason": found.reason[:, place],
+        }
         whole = np.array([row.component < 0 for row in rows])
         for j in np.flatnonzero(whole):
             parts = slice(j - design.size(rows[j].target), j)
@@ -269,13 +302,17 @@ class Plan:
         if "covariance" in design.measures:
             for row, other in zip(rows, place, strict=True):
                 entries = np.nan if found.matrix is None else found.matrix[:, place, other]
-                columns |= {f"crlb[{row.name}]": np.where(whole, np.nan, entries + 0 * truths)} if row.component >= 0 else {}
+                columns |= (
+                    {f"crlb[{row.name}]": np.where(whole, np.nan, entries + 0 * truths)} if row.component >= 0 else {}
+                )
         if "biased_bound" in design.measures and found.inverse is not None and found.scales is not None:
             k = design.unknown_count
             columns |= {f"inverse{k}.{i}*{j}": found.inverse[:, i, j, None] + 0 * truths for i, j in np.ndindex(k, k)}
             columns |= {f"scale.{i}": found.scales[:, i, None] + 0 * truths for i in range(k)}
         if "kl" in design.measures and "entropy" in model.hooks:
-            columns["entropy"] = np.array(over_cells(model, model.hooks["entropy"], values, len(cells)))[:, None] + 0 * truths
+            columns["entropy"] = (
+                np.array(over_cells(model, model.hooks["entropy"], values, len(cells)))[:, None] + 0 * truths
+            )
         return columns
 
     def is_constant(self, number: int) -> bool:

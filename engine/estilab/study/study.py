@@ -103,7 +103,9 @@ class Study:
         chosen = [choose(name, offered, "target of these estimators") for name in self.keys.targets or offered]
         for variant, estimator in zip(self.variants, self.estimators, strict=True):
             if not set(estimator.targets) & set(chosen):
-                raise InputError(f"estimator {variant.label} gives only {', '.join(estimator.targets)}, which `targets` leaves out")
+                raise InputError(
+                    f"estimator {variant.label} gives only {', '.join(estimator.targets)}, which `targets` leaves out"
+                )
         return tuple(dict.fromkeys(chosen))
 
     def _by_target(self, table: dict[str, float], what: str) -> dict[str, float]:
@@ -112,7 +114,7 @@ class Study:
         return by_known_names(table, self.targets, f"target in {what}")
 
     def _measures(self, own_code: OwnCode) -> None:
-        model, names, losses = self.model, set(), {}
+        model, names, losses = self.model, set(), dict[str, user.Loss]()
         for entry in self.keys.measures:
             found = own_code.find(entry, "measure") if is_reference(entry) else entry
             if isinstance(found, str):
@@ -125,8 +127,11 @@ class Study:
         hooks = set(model.hooks)
         lacks = {
             "exact": "support" not in hooks and "a model of counts: bernoulli, two_binomials or poisson",
-            "kl": not (model.unknown and (model.kl_hooks or "log_likelihood" in hooks)) and "a log-likelihood and `unknown` parameters",
-            "biased_bound": not ("score" in hooks or ("log_likelihood" in hooks and "bound" not in hooks and model.unknown))
+            "kl": not (model.unknown and (model.kl_hooks or "log_likelihood" in hooks))
+            and "a log-likelihood and `unknown` parameters",
+            "biased_bound": not (
+                "score" in hooks or ("log_likelihood" in hooks and "bound" not in hooks and model.unknown)
+            )
             and "a model whose score is known or follows from its log-likelihood",
         }
         for name in names:

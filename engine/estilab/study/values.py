@@ -69,7 +69,7 @@ def checked(name: str, parameter: Parameter, kind: str, value: Any) -> Any:
             raise refuse("text, in quotes")
         return choose(value, parameter.choices, name) if parameter.choices else str(value)
     if kind == "array":
-        result = _array(name, parameter, value)
+        result: Any = _array(name, parameter, value)
         least, most = result.min(), result.max()
     else:
         if not is_number(value):

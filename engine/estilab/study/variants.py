@@ -92,12 +92,21 @@ def _expand(model: Model, entry: Any, own_code: OwnCode) -> list[Variant]:
     swept = tuple(name for name, (_, sweeps) in axes.items() if sweeps)
     for name in swept:
         if is_reserved(name) or name in model.parameters:
-            raise InputError(f"estimator {label}: {name} is already a column, so it cannot be swept. Rename the option.")
+            raise InputError(
+                f"estimator {label}: {name} is already a column, so it cannot be swept. Rename the option."
+            )
     if prod(len(values) for values, _ in axes.values()) > MAX_VARIANTS:
         raise InputError(f"estimator {label}: its options have over {MAX_VARIANTS:,} combinations")
     defaults = {} if own else {name: p.default for name, p in estimator.options.items() if p.default is not None}
     variants = (
-        Variant(estimator.name, label, defaults | dict(zip(axes, values, strict=True)), swept, estimator if own else None, estimator.numerical)
+        Variant(
+            estimator.name,
+            label,
+            defaults | dict(zip(axes, values, strict=True)),
+            swept,
+            estimator if own else None,
+            estimator.numerical,
+        )
         for values in product(*(values for values, _ in axes.values()))
     )
     return list({variant.identity: variant for variant in variants}.values())
@@ -132,6 +141,8 @@ def resolve(model: Model, entries: Sequence[Any] | None, own_code: OwnCode) -> t
             if other.numerical and isinstance(other.options.get("start"), str) and other.options["start"] != "truth":
                 raise InputError(f"{variant.label} starts from {other.label}, which itself starts from an estimator")
             if not set(model.unknown) <= set(other.estimator(model).targets):
-                raise InputError(f"{variant.label} starts from {other.label}, which must give {', '.join(model.unknown)}")
+                raise InputError(
+                    f"{variant.label} starts from {other.label}, which must give {', '.join(model.unknown)}"
+                )
             variant.options["start"] = other.label
     return tuple(variants)

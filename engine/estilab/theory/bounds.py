@@ -11,9 +11,9 @@ from estilab.errors import InputError
 from estilab.models.interface import Model, apply, arguments
 from estilab.programs.design import Design, Values
 from estilab.programs.portable import Portable
+from estilab.tally import Array
 from estilab.theory.information import Information, Prober, derive
 from estilab.theory.truths import over_cells
-from estilab.tally import Array
 
 Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 _FISHER_DRAWS = 20_000

@@ -22,6 +22,7 @@ _PRECISION = 0.002  # the relative error at which simulation stops,
 _MOST_ROUNDS = 128  # or so many rounds,
 _MOST_EVALUATIONS = 1e9  # or log-likelihoods times observations (a hundredth of it in plain Python)
 _STEP = 0.1  # in standard errors
+_SCORE_STEP = 0.002  # short, so that a kink in the likelihood costs no accuracy
 _SIGMAS = 5.0
 
 
@@ -118,11 +119,15 @@ class _Cell:
             raise Irregular("the support depends on the parameters, or the truth is on a boundary")
         rises = (f[1:] - f[0]).reshape(4, len(i), count)
 
-        def along_axes(t: Array) -> Array:  # SciPy asks for the points above, which are in hand
-            nearest = np.abs(t[0, 0][..., None] - steps).argmin(axis=-1)
-            return np.moveaxis(rises[nearest][..., i == j, :], 0, -1) if t.ndim == 3 else np.zeros_like(t)
+        def along_axes(t: Array) -> Array:
+            """SciPy first asks at the truth itself, and then at two steps along each axis."""
+            if t.ndim == 2:
+                return np.zeros_like(t)
+            offsets = (t[:, 0, :, None] * axes[:, None]).reshape(-1, k)
+            return (self.heights(offsets, first, count) - f[0]).reshape(k, -1, count).swapaxes(1, 2)
 
-        score = derivative(along_axes, np.zeros((k, count)), initial_step=_STEP, order=4, maxiter=1, preserve_shape=True).df
+        start = np.zeros((k, count))
+        score = derivative(along_axes, start, initial_step=_SCORE_STEP, order=2, maxiter=1, preserve_shape=True).df
         coarse, fine = -(rises[0] + rises[1]) / _STEP**2, -(rises[2] + rises[3]) / (_STEP / 2) ** 2
 
         def matrices(bends: Array) -> Array:

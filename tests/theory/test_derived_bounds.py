@@ -1,0 +1,205 @@
+from math import lgamma
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import optimize, special
+
+import estilab
+from helpers import near, row, table
+
+
+def bounds(model, grid, *targets):
+    """The bounds alone, beside an estimator that does no work."""
+    targets = targets or model.unknown
+    count = sum(
+        np.size(grid.get(name, 0)) if model.parameters.get(name) and model.parameters[name].kind == "array" else 1
+        for name in targets
+    )
+    nothing = estilab.estimator(*targets)(lambda x: np.zeros(count))
+    return table(model, grid, 10, estimators=nothing)
+
+
+def agree(found, expected):
+    """Within the stated error, and within 1%."""
+    mcse = found.get("crlb_mcse", 0) + 1e-4 * found.crlb
+    assert np.all(np.abs(found.crlb - expected) <= 4.5 * mcse), (found.crlb, expected)
+    assert found.crlb.tolist() == approx(list(expected), rel=0.01)
+
+
+@estilab.model(unknown=["shape", "scale"], bounds={"shape": (0, None), "scale": (0, None)})
+def gamma(rng, n, shape, scale):
+    return rng.gamma(shape, scale, n)
+
+
+@gamma.log_likelihood
+def _(x, shape, scale):
+    return (shape - 1) * np.log(x).sum() - x.sum() / scale - len(x) * (lgamma(shape) + shape * np.log(scale))
+
+
+@gamma.target
+def average(shape, scale):
+    return shape * scale
+
+
+@pytest.mark.parametrize(("n", "shape", "scale"), [(50, 2, 1), (1, 0.3, 1e-6), (1000, 500, 1e5)])
+def test_gamma(n, shape, scale):
+    inverse = np.linalg.inv(n * np.array([[special.polygamma(1, shape), 1], [1, shape]]))
+    expected = [inverse[0, 0], inverse[1, 1] * scale**2, shape * scale**2 / n]
+    agree(bounds(gamma, {"n": n, "shape": shape, "scale": scale}, "shape", "scale", "average"), expected)
+
+
+def location_model(draw, log_density):
+    @estilab.model(unknown=["loc"])
+    def shifted(rng, n, loc):
+        return loc + draw(rng, n)
+
+    shifted.log_likelihood(lambda x, loc: log_density(x - loc))
+    return shifted
+
+
+def test_cauchy_and_laplace():
+    cauchy = location_model(lambda rng, n: rng.standard_cauchy(n), lambda d: -np.log1p(d * d).sum())
+    agree(bounds(cauchy, {"n": [1, 21], "loc": [0, 1e6]}), [2, 2, 2 / 21, 2 / 21])
+    laplace = location_model(lambda rng, n: rng.laplace(0, 1, n), lambda d: -np.abs(d).sum())
+    agree(bounds(laplace, {"n": [1, 5, 50], "loc": 0}), [1, 1 / 5, 1 / 50])
+
+
+def test_a_tone_at_any_snr():
+    @estilab.model(unknown=["amplitude", "omega", "phase"])
+    def tone(rng, n, amplitude, omega, phase, sigma):
+        noise = rng.standard_normal(n) + 1j * rng.standard_normal(n)
+        return amplitude * np.exp(1j * (omega * np.arange(n) + phase)) + sigma * noise
+
+    @tone.log_likelihood
+    def _(x, amplitude, omega, phase, sigma):
+        return -np.sum(np.abs(x - amplitude * np.exp(1j * (omega * np.arange(len(x)) + phase))) ** 2) / (2 * sigma**2)
+
+    for n, sigma in [(16, 3), (64, 0.1), (512, 1e-5)]:  # Rife and Boorstyn (1974)
+        expected = sigma**2 * np.array([1 / n, 12 / (4 * n * (n * n - 1)), 2 * (2 * n - 1) / (4 * n * (n + 1))])
+        agree(bounds(tone, {"n": n, "amplitude": 2, "omega": 1.3, "phase": 0, "sigma": sigma}), expected)
+
+
+def test_a_regression_with_a_steep_ridge():
+    design = np.vander(np.linspace(100, 110, 20), 3)
+
+    @estilab.model(unknown=["beta", "sigma"])
+    def regression(rng, beta: np.ndarray, sigma):
+        return design @ beta + sigma * rng.standard_normal(20)
+
+    @regression.log_likelihood
+    def _(y, beta, sigma):
+        return -20 * np.log(sigma) - np.sum((y - design @ beta) ** 2) / (2 * sigma**2)
+
+    found = bounds(regression, {"beta": [0.1, -2, 0], "sigma": 0.5})
+    agree(found[found.target != "beta"], [*0.25 * np.sum(np.linalg.pinv(design) ** 2, axis=1), 0.25 / 40])
+
+
+@pytest.mark.parametrize("closed_form", [False, True])
+def test_the_bound_is_averaged_over_drawn_parameters(closed_form):
+    @estilab.model(unknown=["mu"])
+    def fading(rng, n, mu, sigma):
+        return mu + sigma * rng.standard_normal(n)
+
+    @fading.draw
+    def sigma(rng):
+        return rng.uniform(1, 2)
+
+    if closed_form:
+        fading.fisher(lambda n, sigma: n / sigma**2)
+    else:
+        fading.log_likelihood(lambda x, mu, sigma: -np.sum((x - mu) ** 2) / (2 * sigma**2))
+    found = table(fading, {"n": 4, "mu": 0}, 100_000, estimators="mean")
+    near(row(found), crlb=7 / 12, efficiency=1)
+    assert (
+        0 < found.crlb_mcse[0] < 0.01 * 7 / 12 and found.efficiency_mcse[0] > found.variance_mcse[0] / found.variance[0]
+    )
+
+
+@pytest.mark.parametrize(
+    "log_likelihood",
+    [
+        lambda x, theta: -len(x) * np.log(theta),
+        lambda x, theta: -len(x) * np.log(theta) if x.max() <= theta else -np.inf,
+    ],
+)
+def test_a_uniform_gets_no_bound(log_likelihood):
+    uniform = estilab.model(lambda rng, n, theta: rng.uniform(0, theta, n), unknown=["theta"])
+    uniform.log_likelihood(log_likelihood)
+    found = bounds(uniform, {"n": [1, 100], "theta": 2})
+    assert found.crlb.isna().all() and found.crlb_reason.str.contains("support").all()
+
+
+@pytest.mark.parametrize(
+    ("log_likelihood", "reason"),
+    [
+        (lambda x, a, b: -np.sum((x - a - b) ** 2) / 2, "singular"),
+        (lambda x, a, b: -np.sum((x - a * b - 1) ** 2) / 2, "singular"),
+        (lambda x, a, b: -np.sum((x - a - 1) ** 2) / 2, "every unknown"),
+        (lambda x, a, b: -np.sum((x[::2] - a - 1) ** 2) - np.sum((x[1::2] - b - 1) ** 2), "disagree"),
+    ],
+)
+def test_unidentified_or_mistaken_likelihoods_get_a_reason(log_likelihood, reason):
+    model = estilab.model(lambda rng, a, b: a + b + rng.standard_normal(10), unknown=["a", "b"])
+    model.log_likelihood(log_likelihood)
+    found = bounds(model, {"a": 1, "b": 1})
+    assert found.crlb.isna().all() and found.crlb_reason.str.contains(reason).all(), found.crlb_reason[0]
+
+
+def test_the_three_optimisers_agree_with_each_other_and_with_scipy():
+    estimators = [{"name": "mle", "method": ["bfgs", "newton", "gradient_descent"]}]
+    study = estilab.Study(model=gamma, estimators=estimators, grid={"n": 30, "shape": 2, "scale": 40}, trials=1000)
+    for trial in range(5):
+        replayed = estilab.replay(study, trial)
+        x = replayed.data
+        shape = optimize.brentq(lambda a, x=x: np.log(a / x.mean()) - special.digamma(a) + np.log(x).mean(), 0.1, 50)
+        for answer in replayed.answers:
+            found = answer.estimates
+            assert [e.value for e in found.values()] == approx([shape, x.mean() / shape, x.mean()], rel=1e-5)
+            assert found["average"].se == approx(x.mean() / (30 * shape) ** 0.5, rel=1e-3)
+            assert np.all(np.diff(answer.path[:, 0]) > 0) and answer.path[-1, 1] == approx(shape, rel=1e-5)
+    found = estilab.run(study).where(target="shape")
+    assert not found["failures"].any() and found["iterations"][1] < found["iterations"][0] < found["iterations"][2]
+
+
+def test_regret_and_the_biased_bound_from_a_log_likelihood_alone():
+    @estilab.model(unknown=["mu", "v"], bounds={"v": (0, None)})
+    def normal(rng, n, mu, v):
+        return mu + np.sqrt(v) * rng.standard_normal(n)
+
+    normal.log_likelihood(lambda x, mu, v: -len(x) * np.log(2 * np.pi * v) / 2 - np.sum((x - mu) ** 2) / (2 * v))
+    moments = estilab.estimator("mu", "v", name="moments")(lambda x: (x.mean(), x.var() * 2))
+    estimators = [{"name": "mle", "start": "moments"}, moments]
+    found = table(normal, {"n": 10, "mu": 0, "v": 1}, 100_000, estimators=estimators, measures=["kl", "biased_bound"])
+    near(
+        row(found, estimator="mle", target="v"),
+        bias=-0.1,
+        kl=0.175431,
+        biased_bound=0.162,
+        log_loss=0.175431 + 1.418939,
+    )
+
+
+def test_a_maximum_on_a_bound_is_found():
+    model = estilab.model(lambda rng, n, mu: mu + rng.standard_normal(n), unknown=["mu"], bounds={"mu": (0, 1)})
+    model.log_likelihood(lambda x, mu: -np.sum((x - mu) ** 2) / 2)
+    estimators = ["mean", {"name": "mle", "method": ["bfgs", "newton", "gradient_descent"]}]
+    kept = estilab.run(
+        estilab.Study(model=model, estimators=estimators, grid={"n": 2, "mu": 0.3}, trials=500, keep=500)
+    ).kept["value"]
+    np.testing.assert_allclose(kept[1:], [kept[0].clip(0, 1)] * 3, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["newton", "bfgs"])
+def test_exactly_the_separated_samples_fail(method):
+    study = estilab.Study.from_file("logistic", grid={"n": 10, "intercept": 0, "slope": 1.5})
+
+    @estilab.estimator("slope")
+    def overlapping(data):
+        zeros, ones = data.x[~data.y], data.x[data.y]
+        return 1.0 if len(zeros) and len(ones) and zeros.max() > ones.min() and ones.max() > zeros.min() else np.nan
+
+    kept = estilab.run(
+        study.replace(estimators=[{"name": "mle", "method": method}, overlapping], trials=3000, keep=3000)
+    ).kept["value"]
+    assert np.isnan(kept[1]).sum() > 300 and np.array_equal(np.isnan(kept[0]), np.isnan(kept[1]))
