@@ -18,7 +18,6 @@ from estilab.kernels.estimate_type import interval
 from estilab.kernels.generator import GENERATOR, generator
 from estilab.kernels.lanes import LANES, REALS, Lanes, reals
 from estilab.kernels.memory import FLOATS, Floats, floats, ints, load, offset, store
-from estilab.kernels.streams import STREAM
 
 ARRAY_HEADER = 3  # an array's extents, as floats, lie before its elements
 _INLINE = {"forceinline": True, **OPTIONS}
@@ -187,6 +186,16 @@ def argument_type(kind: str) -> Any:
     return _READERS[kind][0]
 
 
+_BY_TRIAL = ("out", "lanes", "number", "columns", "estimates", "rng", "at", "sink", "sample", "values")
+
+
+def _read(context: Any, builder: Any, kind: str, number: int, block: Any, slots: Any, at: Any) -> Any:
+    member, function = _READERS[kind]
+    form = member(Block.one, types.int64, types.int64)
+    compiled = context.compile_subroutine(builder, function, form)
+    return context.call_internal(builder, compiled.fndesc, form, [block, builder.load(cgutils.gep(builder, slots, number)), at])
+
+
 def reader(kinds: tuple[str, ...]) -> Any:
     """A kernel function of (block, step's slots, place in the series, given) that returns the arguments.
 
@@ -195,23 +204,30 @@ def reader(kinds: tuple[str, ...]) -> Any:
 
     @intrinsic
     def read(typer: Any, block: Any, slots: Any, at: Any, given: Any) -> Any:
-        members = [STREAM if k == "stream" else given if k == "given" else argument_type(k) for k in kinds]
-        result = types.Tuple(members)
+        result = types.Tuple([argument_type(kind) if kind in _READERS else given for kind in kinds])
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            items = []
-            for i, (kind, member) in enumerate(zip(kinds, members, strict=True)):
-                if kind in _READERS:
-                    slot = builder.load(cgutils.gep(builder, values[1], i))
-                    form = member(block, types.int64, types.int64)
-                    compiled = context.compile_subroutine(builder, _READERS[kind][1], form)
-                    arguments = [values[0], slot, values[2]]
-                    items.append(context.call_internal(builder, compiled.fndesc, form, arguments))
-                else:
-                    context.nrt.incref(builder, given, values[3])
-                    items.append(values[3])
+            for _ in (kind for kind in kinds if kind not in _READERS):
+                context.nrt.incref(builder, given, values[3])
+            items = [_read(context, builder, k, i, *values[:3]) if k in _READERS else values[3] for i, k in enumerate(kinds)]
             return context.make_tuple(builder, result, items)
 
         return result(block, slots, types.int64, given), emit
 
     return read
+
+
+def rereader(kinds: tuple[str, ...]) -> Any:
+    """As `reader`, given earlier arguments: it keeps the cell's, so that a loop can hoist what follows from them."""
+
+    @intrinsic
+    def reread(typer: Any, block: Any, slots: Any, at: Any, earlier: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = values[3]
+            for i in (i for i, kind in enumerate(kinds) if kind in _BY_TRIAL):
+                result = builder.insert_value(result, _read(context, builder, kinds[i], i, *values[:3]), i)
+            return result
+
+        return earlier(block, slots, types.int64, earlier), emit
+
+    return reread

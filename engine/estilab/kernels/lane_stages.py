@@ -5,13 +5,13 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from estilab.kernels.arguments import Columns, Outputs, put_estimate, reader
+from estilab.kernels.arguments import Columns, Outputs, put_estimate, reader, rereader
 from estilab.kernels.block import KEY, STAGE, TWEAK, Block, Step, series
 from estilab.kernels.compiler import OPTIONS, Kernel, inline, kernel
 from estilab.kernels.estimate_type import EstimateType
 from estilab.kernels.lanes import LANES, Lanes, as_reals, lane_numbers
 from estilab.kernels.memory import offset, store
-from estilab.kernels.streams import Stream, new_stream, seed
+from estilab.kernels.streams import SEEDED_AHEAD, Stream, new_stream, new_streams, seed
 
 
 def _put(out: Columns, result: Any, z: float) -> None:
@@ -42,17 +42,23 @@ def lane_stage(function: Any, kinds: tuple[str, ...]) -> Kernel:
     """`function` must belong to this package, whose sources the cache watches."""
 
     def build() -> Any:
-        read, formula, draws = reader(kinds), inline(function), "stream" in kinds
+        read, reread, formula, draws = reader(kinds), rereader(kinds), inline(function), "stream" in kinds
 
         def stage(block: Block, step: Step) -> int:
-            stream = new_stream()
+            stream, seeded = new_stream(), new_streams()
             key, tweak, skip = block.cell[KEY] ^ step.salt, block.cell[TWEAK], block.first - block.at
-            out, stride, z = series(block, step.out), block.stride, block.z
-            for at in range(block.at, block.at + block.count, LANES):
-                if draws:
-                    seed(stream, key, tweak, lane_numbers(skip + at) >> step.sharing)
-                result = formula(*read(block, step.slots, at, stream))
-                _put(Columns(offset(out, at), stride, 0), result, z)
+            out, stride, z, end = series(block, step.out), block.stride, block.z, block.at + block.count
+            given = read(block, step.slots, block.at, stream)
+            for start in range(block.at, end, SEEDED_AHEAD * LANES):
+                groups = min((end - start + LANES - 1) // LANES, SEEDED_AHEAD)
+                for group in range(groups if draws else 0):  # in a loop of its own, Philox's rounds overlap
+                    trials = lane_numbers(skip + start + group * LANES) >> step.sharing
+                    seed(offset(seeded, 4 * group), key, tweak, trials)
+                for group in range(groups):
+                    for i in range(4 if draws else 0):
+                        stream[i] = seeded[4 * group + i]
+                    at = start + group * LANES
+                    _put(Columns(offset(out, at), stride, 0), formula(*reread(block, step.slots, at, given)), z)
             return 0
 
         return stage

@@ -1,23 +1,33 @@
 """Order statistics: by sorting networks across lanes, and by quickselect within one data set."""
 
 from functools import lru_cache
+from math import inf
 
 import numpy as np
 
 from estilab.kernels.arguments import Columns
 from estilab.kernels.compiler import inline, jitable
-from estilab.kernels.lanes import LANES, maximum, minimum
+from estilab.kernels.lanes import LANES, Lanes, maximum, minimum, reals
 from estilab.kernels.memory import Floats, ints, load, store
+
+
+@inline
+def _stride(size: int) -> int:
+    """The least power of two at which no more than eight elements share a remainder."""
+    stride = 1
+    while 8 * stride < size:
+        stride *= 2
+    return stride
 
 
 @lru_cache(maxsize=256)
 def network(size: int, start: int, stop: int) -> np.ndarray:
     """Batcher's merge exchange (Knuth's Algorithm 5.2.2M), less what places start to stop do not need.
 
-    The result is the count of comparators, then the two offsets of each.
+    It leaves out the first passes too, which `sort_lanes` does in registers. The result is the count of comparators, then the two offsets of each.
     """
-    passes, places = [], np.arange(size)
-    top = p = 1 << max((size - 1).bit_length() - 1, 0)
+    passes, places = [np.zeros((0, 2), int)], np.arange(size)
+    top, p = 4 * _stride(size), _stride(size) // 2
     while p:
         q, r, d = top, 0, p
         while True:
@@ -36,16 +46,46 @@ def network(size: int, start: int, stop: int) -> np.ndarray:
 
 
 @inline
+def _ordered(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    return minimum(a, b), maximum(a, b)
+
+
+@inline
+def _fetch(sample: Columns, at: int, step: int, end: int) -> tuple[Lanes, Lanes]:
+    """Two elements in order, with infinity for those past the end."""
+    a = load(sample.start, at) if at < end else reals(inf)
+    return _ordered(a, load(sample.start, at + step) if at + step < end else reals(inf))
+
+
+@inline
+def _merge(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> tuple[Lanes, ...]:
+    """Of two ordered pairs."""
+    (a, c), (b, d) = _ordered(a, c), _ordered(b, d)
+    b, c = _ordered(b, c)
+    return a, b, c, d
+
+
+@inline
 def sort_lanes(sample: Columns, comparators: Floats, scratch: Floats) -> Columns:
     """Apply a network to a copy of the interleaved data sets."""
-    for i in range(0, sample.size * LANES, LANES):
-        store(scratch, i, load(sample.start, i))
+    step, end = _stride(sample.size) * LANES, sample.size * LANES
+    for first in range(0, step, LANES):
+        a, b = _fetch(sample, first, step, end)
+        c, d = _fetch(sample, first + 2 * step, step, end)
+        e, f = _fetch(sample, first + 4 * step, step, end)
+        g, h = _fetch(sample, first + 6 * step, step, end)
+        (a, b, c, d), (e, f, g, h) = _merge(a, b, c, d), _merge(e, f, g, h)
+        (a, c, e, g), (b, d, f, h) = _merge(a, c, e, g), _merge(b, d, f, h)
+        (b, c), (d, e), (f, g) = _ordered(b, c), _ordered(d, e), _ordered(f, g)
+        for i, x in enumerate((a, b, c, d, e, f, g, h)):
+            if first + i * step < end:
+                store(scratch, first + i * step, x)
     pairs = ints(comparators)
     for number in range(pairs[0]):
         i, j = pairs[2 * number + 1], pairs[2 * number + 2]
-        a, b = load(scratch, i), load(scratch, j)
-        store(scratch, i, minimum(a, b))
-        store(scratch, j, maximum(a, b))
+        low, high = _ordered(load(scratch, i), load(scratch, j))
+        store(scratch, i, low)
+        store(scratch, j, high)
     return Columns(scratch, LANES, sample.size)
 
 

@@ -16,6 +16,7 @@ from estilab.kernels.maths import ONE_BITS
 
 Stream: TypeAlias = Any  # points to the four words of an SFC64, for each lane
 STREAM = types.CPointer(WORDS)
+SEEDED_AHEAD = 8
 _LOW = 0xFFFFFFFF
 
 
@@ -25,6 +26,16 @@ def new_stream(typer: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_value_type(WORDS), size=4)
+
+    return STREAM(), emit
+
+
+@intrinsic
+def new_streams(typer: Any) -> Any:
+    """Room for `SEEDED_AHEAD` streams, one after another."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(WORDS), size=4 * SEEDED_AHEAD)
 
     return STREAM(), emit
 
