@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import fitting
 import peers
 from timing import Workload
 
@@ -93,4 +94,15 @@ def two_binomials(n=193, p1=0.75, p2=0.25):
 def workloads():
     observed, auto, median = gaussian()
     # Quarters end after two binary digits, which flatters a sampler that compares digit by digit.
-    return [observed, poisson(), two_binomials()[0], two_binomials(p1=0.7, p2=0.3)[0], auto, two_binomials()[1], median]
+    return [
+        observed,
+        poisson(),
+        two_binomials()[0],
+        two_binomials(p1=0.7, p2=0.3)[0],
+        auto,
+        two_binomials()[1],
+        median,
+        fitting.em(),
+        fitting.em(1.0),
+        fitting.compiled(),
+    ]

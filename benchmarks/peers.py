@@ -1,6 +1,6 @@
 """What a skilled user would write by hand, computing only bias, MSE and coverage.
 
-A peer is a function of (seed, trials) that runs on one thread and returns the three sums.
+A peer is a function of the trials. It runs them on all cores, and returns the three sums.
 """
 
 import os
@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
+
+from timing import THREADS
 
 os.environ.setdefault("MKL_NUM_THREADS", "1")  # the peers use all cores through threads of their own
 try:
@@ -20,9 +22,12 @@ fast = numba.njit(nogil=True, fastmath=True, error_model="numpy")
 inlined = numba.njit(nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 
 
-def on_all_cores(peer, trials, threads):
-    with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(peer, range(threads), [max(trials // threads, 1)] * threads))
+def _on_all_cores(part):
+    def peer(trials):
+        with ThreadPoolExecutor(THREADS) as pool:
+            return sum(pool.map(part, range(THREADS), [trials // THREADS] * THREADS))
+
+    return peer
 
 
 def numba_peer(trial, *values):
@@ -36,6 +41,7 @@ def numba_peer(trial, *values):
             bias, mse, covered = bias + error, mse + error * error, covered + (abs(error) <= half)
         return np.array([bias, mse, covered])
 
+    @_on_all_cores
     def peer(seed, trials):
         return loop(np.random.Generator(np.random.SFC64(seed)), trials, np.empty(min(values[0], 10**7)), values)
 
@@ -53,6 +59,7 @@ def mkl_peer(draw, row, numbers, block, *values):
             bias, mse, covered = bias + error, mse + error * error, covered + (abs(error) <= half)
         return np.array([bias, mse, covered])
 
+    @_on_all_cores
     def peer(seed, trials):
         state, step = mkl_random.MKLRandomState(seed, brng="SFMT19937"), max(block // numbers, 1)
         return sum(reduce(*draw(state, min(step, trials - done)), values) for done in range(0, trials, step))

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 
 import estilab
-import peers
 from estilab.runner.workers import default_threads
 
 THREADS = default_threads()
@@ -14,48 +13,59 @@ THREADS = default_threads()
 class Workload:
     name: str
     study: dict
-    peers: dict  # by name, a list of tunings; the fastest counts
+    peers: dict  # by name, a list of functions of the trials: tunings, of which the fastest counts
     floor: tuple = (1, "Numba")
+    seconds: float = 0.6  # for one run
 
 
-def _timed(run, trials):
+def timed(run, *arguments):
     began = time.perf_counter()
-    run(trials)
+    run(*arguments)
     return time.perf_counter() - began
 
 
 def _trials_for(run, seconds, least):
+    """The trials that take about so long, beyond what the fewest do."""
     run(least)  # compiles
-    trials = least
-    while (took := _timed(run, trials)) < seconds / 8:
-        trials *= 8
+    trials, fixed = least, min(timed(run, least), timed(run, least))
+    while (took := timed(run, trials := 4 * trials) - fixed) < seconds / 6 or timed(run, trials) - fixed < seconds / 8:
+        pass
     return max(int(trials * seconds / took) // least * least, least)
 
 
-def rates(workload, seconds, repeats):
+def rates(workload, repeats):
     """Trials a second, the best of several runs. The contenders take turns, so noise hits them alike."""
     runs = [("estilab", lambda trials: estilab.run(estilab.Study(trials=trials, **workload.study)), 16 * THREADS)]
-    for name, tunings in workload.peers.items():
-        runs += [(name, lambda trials, p=peer: peers.on_all_cores(p, trials, THREADS), THREADS) for peer in tunings]
-    sized = [(name, run, _trials_for(run, seconds, least)) for name, run, least in runs]
+    runs += [(name, peer, THREADS) for name, tunings in workload.peers.items() for peer in tunings]
+    sized = [(name, run, _trials_for(run, workload.seconds, least)) for name, run, least in runs]
     best = {}
     for _ in range(repeats):
         for name, run, trials in sized:
-            best[name] = max(best.get(name, 0), trials / _timed(run, trials))
+            best[name] = max(best.get(name, 0), trials / timed(run, trials))
     return best
 
 
-def print_table(workloads, seconds=0.6, repeats=3):
+def _rate(value):
+    return next(
+        f"{float(f'{value / size:.3g}'):g}{unit}"
+        for size, unit in ((1e6, "M"), (1e3, "k"), (1, ""))
+        if value >= size or size == 1
+    )
+
+
+def print_table(workloads, repeats=3):
     """Returns the names of the workloads under their floors."""
-    print("| workload | estilab | Numba | MKL | × fastest peer | floor |\n|---|--:|--:|--:|--:|---|")
+    print("| workload | estilab | peers | × fastest peer | floor |\n|---|--:|---|--:|---|")
     short = []
     for workload in workloads:
-        found = rates(workload, seconds, repeats)
+        found = rates(workload, repeats)
+        ours = found.pop("estilab")
         factor, peer = workload.floor if workload.floor[1] in found else (3, "Numba")
-        ratio = found["estilab"] / found[peer]
-        short += [workload.name] * (ratio < factor)
-        cells = [f"{found[name] / 1e6:.3g}" if name in found else "" for name in ("estilab", "Numba", "MKL")]
-        fastest = found["estilab"] / max(rate for name, rate in found.items() if name != "estilab")
-        verdict = f"{factor:g}× {peer}: {'holds' if ratio >= factor else 'MISSED'} ({ratio:.3g}×)"
-        print(f"| {workload.name} | {' | '.join(cells)} | {fastest:.3g} | {verdict} |", flush=True)
+        holds = ours >= factor * found[peer]
+        short += [workload.name] * (not holds)
+        theirs = ", ".join(f"{name} {_rate(rate)}" for name, rate in found.items())
+        verdict = f"{factor:g}× {peer}{'' if holds else ': MISSED'}"
+        print(
+            f"| {workload.name} | {_rate(ours)} | {theirs} | {ours / max(found.values()):.3g} | {verdict} |", flush=True
+        )
     return short

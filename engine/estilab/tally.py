@@ -122,18 +122,15 @@ class Nodes:
     def empty(width: int) -> "Nodes":
         return Nodes(*(np.zeros(0, np.int64),) * 3, sums=np.zeros((0, width)))
 
-    @staticmethod
-    def join(parts: Iterable["Nodes"]) -> "Nodes":
-        fields = zip(*((part.row, part.start, part.stop, part.sums) for part in parts), strict=True)
-        return Nodes(*map(np.concatenate, fields))
-
     def __getitem__(self, which: Array) -> "Nodes":
         return Nodes(self.row[which], self.start[which], self.stop[which], self.sums[which])
 
-    def compact(self, chunk: Array) -> "Nodes":
-        """Sort, and add siblings until none is left. `chunk` gives each row's chunk size."""
-        source = np.lexsort((self.start, self.row))
-        row, start, stop, sums = self.row[source], self.start[source], self.stop[source], self.sums.copy()
+    @staticmethod
+    def compact(parts: Iterable["Nodes"], chunk: Array) -> "Nodes":
+        """All the parts' nodes in order, with siblings added until none is left. `chunk` is by row."""
+        row, start, stop, sums = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+        source = np.lexsort((start, row))
+        row, start, stop = row[source], start[source], stop[source]
         while True:
             size, leaf = stop - start, chunk[row[1:]]
             touch = (row[1:] == row[:-1]) & (start[1:] == stop[:-1])

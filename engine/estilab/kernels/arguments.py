@@ -193,7 +193,9 @@ def _read(context: Any, builder: Any, kind: str, number: int, block: Any, slots:
     member, function = _READERS[kind]
     form = member(Block.one, types.int64, types.int64)
     compiled = context.compile_subroutine(builder, function, form)
-    return context.call_internal(builder, compiled.fndesc, form, [block, builder.load(cgutils.gep(builder, slots, number)), at])
+    return context.call_internal(
+        builder, compiled.fndesc, form, [block, builder.load(cgutils.gep(builder, slots, number)), at]
+    )
 
 
 def reader(kinds: tuple[str, ...]) -> Any:
@@ -209,7 +211,9 @@ def reader(kinds: tuple[str, ...]) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             for _ in (kind for kind in kinds if kind not in _READERS):
                 context.nrt.incref(builder, given, values[3])
-            items = [_read(context, builder, k, i, *values[:3]) if k in _READERS else values[3] for i, k in enumerate(kinds)]
+            items = [
+                _read(context, builder, k, i, *values[:3]) if k in _READERS else values[3] for i, k in enumerate(kinds)
+            ]
             return context.make_tuple(builder, result, items)
 
         return result(block, slots, types.int64, given), emit

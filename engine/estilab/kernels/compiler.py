@@ -44,6 +44,11 @@ def jitable(function: Function) -> Function:
     return register_jitable(**OPTIONS)(function)
 
 
+def lean(function: Function) -> Function:
+    """As `jitable`, for a function that allocates nothing: it then counts no references to its arrays."""
+    return register_jitable(_nrt=False, **OPTIONS)(function)
+
+
 def renamed(function: Any, digest: str) -> Any:
     """A copy with a symbol of its own: the linker takes two cached functions of one name for one."""
     copy = FunctionType(

@@ -14,7 +14,7 @@ from estilab.kernels.lanes import (
     sqrt,
     where,
 )
-from estilab.kernels.maths import ONE_BITS, exp, log_positive, sine_cosine
+from estilab.kernels.maths import ONE_BITS, exp_negative, log_positive, sine_cosine
 from estilab.kernels.streams import Stream, unit, word, word_where
 
 _SIGN = -(2**63)
@@ -29,6 +29,13 @@ def uniform(stream: Stream) -> Lanes:
 @inline
 def exponential(stream: Stream) -> Lanes:
     return -log_positive(uniform(stream))
+
+
+@inline
+def root_of_uniform(stream: Stream, degree: float) -> Lanes:
+    """U^(1/degree), which is 0 where floats run out."""
+    power = -exponential(stream) / degree
+    return where(power < -707.0, 0.0, exp_negative(power))
 
 
 @inline
@@ -88,5 +95,5 @@ def standard_gamma(stream: Stream, shape: float, z: Lanes) -> Lanes:
         z = _box_muller(first, word_where(stream, pending))[0]
         u = unit(word_where(stream, pending))
     if shape < 1.0:  # G(a) = G(a + 1)·U^(1/a), which is 0 at a = 0
-        result *= exp(-exponential(stream) / shape)
+        result *= root_of_uniform(stream, shape)
     return result

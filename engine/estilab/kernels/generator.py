@@ -5,40 +5,104 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
-from numba.np.random import generator_core
+from numba.extending import intrinsic, models, overload, overload_method, register_model
+from numba.np.random import distributions, generator_core
+from numba.np.random._constants import ki_double, wi_double
 
-from estilab.kernels.compiler import OPTIONS
+from estilab.kernels.compiler import OPTIONS, inline
+from estilab.kernels.memory import array_start, local
 from estilab.kernels.streams import word
 
 STATE_WORDS = 6  # SFC64's four, whether half a word is left over, and that half
 _STATE = types.CPointer(types.uint64)
+single_stream, single_float = local(types.uint64, 4), local(types.float64, 1)
 _INLINE = {"forceinline": True, **OPTIONS}
 
 
 class GeneratorType(types.NumPyRandomGeneratorType):
+    """All of Numba's distributions, on a pointer to the state."""
+
     def __init__(self) -> None:
-        super().__init__("Generator")
-        self.name = "Generator"
+        super().__init__(type(self).__name__)
+        self.name = type(self).__name__
 
 
-GENERATOR = GeneratorType()
+class QuickGeneratorType(GeneratorType):
+    """The same numbers, with the normal's usual case inlined."""
+
+
+GENERATOR = QuickGeneratorType()
 
 
 @register_model(GeneratorType)
+@register_model(QuickGeneratorType)
 class _Model(models.StructModel):
     def __init__(self, manager: Any, kind: GeneratorType) -> None:
         super().__init__(manager, kind, [("bit_generator", _STATE)])
 
 
-@intrinsic
-def generator(typer: Any, state: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rng = cgutils.create_struct_proxy(GENERATOR)(context, builder)
-        rng.bit_generator = values[0]
-        return rng._getvalue()
+def _maker(kind: GeneratorType) -> Any:
+    @intrinsic
+    def make(typer: Any, state: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            rng = cgutils.create_struct_proxy(kind)(context, builder)
+            rng.bit_generator = values[0]
+            return rng._getvalue()
 
-    return GENERATOR(state), emit
+        return kind(state), emit
+
+    return make
+
+
+generator, _general = _maker(GENERATOR), _maker(GeneratorType())
+
+
+@inline
+def _fill_normal(state: Any, out: Any, size: int) -> None:
+    """NumPy's ziggurat accepts 99% of words at once. Any other word is left for Numba's routine to draw."""
+    held = single_stream()
+    for j in range(4):
+        held[j] = state[j]
+    for i in range(size):
+        bits = np.int64(held[0] + held[1] + held[3])
+        layer, magnitude = np.uint64(bits & 0xFF), (bits >> 9) & 0xFFFFFFFFFFFFF
+        if magnitude < np.int64(ki_double[layer]):
+            word(held)
+            sign = -((bits >> 8) & 1)
+            out[i] = ((magnitude ^ sign) - sign) * wi_double[layer]
+        else:
+            for j in range(4):
+                state[j] = held[j]
+            out[i] = distributions.random_standard_normal(state)
+            for j in range(4):
+                held[j] = state[j]
+    for j in range(4):
+        state[j] = held[j]
+
+
+@overload_method(QuickGeneratorType, "standard_normal", jit_options=OPTIONS, strict=False)
+def _standard_normal(rng: Any, size: Any = None, dtype: Any = None) -> Any:
+    def one(rng: Any, size: Any = None, dtype: Any = None) -> float:
+        out = single_float()
+        _fill_normal(rng.bit_generator, out, 1)
+        return out[0]
+
+    def many(rng: Any, size: Any = None, dtype: Any = None) -> np.ndarray:
+        out = np.empty(size)
+        _fill_normal(rng.bit_generator, array_start(out), out.size)
+        return out
+
+    if not cgutils.is_nonelike(dtype):
+        return lambda rng, size=None, dtype=None: _general(rng.bit_generator).standard_normal(size, dtype)
+    return one if cgutils.is_nonelike(size) else many
+
+
+@overload_method(QuickGeneratorType, "normal", jit_options=OPTIONS, strict=False)
+def _normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    def shifted(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return loc + scale * rng.standard_normal(size)
+
+    return None if any(isinstance(x, types.Array) for x in (loc, scale)) else shifted
 
 
 def _uint64(bitgen: Any) -> Any:

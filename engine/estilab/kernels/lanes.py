@@ -203,11 +203,15 @@ _extend(where, _where_signature, lambda builder, kind, *values: builder.select(*
 
 @intrinsic
 def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
-    """c₀ + c₁x + c₂x² + …, by Horner's rule."""
+    """c₀ + c₁x + c₂x² + …. The terms after the first go by Horner's rule in x², as two chains that run side by side."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def horner(at: Any, terms: list[Any]) -> Any:
+            return reduce(lambda total, term: llvm(builder, "fmuladd", total, at, term), terms[::-1])
+
         terms = [context.cast(builder, c, types.float64, x) for c in cgutils.unpack_tuple(builder, values[1])]
-        return reduce(lambda total, term: llvm(builder, "fmuladd", total, values[0], term), terms[::-1])
+        square = builder.fmul(values[0], values[0])
+        return horner(values[0], [terms[0], horner(square, terms[1::2]), horner(square, terms[2::2])])
 
     return x(x, coefficients), emit
 

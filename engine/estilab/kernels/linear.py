@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from estilab.kernels.compiler import inline, jitable
+from estilab.kernels.compiler import inline, lean
 from estilab.kernels.lanes import sqrt
 
 
-@jitable
+@lean
 def cholesky(matrix: np.ndarray, factor: np.ndarray) -> bool:
     """Fill the lower triangle of `factor` from that of `matrix`. False if it is not positive definite."""
     for i in range(len(matrix)):
@@ -15,7 +15,7 @@ def cholesky(matrix: np.ndarray, factor: np.ndarray) -> bool:
             for k in range(j):
                 rest -= factor[i, k] * factor[j, k]
             if j < i:
-                factor[i, j] = rest / factor[j, j]
+                factor[i, j] = rest * (1 / factor[j, j])
             elif rest > 1e-13 * matrix[i, i] and rest > 0.0:
                 factor[i, i] = sqrt(rest)
             else:
@@ -23,7 +23,7 @@ def cholesky(matrix: np.ndarray, factor: np.ndarray) -> bool:
     return True
 
 
-@jitable
+@lean
 def forward(factor: np.ndarray, x: np.ndarray) -> float:
     """Replace x by L⁻¹x, and return its squared length, which is xᵀ(LLᵀ)⁻¹x."""
     length = 0.0
@@ -31,19 +31,19 @@ def forward(factor: np.ndarray, x: np.ndarray) -> float:
         rest = x[i]
         for k in range(i):
             rest -= factor[i, k] * x[k]
-        x[i] = rest / factor[i, i]
+        x[i] = rest * (1 / factor[i, i])  # the division need not wait for the sum
         length += x[i] * x[i]
     return length
 
 
-@jitable
+@lean
 def backward(factor: np.ndarray, x: np.ndarray) -> None:
     """Replace x by L⁻ᵀx."""
     for i in range(len(x) - 1, -1, -1):
         rest = x[i]
         for k in range(i + 1, len(x)):
             rest -= factor[k, i] * x[k]
-        x[i] = rest / factor[i, i]
+        x[i] = rest * (1 / factor[i, i])
 
 
 @inline

@@ -15,7 +15,6 @@ from estilab.kernels.lanes import (
     as_words,
     fma,
     maximum,
-    minimum,
     polynomial,
     reals,
     where,
@@ -81,14 +80,13 @@ def sine_cosine(quarters: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def exp(x: Lanes) -> Lanes:
-    """eˣ, flushed to 0 under 1e-307."""
-    held = minimum(709.0, maximum(-708.0, x))
+def exp_negative(x: Lanes) -> Lanes:
+    """eˣ for x ≤ 0, held at 1e-307 or above."""
+    held = maximum(-707.0, x)
     shifted = fma(held, 1 / _LN2, 1.5 * _TWO_52)
     k = shifted - 1.5 * _TWO_52
     rest = fma(k, -_LN2_LOW, fma(k, -_LN2_HIGH, held))
-    power = as_reals((as_words(shifted) << 52) + ONE_BITS)
-    return where(x < -708.0, 0.0, where(x > 709.0, inf, power * polynomial(rest, _EXP)))
+    return as_reals((as_words(shifted) << 52) + ONE_BITS) * polynomial(rest, _EXP)
 
 
 def log(x: Lanes) -> Lanes:

@@ -115,6 +115,19 @@ def pointer_cast(kind: Any) -> Any:
 floats, ints = pointer_cast(FLOATS), pointer_cast(INTS)
 
 
+def local(element: Any, count: int) -> Any:
+    """A kernel function that points to room which lasts as long as its caller, in registers if it can."""
+
+    @intrinsic
+    def reserve(typer: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return cgutils.alloca_once(builder, context.get_value_type(element), size=count)
+
+        return types.CPointer(element)(), emit
+
+    return reserve
+
+
 @intrinsic
 def offset(typer: Any, pointer: Any, index: Any) -> Any:
     """The pointer to element `index`."""

@@ -12,7 +12,7 @@ import numpy as np
 from estilab.estimates import Estimate
 from estilab.kernels.arguments import reader
 from estilab.kernels.block import FIELDS, Block, Step, inner, log_step, output, series
-from estilab.kernels.compiler import inline, jitable
+from estilab.kernels.compiler import inline, jitable, lean
 from estilab.kernels.lanes import maximum, minimum, sqrt
 from estilab.kernels.linear import backward, cholesky, forward, solve
 from estilab.kernels.memory import call, floats
@@ -48,7 +48,7 @@ class Local(NamedTuple):
     factor: np.ndarray
 
 
-@jitable
+@lean
 def height(problem: Problem, point: np.ndarray) -> float:
     block, likelihood = problem.block, inner(problem.step, 0)
     for j in range(len(point)):
@@ -58,7 +58,7 @@ def height(problem: Problem, point: np.ndarray) -> float:
     return value if abs(value) < inf else -inf
 
 
-@jitable
+@lean
 def _moved(problem: Problem, point: np.ndarray, i: int, by_i: float, j: int, by_j: float) -> float:
     old_i, old_j = point[i], point[j]
     point[i] += by_i
@@ -68,7 +68,7 @@ def _moved(problem: Problem, point: np.ndarray, i: int, by_i: float, j: int, by_
     return value
 
 
-@jitable
+@lean
 def _differentiate(problem: Problem, at: Local, f: float) -> None:
     """The gradient and the curvature's diagonal. Each h adapts until f falls by about _STEP² over it."""
     wanted = _STEP**2 * maximum(1.0, sqrt(abs(f) * 1e-4))
@@ -96,19 +96,24 @@ def _differentiate(problem: Problem, at: Local, f: float) -> None:
         at.curvature[j, j] = bend if bend != 0 and not pressed else wanted / at.h[j] ** 2
 
 
-@jitable
-def _cross_terms(problem: Problem, at: Local, f: float) -> None:
+@lean
+def _cross_terms(problem: Problem, at: Local, f: float, central: bool) -> None:
+    """The curvature off its diagonal. Far from the peak a difference on one side does, at half the cost."""
     for i in range(len(at.point)):
         for j in range(i):
             term = 0.0
             if at.free[i] and at.free[j]:
                 a, b = at.h[i], at.h[j]
-                fall = 2 * f - _moved(problem, at.point, i, a, j, b) - _moved(problem, at.point, i, -a, j, -b)
+                fall = f - _moved(problem, at.point, i, a, j, b)
+                if central:
+                    fall += f - _moved(problem, at.point, i, -a, j, -b)
+                else:
+                    fall = 2 * (fall + at.gradient[i] * a + at.gradient[j] * b)
                 term = (fall - at.curvature[i, i] * a * a - at.curvature[j, j] * b * b) / (2 * a * b)
             at.curvature[i, j] = at.curvature[j, i] = term if abs(term) < inf else 0.0
 
 
-@jitable
+@lean
 def _newton_direction(at: Local, direction: np.ndarray) -> None:
     """Where the curvature is not that of a peak, its diagonal is raised until it is."""
     k, damping = len(direction), 1e-3
@@ -121,7 +126,7 @@ def _newton_direction(at: Local, direction: np.ndarray) -> None:
     solve(at.factor, direction)
 
 
-@jitable
+@lean
 def _update_inverse(inverse: np.ndarray, moved: np.ndarray, change: np.ndarray, spare: np.ndarray) -> None:
     """The BFGS update (Nocedal and Wright, 6.17), skipped where the step shows no curvature."""
     k, along, across = len(moved), 0.0, 0.0
@@ -136,7 +141,7 @@ def _update_inverse(inverse: np.ndarray, moved: np.ndarray, change: np.ndarray, 
             inverse[i, j] += outer / along
 
 
-@jitable
+@lean
 def _line_search(problem: Problem, at: Local, direction: np.ndarray, f: float) -> float:
     """Halve the step until it gains enough (Armijo). Leaves the point in `at.trial`; −inf if none does."""
     length = 1.0
@@ -162,7 +167,7 @@ def _climb(problem: Problem, at: Local, method: int, tolerance: float, limit: in
     inverse, direction, moved, change = np.zeros((k, k)), np.zeros(k), np.zeros(k), np.zeros(k)
     for j in range(k):
         at.h[j] = 1e-4 * (abs(at.point[j]) if at.point[j] else 1.0)
-    afresh = True
+    afresh, before = True, 0.0
     for iteration in range(limit + 1 if f > -inf else 0):
         log_step(problem.block, f, at.point)
         _differentiate(problem, at, f)
@@ -172,7 +177,7 @@ def _climb(problem: Problem, at: Local, method: int, tolerance: float, limit: in
         if method == BFGS and not afresh:
             _update_inverse(inverse, moved, change, direction)
         if method == NEWTON:
-            _cross_terms(problem, at, f)
+            _cross_terms(problem, at, f, iteration > 0 and before < 1)
             _newton_direction(at, direction)
         to_go = steepness = 0.0
         for i in range(k):
@@ -189,6 +194,12 @@ def _climb(problem: Problem, at: Local, method: int, tolerance: float, limit: in
         if iteration == limit:
             break
         value = _line_search(problem, at, direction, f)
+        if method == NEWTON and value > -inf and to_go < 1e-7 and to_go * to_go < tolerance**2 * before:
+            for j in range(k):  # what is left after this step is at most its length times the last contraction
+                at.point[j] = at.trial[j]
+            log_step(problem.block, value, at.point)
+            return value, iteration + 1, True
+        before = to_go
         if value == -inf and (afresh or steepness < 1e-8):  # rounding, or a kink, hides any further gain
             return f, iteration, to_go < 1e-4
         afresh = method != BFGS or value == -inf
@@ -197,7 +208,7 @@ def _climb(problem: Problem, at: Local, method: int, tolerance: float, limit: in
     return f, limit if f > -inf else 0, False
 
 
-@jitable
+@lean
 def _scan(problem: Problem, point: np.ndarray, attempt: int) -> None:
     """Choose a start without knowing the truth, one coordinate at a time, more widely at each attempt."""
     best, choice = -inf, 1.0
@@ -249,7 +260,7 @@ def _remeasure(problem: Problem, at: Local, f: float, j: int) -> bool:
     return 0.25 < fall / reach**2 < 4
 
 
-@jitable
+@lean
 def _levels_off(problem: Problem, at: Local, f: float) -> bool:
     """Whether the likelihood falls towards zero but not away from it, in one parameter or all together."""
     k = len(at.point)
@@ -273,20 +284,22 @@ def _is_peak(problem: Problem, at: Local, f: float) -> tuple[bool, bool]:
 
     Where the likelihood only levels off, as under separation, it falls far faster than a parabola.
     """
-    if _levels_off(problem, at, f):
-        return False, False
-    smooth = True
+    smooth = parabolic = True
     for j in range(len(at.point)):
         far = 16 * at.h[j]
         if problem.low[j] < at.point[j] - far and at.point[j] + far < problem.high[j]:
-            fall = 2 * f - _moved(problem, at.point, j, far, j, 0.0) - _moved(problem, at.point, j, -far, j, 0.0)
-            ratio = fall / (at.curvature[j, j] * far * far)
-            if fall <= 0 or 4 < ratio < inf:
+            expected = at.curvature[j, j] * far * far
+            ratio = 2 * (f - _moved(problem, at.point, j, far, j, 0.0)) / expected
+            if not (0.9 < ratio < 1.1 and abs(at.point[j]) > 10 * far):
+                parabolic, ratio = False, ratio / 2 + (f - _moved(problem, at.point, j, -far, j, 0.0)) / expected
+            if ratio <= 0 or 4 < ratio < inf:
                 return False, False
             smooth &= 0.5 < ratio < inf
         else:
-            smooth = False
-    _cross_terms(problem, at, f)
+            smooth = parabolic = False
+    if not parabolic and _levels_off(problem, at, f):
+        return False, False
+    _cross_terms(problem, at, f, True)
     regular = cholesky(at.curvature, at.factor)
     for j in range(len(at.point) if regular and smooth else 0):
         if at.factor[j, j] ** 2 < 0.02 * at.curvature[j, j]:
@@ -302,7 +315,7 @@ def _target(problem: Problem, target: Step, point: np.ndarray, component: int) -
     return output(problem.block, target.out + component * FIELDS).value[problem.block.index]
 
 
-@jitable
+@lean
 def _report(problem: Problem, at: Local, converged: bool, smooth: bool, iterations: int) -> None:
     """Write the parameters, then the further inner steps' targets, with errors by the delta method."""
     block, step, k, slopes = problem.block, problem.step, len(at.point), at.trial

@@ -24,7 +24,8 @@ def _stride(size: int) -> int:
 def network(size: int, start: int, stop: int) -> np.ndarray:
     """Batcher's merge exchange (Knuth's Algorithm 5.2.2M), less what places start to stop do not need.
 
-    It leaves out the first passes too, which `sort_lanes` does in registers. The result is the count of comparators, then the two offsets of each.
+    It leaves out the first passes too, which `sort_lanes` does in registers.
+    The result is the count of comparators, then the two offsets of each.
     """
     passes, places = [np.zeros((0, 2), int)], np.arange(size)
     top, p = 4 * _stride(size), _stride(size) // 2

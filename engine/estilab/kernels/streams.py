@@ -6,38 +6,16 @@ Philox: Salmon, Moraes, Dror and Shaw (2011). SFC64: Doty-Humphrey's PractRand, 
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from estilab.kernels.compiler import inline
 from estilab.kernels.lanes import WORDS, Lanes, as_reals, multiply_halves, where, words
 from estilab.kernels.maths import ONE_BITS
+from estilab.kernels.memory import local
 
 Stream: TypeAlias = Any  # points to the four words of an SFC64, for each lane
-STREAM = types.CPointer(WORDS)
 SEEDED_AHEAD = 8
+new_stream, new_streams = local(WORDS, 4), local(WORDS, 4 * SEEDED_AHEAD)
 _LOW = 0xFFFFFFFF
-
-
-@intrinsic
-def new_stream(typer: Any) -> Any:
-    """Room for a stream, which lasts as long as the calling function and lives in registers."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(WORDS), size=4)
-
-    return STREAM(), emit
-
-
-@intrinsic
-def new_streams(typer: Any) -> Any:
-    """Room for `SEEDED_AHEAD` streams, one after another."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(WORDS), size=4 * SEEDED_AHEAD)
-
-    return STREAM(), emit
 
 
 @inline

@@ -26,7 +26,7 @@ def numerical_mle(model: Model) -> Estimator:
         summary="the numerical maximum of the log-likelihood, with the Wald interval",
         numerical=True,
         options={
-            "method": Parameter("text", default=METHODS[0], choices=METHODS),
+            "method": Parameter("text", default="newton", choices=METHODS),
             "start": Parameter(None, optional=True),
             "tolerance": Parameter(low=0, high=1, open=True, default=1e-6),
             "max_iterations": Parameter("int", 1, 10**9, default=1000),

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from estilab.estimates import Estimate
-from estilab.kernels.compiler import jitable
+from estilab.kernels.compiler import inline, jitable
 from estilab.kernels.continuous import standard_cauchy
-from estilab.kernels.lanes import LANES, Lanes, fma, mask_bits, reals, sqrt, total, where
-from estilab.kernels.maths import log
-from estilab.kernels.memory import array_start, lanes_below, load_some
+from estilab.kernels.lanes import LANES, Lanes, fma, lane_numbers, mask_bits, minimum, reals, sqrt, total, where
+from estilab.kernels.maths import log, to_reals, to_words
+from estilab.kernels.memory import array_start, gather, lanes_below, load_some
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, REAL, Model, Parameter
 from estilab.models.location import median_of
@@ -36,17 +36,21 @@ def summarise(x: np.ndarray) -> dict[str, Any]:
     return {"n": len(x)}
 
 
-@model.log_likelihood
-@jitable
-def _height(x: np.ndarray, loc: float, scale: float) -> float:
-    """One logarithm serves a whole run of factors."""
+@inline
+def _heights(x: np.ndarray, locs: Lanes, scale: float) -> Lanes:
+    """The log-likelihood at several places, less its constant. One logarithm serves a run of factors."""
     logs, product = reals(0.0), reals(1.0)
-    for i in range(0, len(x), LANES):
-        d = where(lanes_below(len(x) - i), (load_some(array_start(x), i, len(x) - i) - loc) * (1 / scale), 0.0)
+    for y in x:
+        d = (y - locs) * (1 / scale)
         product *= fma(d, d, 1.0)
         if mask_bits(product > 1e150):
             logs, product = logs + log(product), reals(1.0)
-    return -total(logs + log(product)) - len(x) * log(np.pi * scale)
+    return -(logs + log(product))
+
+
+@model.log_likelihood
+def _(x: np.ndarray, loc: float, scale: float) -> float:
+    return _heights(x, reals(loc), scale)[0] - len(x) * log(np.pi * scale)
 
 
 @model.fisher
@@ -88,13 +92,17 @@ def mle(x: np.ndarray, scale: float) -> Estimate:
     """Climb from the median. Every peak lies within a scale of an observation, so try those that are high."""
     loc, information, iterations = _climb(x, median_of(x), scale)
     if len(x) <= _FEW or not information > len(x) / (8 * scale**2):
-        best = _height(x, loc, scale) if information > 0 else -inf
-        for start in x[:: len(x) // (2 * _FEW) + 1]:
-            if abs(start - loc) > scale / 2 and _height(x, start, scale) > best - 1:
-                other, curvature, more = _climb(x, start, scale)
-                height, iterations = _height(x, other, scale), iterations + more
-                if curvature > 0 and height > best + 1e-9:
-                    loc, information, best = other, curvature, height
+        best = _heights(x, reals(loc), scale)[0] if information > 0 else -inf
+        spacing = max(len(x) / (2 * _FEW), 1.0)
+        for first in range(0, min(len(x), 2 * _FEW), LANES):
+            starts = gather(array_start(x), to_words(minimum(to_reals(lane_numbers(first)) * spacing, len(x) - 1)))
+            heights = _heights(x, starts, scale)
+            for lane in range(min(len(x) - first, LANES)):
+                if heights[lane] > best - 1 and abs(starts[lane] - loc) > scale / 2:
+                    other, curvature, more = _climb(x, starts[lane], scale)
+                    height, iterations = _heights(x, reals(other), scale)[0], iterations + more
+                    if curvature > 0 and height > best + 1e-9:
+                        loc, information, best = other, curvature, height
     return Estimate(loc, se=1 / sqrt(information), converged=information > 0, iterations=iterations)
 
 

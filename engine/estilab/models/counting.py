@@ -6,17 +6,23 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.kernels.compiler import inline
+from estilab.kernels.continuous import uniform
 from estilab.kernels.counts import bernoulli_bits
-from estilab.kernels.lanes import Lanes, maximum, minimum, popcount, sqrt, words
+from estilab.kernels.lanes import Lanes, maximum, minimum, popcount, sqrt, where, words
 from estilab.kernels.maths import to_reals, x_log_ratio
 from estilab.kernels.streams import Stream
+
+_FEW = 8  # draws, up to which a word for each is quicker than comparing them digit by digit
 
 
 @inline
 def observe_successes(stream: Stream, data: Any, start: int, n: int, p: float) -> Lanes:
     """Draw n Bernoulli observations into the data from place `start` on, and count the ones."""
     successes = words(0)
-    for i in range(0, n, 64):
+    for i in range(n if n <= _FEW else 0):
+        hit = where(uniform(stream) < p, words(1), words(0))
+        data[start + i], successes = to_reals(hit), successes + hit
+    for i in range(0, n if n > _FEW else 0, 64):
         size = min(n - i, 64)
         bits = bernoulli_bits(stream, p, -1 if size == 64 else (1 << size) - 1)
         successes += popcount(bits)

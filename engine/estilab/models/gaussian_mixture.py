@@ -141,7 +141,7 @@ model.estimator(
     function=mixture_estimators.em,
     check=_check_components,
     options={
-        "starts": Parameter("int", 1, 10_000, default=3),
+        "starts": Parameter("int", 1, 10_000, default=5),
         "start": Parameter("text", default="data", choices=("data", "truth")),
         "tolerance": Parameter(low=0, high=1, open=True, default=1e-6),
         "max_iterations": Parameter("int", 1, 10**9, default=1000),

@@ -10,7 +10,7 @@ from math import exp, inf, log, nan
 import numpy as np
 
 from estilab.kernels.block import Block, log_step
-from estilab.kernels.compiler import inline, jitable
+from estilab.kernels.compiler import inline, lean
 from estilab.kernels.lanes import LANES, fma, minimum, reals, total, where
 from estilab.kernels.linear import cholesky, solve
 from estilab.kernels.memory import lanes_below, load, offset, store
@@ -18,10 +18,10 @@ from estilab.models.mixture_passes import Mixture, Work, evaluate
 
 _REACH = 0.5  # of a Newton step, in a component's standard deviations
 _CANDIDATES = 4  # for each of k-means++'s centres
-_MEANS_STEPS = 2
+_NEAR = 0.3  # an EM step shorter than this suggests that Newton's would hold
 
 
-@jitable
+@lean
 def copy(source: Mixture, m: Mixture) -> None:
     count, dim = m.means.shape
     for k in range(count):
@@ -32,7 +32,7 @@ def copy(source: Mixture, m: Mixture) -> None:
                 m.covariances[k, i, j] = source.covariances[k, i, j]
 
 
-@jitable
+@lean
 def _move(old: Mixture, step: np.ndarray, new: Mixture) -> float:
     """Apply a step in the components' own coordinates, and return its length."""
     (count, dim), p = old.means.shape, old.score.shape[1]
@@ -61,7 +61,7 @@ def _move(old: Mixture, step: np.ndarray, new: Mixture) -> float:
     return length
 
 
-@jitable
+@lean
 def em_step(work: Work, old: Mixture, new: Mixture) -> float:
     (count, dim), p = old.means.shape, old.score.shape[1]
     for k in range(count):
@@ -75,7 +75,7 @@ def em_step(work: Work, old: Mixture, new: Mixture) -> float:
     return _move(old, work.step, new)
 
 
-@jitable
+@lean
 def factorise(work: Work, m: Mixture, trust: float) -> bool:
     """The complete data's information, less `trust` times the missing part. 1 gives the observed information."""
     (count, dim), number = m.means.shape, 0
@@ -89,7 +89,7 @@ def factorise(work: Work, m: Mixture, trust: float) -> bool:
     return cholesky(work.matrix, work.factor)
 
 
-@jitable
+@lean
 def _newton_step(work: Work, old: Mixture, new: Mixture, damping: float) -> tuple[float, float]:
     """Returns the step's full length, and the damping that it needed."""
     count, p = old.score.shape
@@ -111,7 +111,7 @@ def _newton_step(work: Work, old: Mixture, new: Mixture, damping: float) -> tupl
 def _trace(block: Block, work: Work, m: Mixture, height: float) -> None:
     if block.tracing:
         count, dim = m.means.shape
-        point = np.empty(count * (1 + dim))
+        point = work.step[: count * (1 + dim)]
         for k in range(count):
             point[k] = m.weights[k]
             for j in range(dim):
@@ -119,39 +119,44 @@ def _trace(block: Block, work: Work, m: Mixture, height: float) -> None:
         log_step(block, height, point)
 
 
-@jitable
+@lean
 def climb(
     block: Block, work: Work, m: Mixture, spare: Mixture, tolerance: float, limit: int
-) -> tuple[float, int, bool]:
-    """Improve `m` in place. Returns its log-likelihood (NaN on a collapse), the iterations and convergence."""
+) -> tuple[Mixture, float, int, bool]:
+    """Returns the fit, its log-likelihood (NaN on a collapse), the iterations and whether it converged.
+
+    If it did, `work.factor` is that of the observed information.
+    """
     now, trial, newton, converged, iteration = m, spare, False, False, 0
-    height, last, damping = evaluate(work, now, False), inf, 0.0
+    height, last, damping = evaluate(work, now, False, False), inf, 0.0
     dear = 3 * (1 + len(work.step) / 12)  # a few Newton steps, counted in EM steps
-    while height == height and iteration < limit:
+    while height == height and iteration < limit and not converged:
         _trace(block, work, now, height)
         iteration, reached = iteration + 1, nan
         if newton:
             length, damping = _newton_step(work, now, trial, damping)
-            converged = damping == 0 and length < tolerance
-            if converged:
-                break
-            reached = evaluate(work, trial, True)
+            # What is left after the step is at most its length times the last contraction.
+            if damping == 0 and (
+                length < tolerance or (length < 100 * tolerance and length * length < tolerance * last)
+            ):
+                copy(trial, now)
+                converged = True
+                continue
+            reached = evaluate(work, trial, True, False)
             if reached >= height - 1e-14 * (abs(height) + work.n):
+                last = length * (damping == 0)
                 damping = damping / 8 if damping > 2.0**-10 else 0.0
             else:
                 reached, damping = nan, min(max(8 * damping, 2.0**-8), 0.25)
         if reached != reached:
             length = em_step(work, now, trial)
-            slow = length < 0.1 and length * (length / last) ** dear > tolerance
-            newton, last = newton or slow or length < tolerance, length
-            reached = evaluate(work, trial, newton)
+            newton |= length < tolerance or (length < _NEAR and length * (length / last) ** dear > tolerance**2)
+            reached, last = evaluate(work, trial, newton, False), 0.0 if newton else length
         now, trial, height = trial, now, reached
-    if iteration % 2 != converged:  # the two have changed places an odd number of times
-        copy(now, m)
     for k in range(len(m.weights)):
         if now.score[k, 0] < m.means.shape[1] + 1:  # too few members to span the space
-            return nan, iteration, False
-    return height, iteration, converged
+            height = nan
+    return now, height, iteration, converged
 
 
 @inline
@@ -181,13 +186,16 @@ def _pick(work: Work, dim: int, left: float) -> int:
     return i
 
 
-@jitable
-def start_from_data(work: Work, m: Mixture, spare: Mixture, rng: np.random.Generator) -> None:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), then a few steps of soft k-means."""
+@lean
+def start_from_data(work: Work, m: Mixture, spare: Mixture, rng: np.random.Generator, wild: bool) -> None:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), then the moments of its soft clusters.
+
+    A `wild` start is not greedy, and its clusters differ in width, for the peaks that k-means never finds.
+    """
     (count, dim), spread = m.means.shape, 0.0
     for k in range(count):
         chosen, least = int(rng.random() * work.n), inf
-        for _ in range(_CANDIDATES if k else 0):
+        for _ in range(0 if k == 0 else 1 if wild else _CANDIDATES):
             candidate = _pick(work, dim, rng.random() * spread)
             potential = _approach(work, dim, candidate, False, False)
             if potential < least:
@@ -196,12 +204,15 @@ def start_from_data(work: Work, m: Mixture, spare: Mixture, rng: np.random.Gener
         for j in range(dim):
             m.means[k, j] = work.points[j * work.padded + chosen]
     for k in range(count):
+        variance = spread / (2 * work.n * dim) * (exp(5 * rng.random() - 2) if wild else 1.0)
         for i in range(dim):
             for j in range(dim):
-                m.covariances[k, i, j] = (i == j) * spread / (2 * work.n * dim)
-    for _ in range(_MEANS_STEPS):
-        if evaluate(work, m, False) > -inf:
-            em_step(work, m, spare)
-            for k in range(count):
-                for j in range(dim):
-                    m.means[k, j] = spare.means[k, j]
+                m.covariances[k, i, j] = (i == j) * variance
+    if evaluate(work, m, False, False) > -inf:
+        em_step(work, m, spare)
+        for k in range(count):
+            m.weights[k] = spare.weights[k]
+            for i in range(dim):
+                m.means[k, i] = spare.means[k, i]
+                for j in range(dim):  # a small cluster's covariance may be singular
+                    m.covariances[k, i, j] = spare.covariances[k, i, j] + m.covariances[k, i, j] / m.score[k, 0]

@@ -9,9 +9,9 @@ from numba.extending import overload
 
 from estilab.estimates import Estimate
 from estilab.kernels.block import Block
-from estilab.kernels.compiler import OPTIONS, inline, jitable
+from estilab.kernels.compiler import OPTIONS, inline, jitable, lean
 from estilab.kernels.linear import cholesky, forward
-from estilab.models.mixture_em import climb, copy, factorise, start_from_data
+from estilab.models.mixture_em import climb, copy, em_step, factorise, start_from_data
 from estilab.models.mixture_passes import Mixture, Work, evaluate, feature_count, workspace
 
 
@@ -20,7 +20,7 @@ def _columns(x: np.ndarray) -> np.ndarray:
     return x.reshape(len(x), x.size // len(x))
 
 
-@jitable
+@lean
 def gradient(weights: np.ndarray, roots: np.ndarray, k: int, i: int, j: int, row: np.ndarray) -> None:
     """Of component k's weight (i = j = −1), mean i (j = −1) or covariance i, j, by the local parameters."""
     p = feature_count(roots.shape[1])
@@ -35,7 +35,7 @@ def gradient(weights: np.ndarray, roots: np.ndarray, k: int, i: int, j: int, row
             row[k * p + high * (high + 1) // 2 + low] += roots[k, i, a] * roots[k, j, b]
 
 
-@jitable
+@lean
 def _set(work: Work, m: Mixture, weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, squared: bool) -> None:
     """From flat arrays in the data's units. `spreads` are covariances if `squared`, else sigmas."""
     count, dim = m.means.shape
@@ -115,26 +115,22 @@ def _fit(
 ) -> tuple[np.ndarray, np.ndarray, bool, int]:
     """With `starts` at 0 it starts from the truth."""
     weights, means, spreads, squared = truth
-    memory, work, (m, spare, best) = workspace(x, len(weights))
+    memory, work, (m, spare, true) = workspace(x, len(weights))
+    _set(work, true, weights, means, spreads, squared)
+    values = errors = np.full(len(weights) + len(means) + len(spreads), nan)
     top, iterations, converged = -inf, 0, False
-    for _ in range(max(starts, 1)):
+    for turn in range(max(starts, 1)):
         if starts:
-            start_from_data(work, m, spare, rng)
+            start_from_data(work, m, spare, rng, turn > 0)
         else:
-            _set(work, m, weights, means, spreads, squared)
-        height, steps, settled = climb(block, work, m, spare, tolerance, limit)
+            copy(true, m)
+        fit, height, steps, settled = climb(block, work, m, spare, tolerance, limit)
         iterations += steps
-        if height == height and (settled > converged or (settled == converged and height > top + 1e-9)):
+        if height == height and (settled > converged or (settled == converged and height > top + 1e-6)):
             top, converged = height, settled
-            copy(m, best)
-    found = top > -inf and evaluate(work, best, True) > -inf
-    _set(work, spare, weights, means, spreads, squared)
-    order = _matching(best, spare) if found else np.arange(len(weights))
-    values, errors = _report(work, best, order, squared, found and factorise(work, best, 1.0))
-    if not found:
-        values[:] = nan
+            values, errors = _report(work, fit, _matching(fit, true), squared, settled)
     memory[0] = 0.0  # it must live until here
-    return values, errors, converged or not found, iterations
+    return values, errors, converged or top == -inf, iterations
 
 
 def _flat(weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> tuple[Any, ...]:
@@ -169,23 +165,22 @@ def em(
 
 @jitable
 def _by_label(x: np.ndarray, labels: np.ndarray, count: int, squared: bool) -> tuple[np.ndarray, np.ndarray]:
-    memory, work, (m, _, _) = workspace(x, count)
-    dim, points, fine = x.shape[1], work.points, True
-    m.score[:], m.means[:], m.covariances[:], work.missing[:] = 0.0, 0.0, 0.0, 0.0
+    """With the labels seen, one EM step from anywhere is the MLE. A second takes up its rounding, if that matters."""
+    memory, work, (m, spare, _) = workspace(x, count)
+    dim = x.shape[1]
     for i in range(work.n):
-        m.score[int(labels[i]), 0] += 1
-        for a in range(dim):
-            m.means[int(labels[i]), a] += points[a * work.padded + i]
-    for k in range(count):
-        m.weights[k] = m.score[k, 0] / work.n
-        for a in range(dim):
-            m.means[k, a] /= m.score[k, 0]
-    for i in range(work.n):
-        k = int(labels[i])
-        for a in range(dim):
-            gap = (points[a * work.padded + i] - m.means[k, a]) / m.score[k, 0]
-            for b in range(dim):
-                m.covariances[k, a, b] += gap * (points[b * work.padded + i] - m.means[k, b])
+        work.points[dim * work.padded + i] = labels[i]
+    m.weights[:], m.means[:], m.covariances[:], work.missing[:] = 1 / count, 0.0, 0.0, 0.0
+    for k, j in np.ndindex(count, dim):
+        m.covariances[k, j, j] = 1.0
+    evaluate(work, m, False, True)
+    em_step(work, m, spare)
+    if spare.covariances.min() > 1e-3:
+        fine = True
+        copy(spare, m)
+    else:
+        fine = evaluate(work, spare, False, True) > -inf
+        em_step(work, spare, m)
     for k in range(count):
         fine &= m.score[k, 0] > dim and cholesky(m.covariances[k], m.roots[k])
     values, errors = _report(work, m, np.arange(count), squared, fine and factorise(work, m, 0.0))
@@ -203,5 +198,5 @@ def labelled(x: np.ndarray, values: np.ndarray, weights: np.ndarray, sigmas: Any
 def log_likelihood(x: np.ndarray, weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> float:
     memory, work, (m, _, _) = workspace(_columns(x), len(weights))
     _set(work, m, *_flat(weights, means, sigmas, covariances))
-    memory[0] = height = evaluate(work, m, False)
+    memory[0] = height = evaluate(work, m, False, False)
     return height

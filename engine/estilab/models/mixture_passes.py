@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import carray
 
-from estilab.kernels.compiler import inline, jitable
+from estilab.kernels.compiler import inline, jitable, lean
 from estilab.kernels.lanes import LANES, MAX_LANES, fma, maximum, reals, total, where
 from estilab.kernels.linear import cholesky
-from estilab.kernels.maths import exp, log, log_positive
+from estilab.kernels.maths import exp_negative, log, log_positive
 from estilab.kernels.memory import Floats, aligned_start, lanes_below, load, offset, store
 
 TILE = 512  # observations at a time, so that their features stay in the cache
@@ -147,23 +147,15 @@ def _share_out(work: Work, count: int, size: int) -> float:
     shares, peaks, product = work.shares, reals(0.0), reals(1.0)
     for i in range(0, size, LANES):
         peak, density, inside = load(shares, i), reals(0.0), lanes_below(size - i)
-        if count == 2:  # one exponential serves both
-            gap = load(shares, _STRIDE + i) - peak
-            lesser, peak = exp(-abs(gap)), peak + maximum(gap, 0.0)
-            density = 1.0 + lesser
-            inverse = where(inside, 1 / density, 0.0)
-            store(shares, i, where(gap > 0.0, lesser * inverse, inverse))
-            store(shares, _STRIDE + i, where(gap > 0.0, inverse, lesser * inverse))
-        else:
-            for k in range(1, count):
-                peak = maximum(load(shares, k * _STRIDE + i), peak)
-            for k in range(count):
-                part = exp(load(shares, k * _STRIDE + i) - peak)
-                store(shares, k * _STRIDE + i, part)
-                density += part
-            inverse = where(inside, 1 / density, 0.0)
-            for k in range(count):
-                store(shares, k * _STRIDE + i, load(shares, k * _STRIDE + i) * inverse)
+        for k in range(1, count):
+            peak = maximum(load(shares, k * _STRIDE + i), peak)
+        for k in range(count):
+            part = exp_negative(load(shares, k * _STRIDE + i) - peak)
+            store(shares, k * _STRIDE + i, part)
+            density += part
+        inverse = where(inside, 1 / density, 0.0)
+        for k in range(count):
+            store(shares, k * _STRIDE + i, load(shares, k * _STRIDE + i) * inverse)
         peaks, product = peaks + where(inside, peak, 0.0), product * where(inside, density, 1.0)
     return total(peaks + log_positive(product))
 
@@ -206,9 +198,62 @@ def _add_missing(work: Work, count: int, p: int, size: int) -> None:
             work.missing[a, b] -= total(even + odd)
 
 
-@jitable
-def evaluate(work: Work, m: Mixture, curvature: bool) -> float:
-    """The log-likelihood, or NaN if a component has collapsed. Fills the score, and perhaps `missing`."""
+@inline
+def _two_on_a_line(work: Work, m: Mixture, curvature: bool) -> float:
+    """The commonest case without the features: every feature is a quadratic in the narrower component's u.
+
+    So one exponential gives both responsibilities r and r′, and five moments of r·r′ give `missing`.
+    """
+    a = int(m.roots[1, 0, 0] < m.roots[0, 0, 0])
+    b, mean, inverse = 1 - a, m.means[a, 0], 1 / m.roots[a, 0, 0]
+    slope, shift = m.roots[a, 0, 0] / m.roots[b, 0, 0], (mean - m.means[b, 0]) / m.roots[b, 0, 0]
+    odds = log(m.weights[b] / m.weights[a] * slope)
+    r0 = r1 = r2 = s0 = s1 = s2 = c0 = c1 = c2 = c3 = c4 = heights = reals(0.0)
+    gaps, lessers = work.shares, work.u
+    for first in range(0, work.n, TILE):  # short loops overlap their steps better than one long one
+        size, product = min(work.n - first, TILE), reals(1.0)
+        for i in range(0, size, LANES):
+            inside, u = lanes_below(size - i), (load(work.points, first + i) - mean) * inverse
+            v = fma(slope, u, shift)
+            log_r, log_s = -0.5 * u * u, fma(-0.5 * v, v, odds)
+            heights += where(inside, maximum(log_r, log_s), 0.0)
+            store(gaps, i, log_s - log_r)
+        for i in range(0, size, LANES):
+            store(lessers, i, exp_negative(-abs(load(gaps, i))))
+        for i in range(0, size, LANES):
+            inside, u = lanes_below(size - i), (load(work.points, first + i) - mean) * inverse
+            v, lesser, swapped = fma(slope, u, shift), where(inside, load(lessers, i), 0.0), load(gaps, i) > 0.0
+            more, uu = where(inside, 1 / (1.0 + lesser), 0.0), u * u
+            r, s = where(swapped, lesser * more, more), where(swapped, more, lesser * more)
+            r0, r1, r2, product = r0 + r, fma(r, u, r1), fma(r, uu, r2), fma(product, lesser, product)
+            s0, s1, s2 = s0 + s, fma(s, v, s1), fma(s * v, v, s2)
+            if curvature:
+                c = r * s
+                c0, c1, c2, c3, c4 = c0 + c, fma(c, u, c1), fma(c, uu, c2), fma(c * uu, u, c3), fma(c * uu, uu, c4)
+        heights += log_positive(product)
+    m.score[a, 0], m.score[a, 1], m.score[a, 2] = total(r0), total(r1), total(r2 - r0) / 2
+    m.score[b, 0], m.score[b, 1], m.score[b, 2] = total(s0), total(s1), total(s2 - s0) / 2
+    if curvature:
+        moments = total(c0), total(c1), total(c2), total(c3), total(c4)
+        own = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (-0.5, 0.0, 0.5)  # the features' coefficients in 1, u and u²
+        other = (-1.0, 0.0, 0.0), (-shift, -slope, 0.0), ((1 - shift * shift) / 2, -slope * shift, -slope * slope / 2)
+        features = other + own if a else own + other
+        for row in range(6):
+            for column in range(row + 1):
+                entry = 0.0
+                for p in range(3):
+                    for q in range(3):
+                        entry += features[row][p] * features[column][q] * moments[p + q]
+                work.missing[row, column] = entry
+    return total(heights) + work.n * log(m.weights[a] * inverse)
+
+
+@lean
+def evaluate(work: Work, m: Mixture, curvature: bool, labelled: bool) -> float:
+    """The log-likelihood, or NaN if a component has collapsed. Fills the score, and perhaps `missing`.
+
+    If `labelled`, the row after the points says which component each belongs to.
+    """
     (count, dim), p = m.means.shape, m.score.shape[1]
     height = -work.n * dim * log(2 * pi) / 2
     for k in range(count):
@@ -222,11 +267,17 @@ def evaluate(work: Work, m: Mixture, curvature: bool) -> float:
     for a in range(count * p if curvature else 0):
         for b in range(a + 1):
             work.missing[a, b] = 0.0
-    for first in range(0, work.n, TILE):
+    fused = count == 2 and dim == 1 and not labelled
+    height += _two_on_a_line(work, m, curvature) if fused else 0.0
+    for first in range(0, 0 if fused else work.n, TILE):
         size = min(work.n - first, TILE)
         for k in range(count):
             _whiten(work, m, k, first, size)
-        height += _share_out(work, count, size)
+        for k in range(count if labelled else 0):
+            for i in range(0, size, LANES):
+                own = (load(work.points, dim * work.padded + first + i) == k) & lanes_below(size - i)
+                store(work.shares, k * _STRIDE + i, where(own, 1.0, 0.0))
+        height += 0.0 if labelled else _share_out(work, count, size)
         for k in range(count):
             _add_scores(work, m, k, size, curvature)
         if curvature:

@@ -7,9 +7,9 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.continuous import exponential, uniform
+from estilab.kernels.continuous import root_of_uniform, uniform
 from estilab.kernels.lanes import Lanes, maximum, reals, sqrt, where
-from estilab.kernels.maths import exp, log
+from estilab.kernels.maths import log
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, POSITIVE, Model
 
@@ -35,7 +35,7 @@ def observe(stream: Stream, data: Any, n: int, theta: float) -> tuple[Lanes, Lan
 
 @model.hook
 def draw_statistic(stream: Stream, n: int, theta: float) -> Lanes:
-    return theta * exp(-exponential(stream) / n)
+    return theta * root_of_uniform(stream, n)
 
 
 @model.hook

@@ -24,7 +24,9 @@ _PLAIN_ATTRIBUTES = ("title", "study")
 
 
 def _narrow(counts: Array) -> Array:
-    return counts.astype(np.int32) if np.abs(counts).max(initial=0) < 2**31 else counts.astype(float)
+    return (
+        counts.astype(np.int32) if max(counts.max(initial=0), -counts.min(initial=0)) < 2**31 else counts.astype(float)
+    )
 
 
 def _write_table(file: h5py.File, table: Table) -> None:

@@ -88,7 +88,7 @@ class State:
         """In their canonical form, which no order of arrival changes."""
         if self._pending:
             parts, self._pending = [self.finished, *self._pending], []
-            self.finished = Nodes.join(parts).compact(self.rows["chunk"])
+            self.finished = Nodes.compact(parts, self.rows["chunk"])
         return self.finished
 
     def trials(self) -> Array:
@@ -107,7 +107,7 @@ class State:
         self.include(columns)
         self._pending.append(replace(nodes, sums=widened(nodes.sums, columns, self.columns)))
         waiting = sum(part.sums.size for part in self._pending)
-        if waiting > max(self.finished.sums.size // 2, 1 << 22) or len(self._pending) > 200:
+        if waiting > max(2 * self.finished.sums.size, 1 << 22) or len(self._pending) > 200:
             self.finished = self.nodes
 
     def add_counts(self, rows: Array, frames: Array, histograms: Array, first_failures: Array) -> None:
@@ -163,7 +163,7 @@ class State:
             self,
             variants=variants,
             rows=stack([self.rows, other.rows | {"variant": np.array(places, np.int64)[other.rows["variant"]]}]),
-            finished=Nodes.join([self.nodes, theirs]),
-            _pending=[],
+            finished=self.nodes,
+            _pending=[theirs],
             **joined,
         )

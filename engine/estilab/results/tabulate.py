@@ -88,7 +88,7 @@ def tabulate(state: State) -> Table:
     table["crlb_reason"] = np.where(tests, "a test gives no estimate", rows["crlb_reason"])
     progress = {
         "rows": len(state),
-        "cells": len(np.unique(rows["key"])),
+        "cells": 1 + int(np.count_nonzero(np.diff(np.sort(rows["key"])))),
         "unfinished_rows": int(np.sum(trials < rows["goal"])),
         "failures": float(table["failures"].sum()),
         "done": float(np.minimum(trials, rows["goal"]).sum(dtype=float)),

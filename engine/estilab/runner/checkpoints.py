@@ -13,17 +13,17 @@ from estilab.results.table import Table
 from estilab.results.tabulate import tabulate
 from estilab.runner.progress import Progress
 
-_FIRST_SECONDS = 2.0
+_FIRST_SECONDS = 2.0  # and later for a large grid, which takes longer to save
 _PAUSE = 50  # times as long as the last save took, which keeps saving near 2% of the run
 
 
 class Checkpoints:
-    def __init__(self, path: Path | None, progress: Progress) -> None:
+    def __init__(self, path: Path | None, progress: Progress, rows: int) -> None:
         self._path, self._progress = path, progress
         self._interval = float(os.environ.get("ESTILAB_CHECKPOINT_SECONDS", 10))
         self._pause = 1 if "ESTILAB_CHECKPOINT_SECONDS" in os.environ else _PAUSE
         self._counted = time.monotonic()
-        self._due = self._counted + min(_FIRST_SECONDS, self._interval)
+        self._due = self._counted + min(_FIRST_SECONDS + rows / 10_000, self._interval)
         self.seconds = 0.0  # spent on saving
 
     def _table(self, state: State) -> Table:

@@ -51,7 +51,7 @@ def _pilot(run: sweep.Sweep, demands: list[Demand]) -> None:
 def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
     with ExitStack() as resources:
         run = sweep.prepared(study, options, resources)
-        run.checkpoints = Checkpoints(None, run.progress)
+        run.checkpoints = Checkpoints(None, run.progress, 0)
         plan, state = run.plan, run.state
         demands = run.schedule.demands(state, run.start, run.stop)
         _pilot(run, demands)

@@ -12,9 +12,10 @@ from estilab.results.state import State
 from estilab.runner.shards import TRIAL_OVERHEAD
 from estilab.runner.workers import Workers
 from estilab.study.plan import Group, Plan
-from estilab.tally import Array, Nodes, positions, run_starts
+from estilab.tally import Array, Nodes, positions
 
 _TASKS_PER_THREAD = 32  # so that threads finish a job within a few percent of each other
+_SHUFFLED_RUNS = 2048  # of neighbouring cells, which keep together for the cache's sake
 _JOB_NUMBERS = 1 << 20  # in a job's results
 
 
@@ -170,9 +171,9 @@ class Schedule:
         cell = self.plan.cell_of_row[row]
         order = np.lexsort((stop, start, cell))
         row, cell, start, stop = row[order], cell[order], start[order], stop[order]
-        firsts = np.union1d(run_starts(cell), np.union1d(run_starts(start), run_starts(stop)))
+        firsts = np.flatnonzero(np.diff([cell, start, stop], prepend=-1).any(axis=0))
         counts, demands = np.diff(firsts, append=len(row)), []
-        for number in np.unique(self._group_of[cell[firsts]]).tolist():
+        for number in np.flatnonzero(np.bincount(self._group_of[cell[firsts]])).tolist():
             group, own = self.plan.groups[number], self._group_of[cell[firsts]] == number
             size = len(group.design.rows)
             kinds: dict[tuple[int, ...], list[int]] = {}
@@ -183,7 +184,8 @@ class Schedule:
                 if len(ranges):
                     active = tuple(sorted({group.design.rows[i].variant for i in rows})) if len(rows) < size else None
                     part, local = self.part(number, active), self._local[cell[ranges]]
-                    mixed = np.argsort(group.keys[local, 0], kind="stable")
+                    run = len(group.cells) // _SHUFFLED_RUNS + 1
+                    mixed = np.argsort(group.keys[local - local % run, 0], kind="stable")
                     spans = local[mixed], start[ranges][mixed], stop[ranges][mixed]
                     demands.append(Demand(part, np.isin(part.rows, rows), *spans))
         return demands

@@ -83,7 +83,7 @@ class Sweep:
     def __init__(self, plan: Plan, state: State, schedule: Schedule, workers: Workers, options: Options) -> None:
         self.plan, self.state, self.schedule, self.workers, self.options = plan, state, schedule, workers, options
         self.progress = Progress(options.progress)
-        self.checkpoints = Checkpoints(options.output, self.progress)
+        self.checkpoints = Checkpoints(options.output, self.progress, len(state))
         self.start, self.stop = shards.owned(plan, options.shard)
         self._running: dict[Future[Outcome | None], Order] = {}
         self._resident = 0  # bytes, when compiled code first raised

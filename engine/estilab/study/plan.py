@@ -42,9 +42,11 @@ class Group:
     def chunk(self) -> Array:
         """Small enough to share out slow trials, large enough to tally fast ones cheaply."""
         if self.design.route == STATISTIC:
-            return np.select([self.size <= 4, self.size <= 32], [1024, 256], 32)
+            return np.select([self.size <= 4, self.size <= 32], [1024, 256], 128)
         small = self.size * self.design.model.builtin
-        return np.select([self.size > 4096, small == 0, small <= 32, small <= 512], [16, 64, 256, 128], 64)
+        return np.select(
+            [self.size > 4096, small == 0, small <= 4, small <= 32, small <= 512], [16, 64, 512, 256, 128], 64
+        )
 
     @cached_property
     def pilot(self) -> Array:
