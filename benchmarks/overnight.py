@@ -21,7 +21,8 @@ def long_sweep(minutes):
     sizes = memory("run", study, "-o", "long.h5", "--time-limit", f"{minutes}m")
     about = read_about(Path("long.h5"))
     print(
-        f"{about['progress']['rows']:,} rows for {about['seconds'] / 60:.1f} minutes; the file has {Path('long.h5').stat().st_size / 1e6:.0f} MB"
+        f"{about['progress']['rows']:,} rows for {about['seconds'] / 60:.1f} minutes"
+        f"; the file has {Path('long.h5').stat().st_size / 1e6:.0f} MB"
     )
     print(f"saving took {about['seconds_saving'] / about['seconds']:.1%} of the time")
     for name, statistic in (("median", np.median), ("peak", np.max)):
@@ -38,7 +39,8 @@ def dask():
     ):
         seconds = [min(timed(lambda c=c: estilab.run(study, client=c)) for _ in range(2)) for c in (None, client)]
     print(
-        f"{THREADS} local Dask workers reach {seconds[0] / seconds[1]:.2f} of the local rate ({seconds[1]:.1f} s against {seconds[0]:.1f} s)"
+        f"{THREADS} local Dask workers reach {seconds[0] / seconds[1]:.2f} of the local rate "
+        f"({seconds[1]:.1f} s against {seconds[0]:.1f} s)"
     )
 
 

@@ -122,7 +122,7 @@ def seconds(limit: float | str | None) -> float:
         r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)(?:(d)(?:ays?)?|(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?|$)"
     )
     total = sum(float(amount) * _UNITS["".join(unit)] for amount, *unit in re.findall(part, text))
-    if re.sub(part, "", text) or not total > 0:
+    if re.sub(part, "", text) or re.search(r"[dhms]\D*[\d.]+$", text) or not total > 0:
         raise InputError(f"time limit {limit!r}: write a time above 0, such as 90s, 45m, 8h, 1h30m or 7:30:00")
     return total
 

@@ -61,6 +61,9 @@ def test_the_first_example():
     assert found.crlb.tolist() == approx([bound, bound / 0.2**4], rel=0.01) and found.truth.tolist() == [0.2, 5]
     for _, one in found.iterrows():
         near(one, efficiency=1, coverage=0.95)
+    trial = estilab.replay(estilab.Study(model=tone, grid={"n": 32, "freq": 0.2, "sigma": 0.3}, trials=1), 0)
+    on_its_data = estilab.estimate(tone, "mle", trial.data, sigma=0.3)["freq"]
+    assert on_its_data.converged and on_its_data.value == approx(trial.answers[0].estimates["freq"].value, abs=1e-8)
 
 
 @pytest.mark.parametrize("model", ["gaussian", normal])
@@ -297,3 +300,47 @@ def test_a_new_mix_of_estimators_compiles_nothing():
     before = set(compiler._loaded)
     table("gaussian", GRID | {"n": [3, 50], "mu": [1, 2]}, 5000, estimators=["mle", midrange, "median", first])
     assert set(compiler._loaded) == before
+
+
+def test_array_parameters_and_choice_draw_what_numpy_does():
+    def sample(rng, mu):
+        means = np.arange(1.0, 5.0)
+        counts = rng.poisson(means) + rng.binomial(3, p=means / 5) + rng.choice(7, 4) + rng.choice(4, p=means / 10)
+        return counts + rng.normal(means, scale=2) + rng.choice(means, size=4) + rng.normal(size=4) + rng.normal(mu, 2)
+
+    studies = [
+        estilab.Study(model=estilab.model(sample, jit=jit), grid={"mu": 0}, trials=3000, keep=3000)
+        for jit in (True, False)
+    ]
+    np.testing.assert_allclose(*(estilab.run(study).kept["value"] for study in studies), rtol=1e-14)
+
+
+def test_the_compiled_rng_refuses_what_numpy_does():
+    with pytest.raises(InputError, match="ValueError: scale < 0"):
+        table(estilab.model(lambda rng, mu: rng.normal(mu, -1.0, 3)), {"mu": 0})
+
+
+def test_global_randomness_is_refused_when_compiled_and_repeatable_when_not():
+    def legacy(x):
+        return np.random.randn()
+
+    with pytest.raises(InputError, match="randn draws from a global generator"):
+        table("gaussian", GRID, estimators=estilab.estimator("mu")(legacy))
+    study = estilab.Study(**GAUSSIAN, estimators=estilab.estimator("mu", jit=False)(legacy), keep=9)
+    np.random.seed(1)
+    found = estilab.run(study, threads=1)
+    near(row(found.to_pandas()), bias=0, variance=1)
+    assert estilab.replay(study, 8).answers[0].estimates["mu"].value == found.kept["value"][0, 8]
+    assert np.random.random() == np.random.RandomState(1).random()
+
+
+def test_a_function_may_import_its_neighbour_and_helpers_keep_their_defaults():
+    write("near.py", "def shift(x, a=1.0, *, b=20.0, c):\n    return a + b + c")
+    write(
+        "mine.py",
+        'import estilab\n@estilab.estimator("mu", jit=False)\ndef f(x):\n'
+        "    from near import shift\n    return shift(x, c=3)",
+    )
+    assert table("gaussian", GRID, 10, estimators="mine.py:f").bias[0] == 24
+    write("mine.py", 'import estilab, near\n@estilab.estimator("mu")\ndef f(x):\n    return near.shift(x, 5.0, c=3.0)')
+    assert table("gaussian", GRID, 10, estimators="mine.py:f").bias[0] == 28

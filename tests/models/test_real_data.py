@@ -113,7 +113,7 @@ def test_the_cauchy_mle_is_the_highest_peak():
         peaks = [
             optimize.minimize_scalar(lambda t, x=x: np.log1p((x - t) ** 2).sum(), bounds=(c - 1, c + 1)) for c in x
         ]
-        assert estilab.estimate("cauchy", "mle", x)["loc"].value == approx(
+        assert estilab.estimate("cauchy", "mle", x, scale=1)["loc"].value == approx(
             min(peaks, key=lambda peak: peak.fun).x, abs=1e-4
         )
 
@@ -131,3 +131,13 @@ def test_the_cauchy_mle_is_the_highest_peak():
 def test_bad_data_are_refused(model, x, complaint):
     with pytest.raises(estilab.InputError, match=complaint):
         estilab.estimate(model, "mle", x)
+
+
+def test_nothing_given_is_silently_ignored():
+    with pytest.raises(estilab.InputError, match="the data have n = 1"):
+        estilab.estimate("poisson", "garwood", [37], n=10)
+    with pytest.raises(estilab.InputError, match="scale"):
+        estilab.estimate("cauchy", "mle", X)
+    with pytest.raises(estilab.InputError, match="real numbers"):
+        estilab.summarize([1j, 2], truth=0)
+    assert estilab.summarize(np.ma.array([1, 3, 1e9], mask=[0, 0, 1]), truth=1)["bias"] == 1

@@ -41,7 +41,7 @@ def test_where_the_best_changes_and_from_where_the_normal_holds():
     found = findings(
         "gaussian", {"n": [10, 30, 300, 1000], "mu": 0.1, "sigma": 1}, estimators=["mle", "constant"], targets="mu"
     )
-    assert "mle for n ≥ 300" in found["Least MSE"] and "constant for n ≤ 30" in found["Least MSE"]
+    assert "mle where n ≥ 300" in found["Least MSE"] and "constant where n ≤ 30" in found["Least MSE"]
     assert "constant for mu does not fall" in found["Rate"]
     assert "good from n = 100 on" in findings("rayleigh", {"n": [5, 20, 100, 500], "b": 1}, targets="b")["Normality"]
 
@@ -77,3 +77,14 @@ def test_what_deserves_no_trust():
         "fails for variance at n = 1, in 100.0%"
         in findings("gaussian", {"n": [1, 5], "mu": 0, "sigma": 1}, estimators="unbiased")["Take care"]
     )
+
+
+def test_a_few_lattice_points_are_not_normal_and_pairing_sharpens_a_comparison():
+    assert "poor in all 2 cells" in findings("bernoulli", {"n": [5, 100], "p": 0.01})["Normality"]
+    keys = {"estimators": ["mle", "trimmed_mean"], "targets": "mu", "reference": "mle"}
+    assert "is that of mle" in findings("gaussian", {"n": 10, "mu": 0, "sigma": 1}, 10_000, **keys)["Least MSE"]
+
+
+def test_cells_without_n():
+    grid = [{"n": 10, "p1": 0.3, "p2": 0.4}, {"n1": [3, 5], "n2": 10, "p1": 0.3, "p2": 0.4}]
+    assert "nan" not in " ".join(findings("two_binomials", grid).values())

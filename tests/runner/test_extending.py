@@ -195,3 +195,48 @@ def test_merge_names_what_is_missing_and_refuses_what_does_not_fit():
     assert "seed" in cli("merge", "all.h5", "other.h5", "-o", "bad.h5", status=2).stderr
     assert not Path("bad.h5").exists()
     identical(estilab.run("s.toml", "part.h5"), estilab.run("s.toml"))
+
+
+def test_pairs_with_another_reference_are_never_kept():
+    def paired(trim, *others):
+        return {"reference": "ref", "estimators": [{"name": "trimmed_mean", "trim": [trim], "label": "ref"}, *others]}
+
+    run("out.h5", **paired(0, "mle", "median"))
+    with pytest.raises(InputError, match="--redo ref"):
+        run("out.h5", **paired(0.4, "mle"))
+    run("out.h5", {"redo": "ref"}, **paired(0.4, "mle"))
+    alike(run("out.h5", trials=5000, **paired(0.4, "mle", "median")), run(trials=5000, **paired(0.4, "mle", "median")))
+
+
+def test_a_shard_refuses_a_change_of_split_but_takes_a_new_estimator():
+    one_cell = {"grid": {"n": 5, "mu": 0, "sigma": 1}}
+    run("2.h5", {"shard": "2/2"}, **one_cell)
+    with pytest.raises(InputError, match="another split"):
+        run("2.h5", {"shard": "2/2"}, trials=9000, **one_cell)
+    more = one_cell | {"estimators": ["mle", "median", "mean"]}
+    for i in (1, 2):
+        run(f"{i}.h5", {"shard": f"{i}/2"}, **more)
+    run("early.h5", trials=2000, **one_cell)
+    identical(estilab.merge(["early.h5", "1.h5", "2.h5"], "all.h5"), run(**more))
+
+
+def test_a_smaller_run_does_not_stand_in_for_a_missing_shard():
+    counts = {"model": "bernoulli", "targets": None, "estimators": "mle", "grid": {"n": 9, "p": [0.3, 0.5]}}
+    run("1.h5", {"shard": "1/2"}, **counts)
+    run("small.h5", trials=100, measures="exact", **counts)
+    merged = estilab.merge(["1.h5", "small.h5"], "all.h5")
+    assert (
+        merged.partial
+        and "2/2" in merged.about["missing"]
+        and merged["exact_mse"] == pytest.approx([0.21 / 9, 0.25 / 9])
+    )
+
+
+def test_a_stopped_study_stays_complete_and_a_resumed_one_starts_with_short_tasks(computed):
+    keys = STOP | {"estimators": "known_sigma"}
+    run("out.h5", **keys)
+    assert not run("out.h5", {"time_limit": 1e-9}, **keys).partial
+    run("more.h5")
+    computed.clear()
+    run("more.h5", {"threads": 1}, trials=1e6)
+    assert computed[0] <= 2 * 2 * 256  # two tasks of one chunk, for the cost of a trial is not yet known

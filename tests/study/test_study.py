@@ -66,6 +66,8 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(saved):
         ("2000", '5\nestimators = [{ name = "median", trim = 0.1 }]', "unknown option 'trim'"),
         ("2000", '5\nestimators = ["nowhere.py:f"]', "there is no file"),
         ("2000", '5\nestimators = ["mle", "median"]\ntargets = ["sigma"]', "median gives only mu"),
+        ("sigma = 1", "sigma = 1\n[stop]\nkl_mcse = 0.1", 'needs "kl" in `measures`'),
+        ("2000", '5\ntitle = "a\\u0000"', "title"),
         ("2000", "5\nlevel = 95", "level = 95"),
         ("2000", "5\nmargin = -1", "margin = -1"),
         ("2000", "5\nmargin = { nu = 1 }", "unknown target in margin 'nu'"),

@@ -203,3 +203,37 @@ def test_exactly_the_separated_samples_fail(method):
         study.replace(estimators=[{"name": "mle", "method": method}, overlapping], trials=3000, keep=3000)
     ).kept["value"]
     assert np.isnan(kept[1]).sum() > 300 and np.array_equal(np.isnan(kept[0]), np.isnan(kept[1]))
+
+
+def test_a_kink_or_a_flat_top_is_a_maximum_without_a_standard_error():
+    @estilab.model(unknown=["loc", "scale"], bounds={"scale": (0, None)})
+    def laplace(rng, n, loc, scale):
+        return rng.laplace(loc, scale, n)
+
+    laplace.log_likelihood(lambda x, loc, scale: -np.abs(x - loc).sum() / scale - len(x) * np.log(scale))
+    best = estilab.estimator("scale")(lambda x: np.abs(x - np.median(x)).mean())
+    grid = {"n": [20, 21, 101], "loc": 3, "scale": 2}
+    found = estilab.run(
+        estilab.Study(model=laplace, estimators=["mle", best], targets="scale", grid=grid, trials=500, keep=500)
+    )
+    np.testing.assert_allclose(found.kept["value"][::2], found.kept["value"][1::2], rtol=1e-5)
+    assert np.isnan(found["coverage"]).all()
+
+
+def test_a_maximum_where_the_likelihood_is_not_finite_is_approached():
+    coin = estilab.model(lambda rng, n, p: 1.0 * (rng.random(n) < p), unknown=["p"], bounds={"p": (0, 1)})
+    coin.log_likelihood(lambda x, p: np.sum(x * np.log(p) + (1 - x) * np.log(1 - p)))
+    study = estilab.Study(
+        model=coin, estimators=["mle", "mean"], grid={"n": 10, "p": [0.05, 0.95]}, trials=300, keep=300
+    )
+    kept = estilab.run(study).kept["value"]
+    np.testing.assert_allclose(kept[::2], kept[1::2], atol=1e-6)
+
+
+def test_bounds_that_span_a_period_do_not_cut_it():
+    @estilab.model(unknown=["phase"], bounds={"phase": (-np.pi, np.pi)}, period={"phase": 2 * np.pi})
+    def phasor(rng, phase):
+        return np.array([np.cos(phase), np.sin(phase)]) + 0.1 * rng.standard_normal(2)
+
+    phasor.log_likelihood(lambda x, phase: (x[0] * np.cos(phase) + x[1] * np.sin(phase)) / 0.01)
+    near(row(table(phasor, {"phase": 3.1}, 3000)), bias=0, efficiency=1)

@@ -62,7 +62,9 @@ def run(
     assert chosen.output
     click.echo(tables.overview(ending.table, _FINAL_ROWS))
     if ending.stopped:
-        click.echo(f"estilab: stopped early, and saved {chosen.output}. The same command resumes.", err=True)
+        spent = ["--overwrite"] * chosen.overwrite + ["--redo"] * bool(chosen.redo)
+        again = f"To resume, run it again without {' and '.join(spent)}" if spent else "The same command resumes"
+        click.echo(f"estilab: stopped early, and saved {chosen.output}. {again}.", err=True)
     elif not quiet:
         click.echo(f"Saved {chosen.output}. For every column: estilab table {chosen.output} --format csv", err=True)
     if report and not ending.signal:

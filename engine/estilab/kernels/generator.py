@@ -97,12 +97,10 @@ def _standard_normal(rng: Any, size: Any = None, dtype: Any = None) -> Any:
     return one if cgutils.is_nonelike(size) else many
 
 
-@overload_method(QuickGeneratorType, "normal", jit_options=OPTIONS, strict=False)
-def _normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    def shifted(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return loc + scale * rng.standard_normal(size)
-
-    return None if any(isinstance(x, types.Array) for x in (loc, scale)) else shifted
+@inline
+def standard(rng: Any) -> Any:
+    """The same stream, with Numba's own methods."""
+    return _general(rng.bit_generator)
 
 
 def _uint64(bitgen: Any) -> Any:

@@ -188,7 +188,8 @@ def put_numbers(block: Block, step: Step, number: int, estimate: Any) -> int:
             if estimate.df != block.df:
                 block.df, block.t = estimate.df, _t_quantile(block.t_quantile, estimate.df, block.upper_tail)
             quantile = block.t
-        out.value[i], out.se[i], out.p_value[i] = estimate.value, estimate.se, estimate.p_value
+        out.value[i], out.se[i] = estimate.value, estimate.se
+        out.p_value[i] = estimate.p_value if 0 <= estimate.p_value <= 1 else nan
         out.lower[i], out.upper[i] = interval(estimate.value, estimate.se, estimate.lower, estimate.upper, quantile)
         out.iterations[i], out.unconverged[i] = estimate.iterations, not estimate.converged
         if estimate.valued:

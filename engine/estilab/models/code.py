@@ -1,12 +1,16 @@
 """Users' code as a whole: a function with the helpers that it calls and the constants that it reads."""
 
+import dis
 import hashlib
+import inspect
 import pickle
+import random
 import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,10 +20,11 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.kernels.compiler import OPTIONS, renamed
-from estilab.models.interface import Estimator, Model, is_builtin
+from estilab.models.interface import Estimator, Model, arguments, is_builtin
 
 _COMPILED_BY_NUMBA = {"numpy", "scipy", "numba", "estilab", "rocket_fft", *sys.stdlib_module_names}
 _OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
+_NO_DEFAULT = inspect.Parameter.empty
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -56,6 +61,7 @@ class _Walk:
         self.jit = jit
         self.seen: dict[tuple[int, ...], Any] = {}
         self.modules: set[ModuleType] = set()
+        self.imported: set[ModuleType] = set()
 
     def parts(self, value: Any, names: tuple[str, ...] = ()) -> Iterator[bytes]:
         value = _function_of(value)
@@ -119,7 +125,8 @@ class _Walk:
         if value.__doc__ and code.co_consts[:1] == (value.__doc__,):
             code = code.replace(co_consts=(None, *code.co_consts[1:]))
         read = tuple((name, value.__globals__[name]) for name in names if name in value.__globals__)
-        imported = tuple(sys.modules[name] for name in names if name in sys.modules and is_local(sys.modules[name]))
+        imported = tuple(filter(is_local, filter(None, map(sys.modules.get, sorted(imported_by(code))))))
+        self.imported.update(imported)
         closure = tuple(cell.cell_contents for cell in value.__closure__ or ())
         return code, read, imported, closure, value.__defaults__, value.__kwdefaults__
 
@@ -131,16 +138,45 @@ def digest(function: Any, jit: bool) -> str:
     return hashlib.sha256(b"\0".join(_Walk(jit).parts(function))).hexdigest()
 
 
-def local_modules(function: Any) -> list[ModuleType]:
-    """The user's own modules that a function draws on."""
+def local_modules(function: Any) -> tuple[list[ModuleType], list[ModuleType]]:
+    """The user's own modules that a function draws on, and those of them that it imports when it runs."""
     walk = _Walk(jit=False)
     for _ in walk.parts(function):
         pass
-    return [
+    loaded = [
         module
         for module in walk.modules
         if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module
     ]
+    return loaded, [module for module in loaded if module in walk.imported]
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for part in code.co_consts:
+        yield from _instructions(part) if isinstance(part, CodeType) else ()
+
+
+def imported_by(code: CodeType) -> set[str]:
+    """The modules that import statements name, in functions too."""
+    return {step.argval for step in _instructions(code) if step.opname == "IMPORT_NAME"}
+
+
+def _refuse_global_randomness(function: FunctionType) -> None:
+    """Numba keeps that state for each thread, where no trial can set it."""
+    value = None
+    for step in _instructions(function.__code__):
+        if step.opname == "LOAD_GLOBAL":
+            value = function.__globals__.get(step.argval)
+        else:
+            through = step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType)
+            value = getattr(value, step.argval, None) if through else None
+        if isinstance(getattr(value, "__self__", None), np.random.RandomState | random.Random):
+            raise InputError(
+                f"{Path(function.__code__.co_filename).name}, line {step.positions and step.positions.lineno}: "
+                f"{step.argval} draws from a global generator, so the run could not be repeated. "
+                "Take `rng` as an argument, and draw from that."
+            )
 
 
 def compilable(function: Callable[..., Any]) -> Any:
@@ -161,7 +197,9 @@ def compilable(function: Callable[..., Any]) -> Any:
             scope, cells = dict(inner.__globals__), tuple(CellType() for _ in inner.__closure__ or ())
             code = inner.__code__  # every argument is passed, and by position
             code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
-            defaults = (*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values())
+            given = [argument.default for argument in arguments(inner).values()]
+            defaults = tuple(None if x is _NO_DEFAULT else x for x in dropwhile(lambda x: x is _NO_DEFAULT, given))
+            _refuse_global_randomness(inner)
             copy = renamed(FunctionType(code, scope, inner.__name__, defaults, cells), f"{len(done)}_{salt}")
             done[id(inner)] = numba.njit(boundscheck=True, **_OPTIONS)(copy)
             used = _names(code)
@@ -179,12 +217,15 @@ def refusal(function: Callable[..., Any], error: Exception) -> InputError:
     places = re.findall(r'File "([^"]+)", line (\d+)', text)
     own = [(name, line) for name, line in places if "site-packages" not in name and "/estilab/kernels/" not in name]
     name, line = own[0] if own else (function.__code__.co_filename, function.__code__.co_firstlineno)
-    noise = ("Failed in nopython", "During:", "File ", "Internal error")
+    noise = ("Failed in nopython", "During:", "File ", "Internal error", "- Resolution failure")
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.strip().startswith(noise)]
     cause = lines[0] if lines else type(error).__name__
     if cause.startswith("No implementation") and len(lines) > 1:
         cause = "no compiled form of " + lines[1].lstrip("> ")
     cause = re.sub(r"(Module|Function)\(<(?:module|function) '?([\w.]+).*?>\)", r"\2", cause)[:200].rstrip(".")
+    cause = re.sub(r"Unknown attribute '(\w+)' of type \w*GeneratorType", r"no compiled form of rng.\1", cause)
+    if re.search(r"(len|getitem)\(float64", cause):
+        cause += " (annotate a vector parameter, as in beta: np.ndarray)"
     return InputError(
         f"{Path(name).name}, line {line}: Numba cannot compile {function.__name__}: {cause}. "
         "Change that line, or add jit=False to the decorator to run it as plain Python."

@@ -130,7 +130,7 @@ def _fit(
             top, converged = height, settled
             values, errors = _report(work, fit, _matching(fit, true), squared, settled)
     memory[0] = 0.0  # it must live until here
-    return values, errors, converged or top == -inf, iterations
+    return values, errors, converged, iterations
 
 
 def _flat(weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> tuple[Any, ...]:

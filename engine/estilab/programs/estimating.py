@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.kernels import optimise
+from estilab.kernels import likelihood, optimise
 from estilab.kernels.block import FIELDS
 from estilab.models.catalogue import METHODS
-from estilab.models.interface import Estimator, Formula, arguments
+from estilab.models.interface import Estimator, Formula, Model, arguments
 from estilab.programs import tabulation
 from estilab.programs.design import Values, Variant
 from estilab.programs.sampling import Sampling, tables
 from estilab.programs.stages import Bound, fixed_stage, on_lanes
 from estilab.programs.wiring import Argument, Call, elements, for_each
 from estilab.programs.workspace import Workspace
+
+
+def _search_range(model: Model, name: str) -> tuple[float, float]:
+    """Bounds that span a whole period are no walls: a peak just past one is the same as one just inside the other."""
+    low, high = model.bounds.get(name, (model.parameters[name].low, model.parameters[name].high))
+    period = model.period.get(name, np.inf)
+    return (low - period / 4, high + period / 4) if np.inf > high - low >= 0.99 * period else (low, high)
 
 
 class Estimating:
@@ -137,22 +144,16 @@ class Estimating:
         return self.sampling.scalar(function, bound, self.model.jit, self.wiring.series(1) if out is None else out)
 
     def probe(self, offsets: Argument, count: int) -> Call:
-        """A step that gives the log-likelihood around the truth (see `optimise.probe`)."""
+        """A step that gives the log-likelihood around the truth (see `likelihood.probe`)."""
         inner = [self.log_likelihood(self.point)]
-        return Call(fixed_stage(optimise.probe), [*self.places, offsets], self.wiring.series(count), inner=inner)
+        return Call(fixed_stage(likelihood.probe), [*self.places, offsets], self.wiring.series(count), inner=inner)
 
     def _add_maximum(self, number: int, variant: Variant, estimator: Estimator) -> None:
         model, design, options = self.model, self.design, variant.options
         origin, starts = self._start(variant)
         derived = [name for name in estimator.targets if name not in model.unknown and name in design.targets]
         out, count = self._place(number, [*model.unknown, *derived])
-        limits = np.array(
-            [
-                model.bounds.get(name, (model.parameters[name].low, model.parameters[name].high))
-                for name in model.unknown
-                for _ in range(design.size(name))
-            ]
-        )
+        limits = np.array([_search_range(model, name) for name in model.unknown for _ in range(design.size(name))])
         settings = (*limits.T, starts, origin, METHODS.index(options["method"]), options["tolerance"])
         values = [*self.places, *map(self.wiring.constant, (*settings, options["max_iterations"]))]
         inner = [self.log_likelihood(self.point), *map(self._derived, derived)]

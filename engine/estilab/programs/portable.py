@@ -1,5 +1,6 @@
 """Sending a design to other processes, users' code included, with no shared file system."""
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -25,7 +26,7 @@ class Portable:
     def built(self, kind: Callable[[Design], Any]) -> Any:
         """kind(design), made once."""
         if kind not in self._built:
-            self._built[kind] = kind(self.design or cloudpickle.loads(self.packed))
+            self._built[kind] = kind(self.design or _loads(self.packed))
         return self._built[kind]
 
     def pack(self) -> bytes:
@@ -44,15 +45,22 @@ def _arrived(packed: bytes) -> Portable:
     return portable
 
 
+def _loads(packed: bytes) -> Design:
+    design, imported = cloudpickle.loads(packed)
+    sys.modules.update({module.__name__: module for module in imported})
+    return design
+
+
 def _dumps(design: Design) -> bytes:
     parts = [*design.model.functions(), *(e.function for e in design.estimators), *(x.function for x in design.losses)]
     with _registering:
         already = cloudpickle.list_registry_pickle_by_value()
-        modules = [module for module in code.local_modules(parts) if module.__name__ not in already]
+        used, imported = code.local_modules(parts)
+        modules = [module for module in used if module.__name__ not in already]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps(design)
+            return cloudpickle.dumps((design, imported))
         except Exception as error:
             raise InputError(f"the study's code cannot be sent to other processes: {error}") from error
         finally:

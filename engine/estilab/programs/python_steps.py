@@ -10,6 +10,7 @@ from math import nan
 from typing import Any
 
 import numpy as np
+from numpy.random import mtrand
 
 from estilab.estimates import Estimate
 from estilab.kernels.block import FAILED, FIELD, FIELDS, MISSHAPEN, RAISED
@@ -58,7 +59,11 @@ class PythonSteps:
         with self._one_at_a_time, warnings.catch_warnings():
             warnings.simplefilter("always")
             warnings.showwarning = count
-            yield
+            bits = mtrand.get_bit_generator()
+            try:
+                yield
+            finally:
+                mtrand.set_bit_generator(bits)
 
     def stage(self, body: Body) -> int:
         """The address of a stage that calls body(workspace, the step's address)."""
@@ -105,6 +110,8 @@ class PythonSteps:
         first = [readers.pop(name) for name, argument in bound.items() if argument.kind == "given"]
 
         def run(w: Workspace, at: int) -> Any:
+            if call.global_seeds:  # for libraries that draw from np.random unless told otherwise
+                mtrand.set_bit_generator(w.rng(call.global_seeds, at, which=1).bit_generator)
             return function(*[read(w, at) for read in first], **{name: read(w, at) for name, read in readers.items()})
 
         return run

@@ -125,7 +125,9 @@ class Sampling:
                 found = self.named(name) if own or name in self.design.kinds or name == "level" else None
             if found is None and argument.default is argument.empty:
                 known = ", ".join(self.design.kinds)
-                raise InputError(f"{function.__name__} takes {name!r}, which is not a parameter ({known})")
+                raise InputError(
+                    f"{function.__name__} takes {name!r}, which is neither an option nor a given parameter ({known})"
+                )
             bound[name] = found or self.wiring.constant(argument.default)
         return bound
 
@@ -136,6 +138,7 @@ class Sampling:
             call.stage = self._compiled(function, bound).stage(trial_stages.estimator)
         else:
             call.stage = stages.fixed_stage(trial_stages.python_estimator)
+            call.global_seeds = self.rng(f"global {function.__name__}").slot
             call.python = Call(self.python.estimator(function, bound, call))
             self._note_python(bound)
         return call
@@ -220,7 +223,7 @@ class Sampling:
                 feeder.stage, feeder.arguments = self._source.stage(trial_stages.feeder), list(bound.values())
             else:
                 feeder.stage = stages.fixed_stage(trial_stages.python_feeder)
-                feeder.python = Call(self._python_model(bound, feeder))
+                feeder.python = Call(self._python_model(bound, feeder, name))
             calls.append(feeder)
         return calls
 
@@ -238,8 +241,9 @@ class Sampling:
             calls.append(self.scalar(draw, bound, self.model.jit, self.drawn[name], word.slot))
         return calls
 
-    def _python_model(self, bound: Bound, feeder: Call) -> int:
+    def _python_model(self, bound: Bound, feeder: Call, name: str) -> int:
         self.calls_python = True
+        feeder.global_seeds = self.rng(f"global data {name}").slot
         draw = self.python.caller(self._sampler, bound, feeder)
         data_type = self._python_type if self._lends else None
         lend = data_type and stages.server(data_type)

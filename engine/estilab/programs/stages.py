@@ -72,10 +72,16 @@ class Compiled:
         kinds = tuple(self.data.numba if kind == "given" else argument_type(kind) for kind in self.kinds)
         if self.foreign:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
+
+            import estilab.kernels.distributions  # noqa: F401
         dispatcher = code.compilable(self.function)
         try:
             dispatcher.compile(kinds)
         except Exception as error:  # Numba's lowering raises built-in exceptions too
+            if not self.foreign and "given" in self.kinds:
+                raise InputError(
+                    f"{self.function.__name__} takes an array of real numbers, not {self.data.numba}"
+                ) from error
             raise code.refusal(self.function, error) from None
         return dispatcher, dispatcher.overloads[kinds].signature.return_type
 
@@ -97,12 +103,14 @@ class Compiled:
             wanted = {
                 "feeder": "an array or a named tuple of arrays",
                 "estimator": "a real number or an Estimate for each target",
-                "scalar": "one real number",
+                "scalar": "one real number (a log-likelihood is summed over the data set)",
             }[builder.__name__]
             where = self.function.__code__
             raise InputError(
                 f"{where.co_filename}, line {where.co_firstlineno}: compiled {self.function.__name__} must return "
-                f"{wanted}, not {self._overload[1]}. Change that, or add jit=False to the decorator."
+                f"{wanted}, not {self._overload[1]}."
+                + " Or add jit=False to the decorator."
+                * (builder.__name__ == "feeder")
             ) from None
 
 

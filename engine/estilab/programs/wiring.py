@@ -38,6 +38,7 @@ class Call:
     salt: int = 0
     sharing: int = 0
     draws: int = 0
+    global_seeds: int = 0  # for plain Python: the series that seed np.random
     inner: list["Call"] = field(default_factory=list)
     python: "Call | None" = None  # packed after the inner steps
 

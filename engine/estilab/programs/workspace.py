@@ -78,13 +78,14 @@ class Workspace:
         return self.series[first : first + count * FIELDS].reshape(count, FIELDS, -1)
 
     @cached_property
-    def _rng(self) -> tuple[np.random.Generator, Array]:
-        bits = np.random.SFC64(0)
-        state = (ctypes.c_int64 * (STATE_WORDS - 1)).from_address(bits.ctypes.state_address)
-        return np.random.Generator(bits), np.ctypeslib.as_array(state)
+    def _rngs(self) -> list[tuple[np.random.Generator, Array]]:
+        layout, pair = ctypes.c_int64 * (STATE_WORDS - 1), (np.random.SFC64(0), np.random.SFC64(0))
+        return [
+            (np.random.Generator(b), np.ctypeslib.as_array(layout.from_address(b.ctypes.state_address))) for b in pair
+        ]
 
-    def rng(self, first: int, at: int) -> np.random.Generator:
-        """NumPy's own Generator, in the state that compiled code would get."""
-        rng, state = self._rng
+    def rng(self, first: int, at: int, which: int = 0) -> np.random.Generator:
+        """One of two of NumPy's own Generators, in the state that compiled code would get."""
+        rng, state = self._rngs[which]
         state[:4], state[4] = self.series[first : first + 4, at].view(np.int64), 0
         return rng

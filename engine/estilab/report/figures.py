@@ -29,11 +29,8 @@ class Kind:
     alone: bool = False  # whether each estimator needs a panel
 
 
-_BANDS = "Bands and bars reach 1.96 Monte Carlo standard errors either side."
-
-
 def _curve(measure: str, heading: str, explanation: str = "") -> tuple[str, Kind]:
-    return measure, Kind(curves.curve, heading, f"{explanation} {_BANDS}".strip(), measure)
+    return measure, Kind(curves.curve, heading, explanation, measure)
 
 
 KINDS = dict(
@@ -54,8 +51,8 @@ KINDS = dict(
         _curve("normal_distance", "Distance from the normal", "The largest gap between the distribution functions."),
     ]
 ) | {
-    "measure": Kind(curves.curve, "", _BANDS),
-    "decomposition": Kind(curves.decomposition, "MSE as variance and squared bias", _BANDS),
+    "measure": Kind(curves.curve, ""),
+    "decomposition": Kind(curves.decomposition, "MSE as variance and squared bias"),
     "histogram": Kind(
         distributions.histogram, "The estimates under the normal", "Both are densities.", "bias", 0, True
     ),
@@ -66,7 +63,7 @@ KINDS = dict(
     ),
     "heatmap": Kind(overviews.heatmap, "Heat map", "Grey cells have no value.", axes=2, alone=True),
     "nested_loop": Kind(overviews.nested_loop, "Nested-loop plot", "The grey steps give each cell's values.", axes=-1),
-    "lollipop": Kind(overviews.lollipop, "Lollipop plot", _BANDS, "bias", axes=-1),
+    "lollipop": Kind(overviews.lollipop, "Lollipop plot", "", "bias", axes=-1),
 }
 
 
@@ -144,7 +141,7 @@ class Figure:
             f"--where {shlex.quote(f'{name}={plain(view.value(name, parts[-1][0]))}')}" for name in others
         )
         self.notes.append(
-            f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}"
+            f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}."
         )
         return chosen, others
 
@@ -198,6 +195,8 @@ def plot(table: Table, kind: str, axes: Axes | None, **choices: Any) -> Axes:
         choose(name, ("x", "y", "by", "measure", "title"), "argument of plot")
     with style.styled():
         figure = None if kind == "convergence" else Figure(View(table), Request(kind, **choices))
+        if figure and figure.request.by and figure.kind.draw is not curves.curve:
+            raise InputError(f"one panel of this kind has no place for `by`: choose a {figure.request.by} with `where`")
         if axes is None:
             from matplotlib import pyplot
 
@@ -205,8 +204,6 @@ def plot(table: Table, kind: str, axes: Axes | None, **choices: Any) -> Axes:
         if figure is None:
             draw_convergence(table, axes)
             return axes
-        if figure.kind.draw is not curves.curve:
-            figure.request = replace(figure.request, by=None)
         ((rows, title),) = figure.panels(1, by_panels=False)
         figure.draw(axes, rows, figure.request.title or title, by_panels=False)
     return axes

@@ -30,6 +30,8 @@ def _listed(names: list[str]) -> str:
 class Findings:
     def __init__(self, view: View) -> None:
         self.view = view
+        self._subject: Array | None = None  # the rows under discussion, trusted or not
+        self._by_size = "n" in view.axes and view["n"].dtype != object and not np.isnan(view["n"]).any()
         started = view.every[view["trials"] > 0]
         subjects = view.codes(view.series_axes(), started) + view.base[started] * len(view.every)
         self.subjects = groups(subjects, started)
@@ -43,27 +45,25 @@ class Findings:
     def region(self, rows: Array, chosen: Array) -> str:
         """Where among the rows the chosen ones lie, with a leading space; as a range of one axis if it is one."""
         view = self.view
-        cells, total = (len(np.unique(view.cell[part])) for part in (rows[chosen], rows))
+        chosen, rows = np.unique(view.cell[rows[chosen]]), rows if self._subject is None else self._subject
+        cells, total = len(chosen), len(np.unique(view.cell[rows]))
         if cells == total:
             return "" if view.cell.max() == 0 else self.at(rows[0]) if total == 1 else f" in all {total:,} cells"
-        chosen = np.isin(view.cell[rows], view.cell[rows[chosen]])
+        chosen = np.isin(view.cell[rows], chosen)
         for axis in view.axes:
-            codes = view.factor(axis)[0][rows]
+            numbers = view.numbers(axis)
+            codes = (view.factor(axis)[0] if numbers is None else numbers)[rows]
             inside, outside = np.unique(codes[chosen]), np.unique(codes[~chosen])
-            if np.isin(inside, outside).any():
+            if np.isnan(codes).any() or np.isin(inside, outside).any():
                 continue
-            texts = [view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]]]
-            if (
-                len(inside) > 1
-                and view[axis].dtype != object
-                and not np.any((outside > inside[0]) & (outside < inside[-1]))
-            ):
-                ends = {(True, False): f"≥ {texts[0]}", (False, True): f"≤ {texts[1]}"}
-                return f" for {axis} " + ends.get(
-                    (outside[0] < inside[0], outside[-1] > inside[-1]), f"from {texts[0]} to {texts[1]}"
+            low, high = (view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]])
+            if len(inside) > 1 and numbers is not None and not np.any((outside > inside[0]) & (outside < inside[-1])):
+                ends = {(True, False): f"{axis} ≥ {low}", (False, True): f"{axis} ≤ {high}"}
+                return " where " + ends.get(
+                    (outside[0] < inside[0], outside[-1] > inside[-1]), f"{low} ≤ {axis} ≤ {high}"
                 )
             if len(inside) <= 2:
-                return f" at {axis} = {' and '.join(dict.fromkeys(texts))}"
+                return f" at {axis} = {' and '.join(dict.fromkeys([low, high]))}"
         return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
 
     def at(self, row: int) -> str:
@@ -82,9 +82,10 @@ class Findings:
         """Estimators of which the same is true share a sentence. "a|b" is the verb for one, and for several."""
         said: dict[str, list[str]] = {}
         for rows in self.subjects:
+            self._subject = rows
             for sentence in sentences(rows, self.view.bases[self.view.base[rows[0]]]):
                 said.setdefault(sentence, []).append(self.view.series_name(rows[0]))
-        result = []
+        result, self._subject = [], None
         for sentence, names in said.items():
             before, verbs, after = sentence.split(_UNDER)
             result.append(f"{before}{_listed(names)} {verbs.split('|')[len(names) > 1]}".rstrip() + after)
@@ -107,7 +108,7 @@ class Findings:
             instead = f" The median error{place} is {middle}." if view["iqr"][row] > 0 else ""
             yield (
                 f"A few trials carry the variance of \0|\0 for {target}{self.region(rows, few)}: its moments may not "
-                f"exist, so bias, variance, MSE and their MCSEs mean little.{instead}"
+                f"exist, or rest on rare events, so bias, variance, MSE and their MCSEs mean little.{instead}"
             )
         if (loose := view["verdict"][whole] == "too few trials").any():
             yield f"\0has|have\0 too few trials for a verdict on {target}{self.region(whole, loose)}."
@@ -173,9 +174,10 @@ class Findings:
                 continue
             mse, mcse = np.full((2, series.max() + 1, cells.max() + 1), np.inf)
             mse[series, cells], mcse[series, cells] = view["mse"][rows], view["mse_mcse"][rows]
-            alike: dict[bytes, list[int]] = {}
+            alike: dict[int, list[int]] = {}
             for number in range(len(mse)):  # interval methods share a point estimate
-                alike.setdefault(mse[number].astype(np.float32).tobytes(), []).append(number)
+                twin = next(other for other in range(number + 1) if np.allclose(mse[other], mse[number], 1e-5, 0))
+                alike.setdefault(twin, []).append(number)
             names = [_listed([view.series_name(rows[np.argmax(series == i)]) for i in same]) for same in alike.values()]
             target, firsts = view["target"][rows[0]], [same[0] for same in alike.values()]
             if len(alike) == 1:
@@ -184,7 +186,11 @@ class Findings:
             order = np.argsort(mse[firsts], axis=0)[:2]
             (best, second), errors = (np.take_along_axis(array[firsts], order, 0) for array in (mse, mcse))
             compared = np.isfinite(second)
-            clear = compared & (second - best > SIGNIFICANT * np.hypot(*errors))
+            paired = np.full(mse.shape, np.nan)  # against the reference, for which it is 0
+            paired[series, cells] = view["mse_difference_mcse"][rows]
+            pair = np.take_along_axis(paired[firsts], order, 0)
+            noise = np.where(pair.min(axis=0) <= 1e-6 * pair.max(axis=0), pair.max(axis=0), np.hypot(*errors))
+            clear = compared & (second - best > SIGNIFICANT * noise)
             cell_rows, parts = rows[np.unique(cells, return_index=True)[1]], []
             for number in np.unique(order[0][clear]):
                 wins = clear & (order[0] == number)
@@ -196,10 +202,10 @@ class Findings:
                 )
                 parts.append(f"{names[number]}{self.region(cell_rows, wins)}, {gain} under the next best")
             if parts:
-                rest = " Elsewhere the best two are within Monte Carlo error." * bool(np.any(compared & ~clear))
+                rest = " Elsewhere the best two are too close to call." * bool(np.any(compared & ~clear))
                 yield f"The least MSE for {target} is that of {'; and of '.join(parts)}.{rest}"
             elif compared.any():
-                yield f"For {target}, the two least MSEs are within Monte Carlo error of each other."
+                yield f"For {target}, the two least MSEs are too close to call."
 
     def coverage(self, rows: Array, target: str) -> Iterator[str]:
         view, level = self.view, self.view.level
@@ -227,9 +233,13 @@ class Findings:
         view = self.view
         rows = rows[np.isfinite(view["normal_distance"][rows]) & ~self.failing[rows]]
         gap, noise = view["normal_distance"][rows], 2 / np.sqrt(view["trials"][rows] - view["failures"][rows])
+        lattice, sd = view.table.histograms["lattice"][rows], view["empirical_se"][rows]
+        coarse = np.flatnonzero((lattice > sd) | (lattice > 0) & (np.abs(view["skewness"][rows]) > 0.3 + 6 * noise))
+        counts = view.table.histograms["counts"][rows[coarse]]  # a continuity correction would flatter these
+        gap[coarse] = np.maximum(gap[coarse], counts.max(axis=1, initial=0) / counts.sum(axis=1) / 2)
         good, bad = gap <= NORMAL_ENOUGH, gap > NORMAL_ENOUGH + noise
         subject = f"The normal approximation to \0|\0 for {target}"
-        n = view["n"][rows].astype(float) if "n" in view.axes else np.zeros(len(rows))
+        n = view["n"][rows].astype(float) if self._by_size else np.zeros(len(rows))
         beyond = n > n[~good].max(initial=-np.inf)
         if len(rows) and good.all():
             yield f"{subject} is good{self.region(rows, good)}."
@@ -238,7 +248,7 @@ class Findings:
         elif bad.any():
             last = bad & (n == n[bad].max())
             row, _ = self.worst(rows, last, gap)
-            size = f"{view['normal_distance'][row]:.2f}{self.at(row)}"
+            size = f"{gap[rows == row][0]:.2f}{self.at(row)}"
             yield f"{subject} is poor{self.region(rows, bad)}: the distribution functions differ by {size}."
 
     def rate(self, rows: Array, target: str) -> Iterator[str]:
@@ -246,7 +256,7 @@ class Findings:
         view, slopes = self.view, []
         rows = view.coarsest(rows)
         rows = rows[self.trusted[rows] & (view["mse"][rows] > 0)]
-        lines = view.split([*view.independent(view.axes, rows, ["n"]), "target"], rows) if "n" in view.axes else []
+        lines = view.split([*view.independent(view.axes, rows, ["n"]), "target"], rows) if self._by_size else []
         for line in lines[:: len(lines) // 100 + 1]:
             line = line[np.argsort(view["n"][line])][min(len(line) // 2, max(len(line) - 3, 0)) :]
             if len(line) >= 3:

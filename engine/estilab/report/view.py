@@ -127,7 +127,7 @@ class View:
         value = self.value(name, row)
         if isinstance(value, str) and name not in ("estimator", "target"):
             value = value.replace(".0,", ",").replace(".0]", "]") if value[:1] == "[" else value
-        return shortened(f"{value:.6g}" if isinstance(value, float) and value % 1 else plain(value), most)
+        return shortened(f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e4 else plain(value), most)
 
     def describe(self, names: Iterable[str], row: int) -> str:
         return ", ".join(f"{name} = {self.text(name, row)}" for name in names if self.text(name, row))

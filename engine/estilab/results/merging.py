@@ -25,7 +25,9 @@ def difference(old: dict[str, Any], new: dict[str, Any], ignore: Sequence[str] =
     )
 
 
-def clashing_label(old: Sequence[dict[str, Any]], new: Sequence[dict[str, Any]]) -> tuple[str, str] | None:
+def clashing_label(
+    old: Sequence[dict[str, Any]], new: Sequence[dict[str, Any]], reference: str | None = None
+) -> tuple[str, str] | None:
     """A label under which unlike estimators would be mixed, and how they differ."""
     theirs = {variant["label"]: variant for variant in old}
     for variant in new:
@@ -34,7 +36,9 @@ def clashing_label(old: Sequence[dict[str, Any]], new: Sequence[dict[str, Any]])
                 return variant["label"], "its code, or a helper or constant that it uses, is not the same"
             swept = {*variant["swept"], *(name for v in old if v["label"] == variant["label"] for name in v["swept"])}
             options = {name: variant["options"].get(name) for name in (*other["options"], *variant["options"])}
-            if text := difference(other["options"], options, ignore=list(swept)):
+            if text := difference(
+                other["options"], options, ignore=[] if variant["label"] == reference else list(swept)
+            ):
                 return variant["label"], text
     return None
 
@@ -54,6 +58,7 @@ def _absorb(state: State, other: State, path: Path) -> State:
     rows = np.array([place.get(identity, -1) for identity in other.identities()])
     known = np.flatnonzero(rows >= 0)
     common, rows = other.select(known), rows[known]
+    ended_here, ended_there = state.ended_early()[rows], common.ended_early()
     nodes = replace(common.nodes, row=rows[common.nodes.row])
     shared, ours, theirs = _shared_trials(state.nodes, nodes, len(state))[rows], state.trials()[rows], common.trials()
     if np.any((shared > 0) & (shared < theirs) & (shared < ours)):
@@ -72,19 +77,24 @@ def _absorb(state: State, other: State, path: Path) -> State:
     kept = state.kept[rows, :, : common.kept.shape[2]]
     state.kept[rows, :, : common.kept.shape[2]] = np.where(np.isnan(kept), common.kept, kept)
     goal, their_goal = state.rows["goal"][rows], common.rows["goal"]
-    ended_here, ended_there = (ours >= goal) & (theirs <= ours), (theirs >= their_goal) & (ours <= theirs)
+    ended_here, ended_there = ended_here & (theirs <= ours), ended_there & (ours <= theirs)
     state.rows["goal"][rows] = np.select([ended_here, ended_there], [goal, their_goal], np.maximum(goal, their_goal))
+    state.about["trials"] = max(state.about["trials"], other.about["trials"])
+    for name in (name for name in common.rows if name.startswith("exact_")):
+        column = state.rows.setdefault(name, np.full(len(state), np.nan))
+        column[rows] = np.where(np.isnan(column[rows]), common.rows[name], column[rows])
     new = np.setdiff1d(np.arange(len(other)), known)
     return state.followed_by(other.select(new)) if len(new) else state
 
 
 def merge(paths: Sequence[Path]) -> State:
+    paths = sorted(paths, key=lambda path: not hdf5.read_about(path)["shard"])  # together, shards may hold another file
     state = hdf5.read_state(paths[0])
     shards = set(state.about["shards"])
     for path in paths[1:]:
         other = hdf5.read_state(path)
         text = difference(state.settings | {"bins": state.bins}, other.settings | {"bins": other.bins})
-        if clash := clashing_label(state.variants, other.variants):
+        if clash := clashing_label(state.variants, other.variants, state.settings["reference"]):
             text = text or f"estimator {clash[0]}: {clash[1]}"
         if text:
             raise InputError(f"{path} does not match {paths[0]}: {text}. Merge only runs of one study.")

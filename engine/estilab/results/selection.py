@@ -52,10 +52,11 @@ def _equal(name: str, column: Array, value: Any) -> Array:
         return np.zeros(len(column), bool)
     if column.dtype == bool:
         return column == (choose(str(value), ("false", "true"), f"value of {name}") == "true")
-    exact = column == number(name, value)
-    return (
-        exact if exact.any() or column.dtype.kind == "i" else np.isclose(column, number(name, value), rtol=1e-5, atol=0)
-    )
+    wanted = number(name, value)
+    if np.any(column == wanted) or column.dtype.kind == "i":
+        return column == wanted
+    near = np.unique(column[np.isclose(column, wanted, rtol=1e-5, atol=0)])
+    return np.isin(column, [x for x in near if wanted in (float(f"{x:.6g}"), float(f"{x:.12g}"))])  # as tables show it
 
 
 def conditions(where: Where) -> list[Condition]:

@@ -94,6 +94,10 @@ class State:
     def trials(self) -> Array:
         return self.nodes.trials(len(self))
 
+    def ended_early(self) -> Array:
+        """The rows that want no more trials, though they have fewer than the study's."""
+        return (self.trials() >= self.rows["goal"]) & (self.rows["goal"] < self.about["trials"])
+
     def include(self, columns: Iterable[str], keep: int = 0) -> None:
         """Make room for more sums, and more kept trials."""
         wider = list(dict.fromkeys([*self.columns, *columns]))

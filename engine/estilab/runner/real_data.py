@@ -15,7 +15,7 @@ from estilab.runner.replay import answers
 from estilab.study import variants
 from estilab.study.own_code import OwnCode
 from estilab.study.study import find_model
-from estilab.study.values import checked, kind_from
+from estilab.study.values import checked, kind_from, real_numbers
 from estilab.theory.exact import on_statistic
 
 
@@ -26,7 +26,7 @@ def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
         return x, {"n": len(x)} if "n" in model.parameters and np.ndim(x) and not isinstance(x, tuple) else {}
     if not model.ragged:
         try:
-            x = np.array(x, float, order="C")
+            x = np.array(real_numbers(x), order="C")
         except (TypeError, ValueError):
             raise InputError("the data must be an array of numbers") from None
         if not x.size or not np.isfinite(x).all():
@@ -61,10 +61,16 @@ def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, 
     if others:
         raise InputError("give each option one value")
     x, seen = _prepared(model, x)
+    for name in (name for name in known if model.builtin and name in seen and known[name] != seen[name]):
+        raise InputError(f"{name} = {known[name]}, but the data have {name} = {seen[name]}. Give every observation.")
     chosen = variant.estimator(model)
     if chosen.formulas:
         return _from_statistic(model, variant, known | seen | variant.options, level)
-    cell = {name: p.default for name, p in model.parameters.items() if p.default is not None or p.optional}
+    cell = {
+        name: p.default
+        for name, p in model.parameters.items()
+        if p.optional or not (p.default is None or model.builtin)
+    }
     cell |= {name: value for name, value in (known | seen).items() if name in model.parameters}
     if "fitted_shapes" in model.hooks:
         cell |= apply(model.hooks["fitted_shapes"], {"x": x, "components": 0} | variant.options)

@@ -88,8 +88,10 @@ def _still_valid(old: State, new: State, redo: Sequence[str], path: Path | None)
     mended = {v["label"] for v in new.variants if v["label"] in worthless and clashing_label(old.variants, [v])}
     dropped = {*redo, *mended}
     if old.settings["reference"] in dropped:  # every row is paired with it
-        dropped |= {variant["label"] for variant in new.variants}
-    if clash := clashing_label([v for v in old.variants if v["label"] not in dropped], new.variants):
+        dropped |= set(labels)
+    if clash := clashing_label(
+        [v for v in old.variants if v["label"] not in dropped], new.variants, old.settings["reference"]
+    ):
         raise InputError(
             f"{path} holds other results for the estimator {clash[0]}: {clash[1]}. "
             f"Recompute it with --redo {clash[0]}, or give the new one another label."
@@ -107,10 +109,16 @@ def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Seque
         source = np.array([place.get(identity, -1) for identity in new.identities()])
         fresh = source < 0
         source[fresh] = len(old) + np.arange(fresh.sum())
-        others = np.setdiff1d(np.arange(len(old)), source)
+        others = np.setdiff1d(np.flatnonzero(old.trials()), source, assume_unique=True)
         state = old.followed_by(new.select(np.flatnonzero(fresh))).select(np.concatenate([source, others]))
         state.include(CORE_COLUMNS, new.kept.shape[2])
-        state.rows["goal"] = np.concatenate([new.rows["goal"], old.trials()[others]])
+        ended = np.append(old.ended_early() & (old.about["stop"] == plan.study.stop), np.zeros(fresh.sum(), bool))[
+            source
+        ]
+        goals = (
+            np.where(ended, state.rows["goal"][: len(new)], new.rows["goal"]) if plan.study.stop else new.rows["goal"]
+        )
+        state.rows["goal"] = np.concatenate([goals, old.trials()[others]])
         swept = {variant["label"]: variant["swept"] for variant in new.variants}
         for variant in state.variants:
             variant["swept"] = list(dict.fromkeys([*variant["swept"], *swept.get(variant["label"], ())]))

@@ -109,7 +109,7 @@ class Demand:
         if threads > 1 and len(self.cells) < tasks and budget / 100 < (left := self.seconds) < budget:
             piece >>= int(np.log2(budget / left))
         opens = np.where(state.frames["scale"][group.first_row[cells] + part.rows[-1]] == 0, group.pilot[cells], 0)
-        piece = np.maximum(piece, np.maximum(group.chunk[cells], opens))
+        piece = np.maximum(piece * part.measured, np.maximum(group.chunk[cells], opens))
         first = start // piece
         needed = (stop - 1) // piece - first + 1
         spent = np.cumsum(np.minimum(piece, stop - start) * cost)

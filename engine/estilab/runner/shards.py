@@ -2,11 +2,13 @@
 
 import heapq
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from estilab.errors import InputError
+from estilab.results.state import State
 from estilab.study.plan import Plan
 from estilab.tally import Array
 
@@ -61,3 +63,14 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
         )
 
     return cut(shard.number - 1), cut(shard.number)
+
+
+def check_held(plan: Plan, state: State, start: Array, stop: Array, path: Path | None) -> None:
+    """A shard's file may hold only its own trials, or it could not be merged with the others."""
+    nodes = state.nodes[state.nodes.row < plan.row_count]
+    cell = plan.cell_of_row[nodes.row]
+    if np.any((nodes.start < start[cell]) | (nodes.stop > stop[cell])):
+        raise InputError(
+            f"{path} holds trials that this shard no longer owns, since other trials or cells make another split. "
+            "Merge the shards and extend the merged file, or start the shards again with --overwrite."
+        )

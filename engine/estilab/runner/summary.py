@@ -14,7 +14,7 @@ from estilab.programs.design import STATISTIC, Design, Job, Variant
 from estilab.programs.program import Program, counters
 from estilab.results.state import State
 from estilab.results.tabulate import tabulate
-from estilab.study.values import checked
+from estilab.study.values import checked, real_numbers
 from estilab.tally import FRAME, Nodes
 
 _FIELDS = ("value", "se", "lower", "upper")
@@ -36,9 +36,9 @@ def _(value: Lanes, se: Lanes, lower: Lanes, upper: Lanes) -> Estimate:
 
 def _column(name: str, values: Any, count: int | None = None) -> np.ndarray:
     try:
-        column = np.asarray(np.nan if values is None else values, float)
+        column = real_numbers(np.nan if values is None else values)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be numbers") from None
+        raise InputError(f"{name} must be real numbers") from None
     if count is None and (column.ndim != 1 or not len(column)):
         raise InputError(f"{name} must be one list of numbers, and not empty")
     if count is not None and column.shape not in ((), (count,)):

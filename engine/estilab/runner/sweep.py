@@ -65,9 +65,10 @@ def earlier_state(options: Options) -> State | None:
     if path is None or options.overwrite or not path.exists():
         return None
     try:
-        return hdf5.read_state(path)
+        state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
+    return state if state.trials().any() else None
 
 
 def hire(plan: Plan, options: Options) -> Workers:
@@ -85,6 +86,8 @@ class Sweep:
         self.progress = Progress(options.progress)
         self.checkpoints = Checkpoints(options.output, self.progress, len(state))
         self.start, self.stop = shards.owned(plan, options.shard)
+        if options.shard.of > 1:
+            shards.check_held(plan, state, self.start, self.stop, options.output)
         self._running: dict[Future[Outcome | None], Order] = {}
         self._resident = 0  # bytes, when compiled code first raised
         self.resources = ExitStack()

@@ -51,7 +51,7 @@ def _figure(table: Any) -> Any:
 
 class Keys(BaseModel):
     model_config = ConfigDict(strict=True)
-    title: str = ""
+    title: Annotated[str, Field(pattern=r"^[^\x00]*$")] = ""
     model: Any
     estimators: Annotated[list[Any], Listed] | None = None
     targets: Annotated[list[str], Listed, Field(min_length=1)] | None = None

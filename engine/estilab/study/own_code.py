@@ -2,11 +2,13 @@
 
 import sys
 import traceback
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from estilab.errors import InputError, choose
+from estilab.models.code import imported_by
 
 
 def is_reference(text: Any) -> bool:
@@ -43,7 +45,11 @@ class OwnCode:
         sys.modules[module.__name__], sys.dont_write_bytecode = module, True  # bytecode goes stale within a second
         sys.path.insert(0, str(path.parent))
         try:
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+            compiled = compile(path.read_bytes(), path, "exec", dont_inherit=True)
+            exec(compiled, vars(module))
+            for name in imported_by(compiled):  # now, while they can be found, even if a function imports them
+                if name and (path.parent / name.replace(".", "/")).with_suffix(".py").is_file():
+                    import_module(name)
         except (Exception, SystemExit) as error:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             line = lines[-1] if lines else getattr(error, "lineno", 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -143,8 +144,21 @@ class Study:
         names = [*MEASURES, *(loss.name for loss in self.losses)]
         known = [f"{name}{kind}_mcse" for name in names for kind in ("", "_relative")]
         rules = by_known_names(self.keys.stop, known, "key of [stop]")
-        if not self.margin and any(key.startswith("miss_rate") for key in rules):
-            raise InputError("[stop] names miss_rate, which needs a `margin`")
+        needs = {
+            "miss_rate": not self.margin and "a `margin`",
+            **dict.fromkeys(("relative_precision", "mse_difference"), self.reference is None and "a `reference`"),
+            **{
+                name: measure not in self.measures and f'"{measure}" in `measures`'
+                for name, measure in (
+                    ("log_loss", "kl"),
+                    ("least_eigenvalue", "covariance"),
+                    *zip(OPTIONAL_MEASURES, OPTIONAL_MEASURES, strict=True),
+                )
+            },
+        }
+        for key, (name, need) in product(rules, needs.items()):
+            if need and key.startswith(name + "_") and key.partition("_mcse")[0].removesuffix("_relative") in MEASURES:
+                raise InputError(f"[stop] {key} needs {need}")
         return rules
 
     def _figure(self, figure: Figure) -> dict[str, Any]:

@@ -17,6 +17,13 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
+def real_numbers(values: Any) -> np.ndarray:
+    """As floats, with NaN where they are masked. Complex numbers raise TypeError."""
+    if np.iscomplexobj(values):
+        raise TypeError("complex")
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
+
+
 def shown(value: Any) -> str:
     text = repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
     return text if len(text) < 60 else text[:57] + "…"
