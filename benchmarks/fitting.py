@@ -167,7 +167,7 @@ def against_libraries():
             {"model": estilab.model(_normal, jit=False), "estimators": plain, "grid": {"n": 50, "mu": 1}},
             _trimmed_trial,
             (0.8, "a process pool"),
-            20,
+            15,
         ),
     ]
     return [

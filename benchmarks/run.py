@@ -16,7 +16,7 @@ from estilab.kernels.compiler import processor
 
 PARTS = {
     "headline": lambda: timing.print_table(headline.workloads()),
-    "libraries": lambda: timing.print_table(fitting.against_libraries(), repeats=1),
+    "libraries": lambda: timing.print_table(fitting.against_libraries(), repeats=2),
     "costs": costs.print_table,
     "matrix": lambda: timing.print_table(matrix.workloads(), repeats=2),
 }

@@ -165,6 +165,18 @@ def test_lane_maths_is_within_two_ulps():
     x = np.concatenate([np.exp(rng.uniform(-744, 709, 1 << 16)), 1 + rng.uniform(-0.5, 0.5, 1 << 16) ** 5])
     np.testing.assert_array_max_ulp(on_lanes(maths.log)(x), np.log(x), 2)
     x = rng.uniform(-700, 0, 1 << 16)
-    np.testing.assert_array_max_ulp(on_lanes(maths.exp_negative)(x), np.exp(x), 2)
+    np.testing.assert_array_max_ulp(on_lanes(maths.exp_bounded)(x), np.exp(x), 2)
     special = np.resize([0, -1, np.inf, np.nan], 16)
     np.testing.assert_array_equal(on_lanes(maths.log)(special), np.resize([-np.inf, np.nan, np.inf, np.nan], 16))
+
+
+@pytest.mark.parametrize("name", ["log", "exp"])
+def test_array_maths_agrees_with_numpy_on_any_argument(name):
+    from estilab.kernels.array_maths import QUICKER
+
+    function = QUICKER[name]
+    compiled = numba.njit(lambda x: function(x))
+    ordinary = np.random.default_rng(0).uniform(1e-9, 700, 37)
+    for x in (ordinary, ordinary[:0], ordinary[::2], np.append(ordinary, [0, -1, 800, np.nan]), 3, np.arange(3)):
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(compiled(x), getattr(np, name)(x), rtol=5e-16)

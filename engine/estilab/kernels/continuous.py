@@ -14,7 +14,7 @@ from estilab.kernels.lanes import (
     sqrt,
     where,
 )
-from estilab.kernels.maths import ONE_BITS, exp_negative, log_positive, sine_cosine
+from estilab.kernels.maths import ONE_BITS, exp_bounded, log_positive, sine_cosine
 from estilab.kernels.streams import Stream, unit, word, word_where
 
 _SIGN = -(2**63)
@@ -35,7 +35,7 @@ def exponential(stream: Stream) -> Lanes:
 def root_of_uniform(stream: Stream, degree: float) -> Lanes:
     """U^(1/degree), which is 0 where floats run out."""
     power = -exponential(stream) / degree
-    return where(power < -707.0, 0.0, exp_negative(power))
+    return where(power < -707.0, 0.0, exp_bounded(power))
 
 
 @inline

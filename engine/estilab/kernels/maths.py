@@ -80,8 +80,8 @@ def sine_cosine(quarters: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def exp_negative(x: Lanes) -> Lanes:
-    """eˣ for x ≤ 0, held at 1e-307 or above."""
+def exp_bounded(x: Lanes) -> Lanes:
+    """eˣ, held at 1e-307 or above. It does not guard against overflow."""
     held = maximum(-707.0, x)
     shifted = fma(held, 1 / _LN2, 1.5 * _TWO_52)
     k = shifted - 1.5 * _TWO_52

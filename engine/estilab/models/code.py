@@ -179,14 +179,20 @@ def _refuse_global_randomness(function: FunctionType) -> None:
             )
 
 
-def compilable(function: Callable[..., Any]) -> Any:
+def compilable(function: Callable[..., Any], quick_maths: bool = False) -> Any:
     """A Numba dispatcher for a copy of the function, whose helpers are compiled too, with checked indexes."""
     if is_builtin(function):
         return numba.njit(**_OPTIONS)(function)
-    salt, done = digest(function, True), dict[int, Any]()
+    salt, done = digest((function, quick_maths), True), dict[int, Any]()
 
     def convert(value: Any, names: list[str], path: tuple[ModuleType, ...] = ()) -> Any:
         inner = _function_of(value)
+        if value is np and quick_maths:
+            from estilab.kernels.array_maths import QUICKER
+
+            stand_in = ModuleType("numpy on lanes")
+            vars(stand_in).update({name: getattr(np, name) for name in names if name in np.__all__} | QUICKER)
+            return stand_in
         if isinstance(value, ModuleType) and _is_followed(value.__name__, True) and value not in path:
             stand_in = ModuleType(value.__name__)
             vars(stand_in).update({k: convert(v, names, (*path, value)) for k, v in vars(value).items() if k in names})

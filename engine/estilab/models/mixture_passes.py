@@ -15,7 +15,7 @@ from numba import carray
 from estilab.kernels.compiler import inline, jitable, lean
 from estilab.kernels.lanes import LANES, MAX_LANES, fma, maximum, reals, total, where
 from estilab.kernels.linear import cholesky
-from estilab.kernels.maths import exp_negative, log, log_positive
+from estilab.kernels.maths import exp_bounded, log, log_positive
 from estilab.kernels.memory import Floats, aligned_start, lanes_below, load, offset, store
 
 TILE = 512  # observations at a time, so that their features stay in the cache
@@ -150,7 +150,7 @@ def _share_out(work: Work, count: int, size: int) -> float:
         for k in range(1, count):
             peak = maximum(load(shares, k * _STRIDE + i), peak)
         for k in range(count):
-            part = exp_negative(load(shares, k * _STRIDE + i) - peak)
+            part = exp_bounded(load(shares, k * _STRIDE + i) - peak)
             store(shares, k * _STRIDE + i, part)
             density += part
         inverse = where(inside, 1 / density, 0.0)
@@ -219,7 +219,7 @@ def _two_on_a_line(work: Work, m: Mixture, curvature: bool) -> float:
             heights += where(inside, maximum(log_r, log_s), 0.0)
             store(gaps, i, log_s - log_r)
         for i in range(0, size, LANES):
-            store(lessers, i, exp_negative(-abs(load(gaps, i))))
+            store(lessers, i, exp_bounded(-abs(load(gaps, i))))
         for i in range(0, size, LANES):
             inside, u = lanes_below(size - i), (load(work.points, first + i) - mean) * inverse
             v, lesser, swapped = fma(slope, u, shift), where(inside, load(lessers, i), 0.0), load(gaps, i) > 0.0

@@ -55,7 +55,10 @@ def known_type(kind: Any) -> DataType:
 class Compiled:
     """A function with the kinds of its arguments."""
 
-    def __init__(self, function: Callable[..., Any], bound: Bound, data: DataType = NO_DATA) -> None:
+    def __init__(
+        self, function: Callable[..., Any], bound: Bound, data: DataType = NO_DATA, quick_maths: bool = False
+    ) -> None:
+        self._quick_maths = quick_maths
         self.function, self.data, self.foreign = function, data, not is_builtin(function)
         for name, argument in bound.items():
             if argument.kind == "object":
@@ -65,7 +68,7 @@ class Compiled:
                 )
         own = "own " * self.foreign
         self.kinds = tuple(own * a.kind.startswith("array") + a.kind for a in bound.values())
-        self.identity = (code.digest(function, True), self.kinds, data.identity)
+        self.identity = (code.digest(function, True), self.kinds, data.identity, quick_maths)
 
     @cached_property
     def _overload(self) -> tuple[Any, Any]:
@@ -74,7 +77,7 @@ class Compiled:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
             import estilab.kernels.distributions  # noqa: F401
-        dispatcher = code.compilable(self.function)
+        dispatcher = code.compilable(self.function, self._quick_maths)
         try:
             dispatcher.compile(kinds)
         except Exception as error:  # Numba's lowering raises built-in exceptions too

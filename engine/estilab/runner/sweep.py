@@ -26,7 +26,7 @@ from estilab.study.study import Study
 from estilab.tally import Array
 
 MAX_THREADS = 4096
-_ROUND_SECONDS = 1.0  # at least, once the cost is known; and each round has several times the trials so far
+_ROUND_SECONDS = 1.0  # at least, once the cost is known; and each round has 16 times the trials so far
 _LEAK_BYTES = 64 << 20
 _EXPLAINED = 3  # estimators whose failures are explained after a run
 
@@ -105,7 +105,7 @@ class Sweep:
         reach = int(self.schedule.opening.min())
         while reach < (self.stop - self.start).max():
             affordable = _ROUND_SECONDS * self.workers.cores / max(self.schedule.seconds_a_trial().sum(), 1e-12)
-            reach = max(4 * reach, 1 << int(min(affordable, 2**50)).bit_length())
+            reach = max(16 * reach, 1 << int(min(affordable, 2**50)).bit_length())
             self._round(self.start + reach)
 
     def _until_precise(self) -> None:
