@@ -36,13 +36,17 @@ def survive(folder, kills, trials):
     expected, chance = estilab.run(study), random.Random(2027)
     command = [sys.executable, "-m", "estilab", "run", study, "-o", output, "--quiet"]
     struck = in_save = done = 0
+    began = time.monotonic()
+    subprocess.run([*command, "--time-limit", "0.001"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    start_up = time.monotonic() - began
+    output.unlink()
     for _ in range(kills):
         process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, env=os.environ | {"ESTILAB_CHECKPOINT_SECONDS": "0.02"}
         )
         stamp = draft.stat().st_mtime_ns if draft.exists() else 0
         if chance.random() < 0.5:
-            time.sleep(chance.uniform(0.3, 1.5))
+            time.sleep(chance.uniform(start_up / 2, start_up + 0.7))
         else:  # aim at a save
             for _ in range(chance.randint(1, 3)):
                 while process.poll() is None and (draft.exists() and stamp):
