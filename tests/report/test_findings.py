@@ -88,3 +88,9 @@ def test_a_few_lattice_points_are_not_normal_and_pairing_sharpens_a_comparison()
 def test_cells_without_n():
     grid = [{"n": 10, "p1": 0.3, "p2": 0.4}, {"n1": [3, 5], "n2": 10, "p1": 0.3, "p2": 0.4}]
     assert "nan" not in " ".join(findings("two_binomials", grid).values())
+
+
+def test_a_change_over_two_axes_is_placed():
+    grid = {"n": [10, 30, 300, 1000, 3000], "mu": 0.1, "sigma": [1, 2]}
+    found = findings("gaussian", grid, estimators=["mle", "constant"], targets="mu")
+    assert "mle where n ≥ 300 (at sigma = 1) and n ≥ 1000 (at sigma = 2)" in found["Least MSE"]

@@ -88,8 +88,9 @@ def curve(panel: Panel) -> None:
 
 def _references(panel: Panel, places: Array, numeric: bool) -> None:
     view, axes = panel.view, panel.axes
-    bounded = panel.rows[np.isfinite(panel.bound(panel.rows)) & np.isfinite(places[panel.rows])]
+    bounded = panel.rows[np.isfinite(places[panel.rows]) & np.isfinite(panel.bound(panel.rows)).any()]
     for rows in view.split([panel.by] if panel.by else [], bounded):
+        rows = rows[np.argsort(np.isnan(panel.bound(rows)), kind="stable")]  # the line breaks only where no row has one
         rows = rows[np.unique(places[rows], return_index=True)[1]]
         rows = rows[spread_over(len(rows), _MOST_POINTS)]
         look: dict[str, Any] = (

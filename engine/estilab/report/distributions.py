@@ -29,10 +29,23 @@ def _bars(view: View, row: int) -> tuple[Array, Array, Array]:
     running = np.cumsum(counts)
     first, last = np.searchsorted(running, [running[-1] * 1e-4, running[-1] * (1 - 1e-4)])
     first = max(first, int(np.argmax(counts > 0)))
-    merge = max(-(-(last + 1 - first) // int(np.clip(2 * total ** (1 / 3), 8, 72))), 1)
-    cuts = np.unique(np.minimum(np.arange(first, last + merge + 1, merge), len(counts)))
-    counts, edges = np.diff(np.append(0, running)[cuts]), edges[cuts]
-    return edges, counts / total / np.diff(edges), style.BAND * np.sqrt(counts) / total / np.diff(edges)
+    cuts = np.arange(first, last + 2)
+    if not view.table.histograms["lattice"][row]:  # discrete estimates may still lie unevenly: cut midway between
+        filled = first + np.flatnonzero(counts[first : last + 1])
+        cuts = np.concatenate([[first], (filled[:-1] + 1 + filled[1:]) // 2, [last + 1]])
+    least = max(-(-(len(cuts) - 1) // int(np.clip(2 * total ** (1 / 3), 8, 72))), 1)
+    choices = []
+    for merge in range(least, max(len(cuts) // 10, least) + 1):
+        chosen = np.append(cuts[:-1:merge], cuts[-1])
+        inside, widths = np.diff(np.append(0, running)[chosen]), np.diff(edges[chosen])
+        choices.append((edges[chosen], inside / total / widths, style.BAND * np.sqrt(inside) / total / widths))
+    return min(choices, key=lambda bars: max(_turns(*bars[1:]), 1))
+
+
+def _turns(density: Array, half: Array) -> int:
+    """How often the bars change direction beyond their noise. Aliasing makes them zigzag."""
+    rises = np.diff(density)
+    return int(np.count_nonzero(np.diff(np.sign(rises[np.abs(rises) > 1.5 * np.hypot(half[1:], half[:-1])]))))
 
 
 def histogram(panel: Panel) -> None:
@@ -46,7 +59,7 @@ def histogram(panel: Panel) -> None:
     for name, (row, *_), look in series:
         colour = look["color"]
         if not view["variance"][row] > 0:
-            panel.legend.append((axes.axvline(truth + view["bias"][row], color=colour), f"{name}: constant"))
+            panel.legend.append((axes.axvline(truth + view["bias"][row], color=colour), f"{name}: no spread"))
             reach += [view["bias"][row]]
             continue
         edges, density, half = _bars(view, row)
@@ -69,7 +82,7 @@ def histogram(panel: Panel) -> None:
         tail = (
             f": P = {rounded(ndtr((-margin - centre) / sd) + ndtr((centre - margin) / sd), digits=3)}" if margin else ""
         )
-        panel.legend.append((line, ("N(truth, CRLB)" if bounded else "fitted normal") + tail))
+        panel.legend.append((line, ("N(truth, CRLB)" if bounded else f"normal fitted to {series[0][0]}") + tail))
     for side in (-margin, margin) if margin else ():
         if min(reach) <= side <= max(reach):
             axes.axvline(truth + side, color=style.FAINT, ls=":", lw=1)

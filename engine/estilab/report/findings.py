@@ -1,6 +1,7 @@
 """What the table shows, in plain sentences. A difference within 4.5 MCSE is noise, and is never one."""
 
 from collections.abc import Callable, Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -51,20 +52,27 @@ class Findings:
             return "" if view.cell.max() == 0 else self.at(rows[0]) if total == 1 else f" in all {total:,} cells"
         chosen = np.isin(view.cell[rows], chosen)
         for axis in view.axes:
-            numbers = view.numbers(axis)
-            codes = (view.factor(axis)[0] if numbers is None else numbers)[rows]
-            inside, outside = np.unique(codes[chosen]), np.unique(codes[~chosen])
-            if np.isnan(codes).any() or np.isin(inside, outside).any():
-                continue
-            low, high = (view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]])
-            if len(inside) > 1 and numbers is not None and not np.any((outside > inside[0]) & (outside < inside[-1])):
-                ends = {(True, False): f"{axis} ≥ {low}", (False, True): f"{axis} ≤ {high}"}
-                return " where " + ends.get(
-                    (outside[0] < inside[0], outside[-1] > inside[-1]), f"{low} ≤ {axis} ≤ {high}"
-                )
-            if len(inside) <= 2:
-                return f" at {axis} = {' and '.join(dict.fromkeys([low, high]))}"
+            if words := self._along(axis, rows, chosen):
+                return f" {'at' if ' = ' in words else 'where'} {words}"
+        for axis, other in permutations(view.axes, 2) if cells > 1 and len(view.axes) == 2 else ():
+            parts = [(part, np.isin(part, rows[chosen])) for part in view.split([other], rows)[:5]]
+            found = [(self._along(axis, *pair), view.describe([other], pair[0][0])) for pair in parts if pair[1].any()]
+            if len(parts) <= 4 and all(words for words, _ in found):
+                return " where " + _listed([f"{words} (at {place})" for words, place in found])
         return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
+
+    def _along(self, axis: str, rows: Array, chosen: Array) -> str:
+        """The chosen rows as a range or a value or two of one axis, if they are that."""
+        view, numbers = self.view, self.view.numbers(axis)
+        codes = (view.factor(axis)[0] if numbers is None else numbers)[rows]
+        inside, outside = np.unique(codes[chosen]), np.unique(codes[~chosen])
+        if np.isnan(codes).any() or np.isin(inside, outside).any():
+            return ""
+        low, high = (view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]])
+        if len(inside) > 1 and numbers is not None and not np.any((outside > inside[0]) & (outside < inside[-1])):
+            ends = {(True, False): f"{axis} ≥ {low}", (False, True): f"{axis} ≤ {high}"}
+            return ends.get((any(outside < inside[0]), any(outside > inside[-1])), f"{low} ≤ {axis} ≤ {high}")
+        return f"{axis} = {' and '.join(dict.fromkeys([low, high]))}" * (len(inside) <= 2)
 
     def at(self, row: int) -> str:
         return f" at {self.view.describe(self.view.axes, row)}" if self.view.axes else ""
