@@ -176,3 +176,7 @@ def test_each_exact_column_agrees_with_its_simulated_twin(model, grid, estimator
 def test_exact_states_its_limit():
     with pytest.raises(estilab.InputError, match="limit is 20,000,000"):
         table("two_binomials", {"n": 1e7, "p1": 0.5, "p2": 0.5}, measures="exact")
+
+
+def test_exact_is_empty_where_nothing_can_be_enumerated():
+    assert table("gaussian", {"n": 5, "mu": 0, "sigma": 1}, 100, measures="exact").exact_mse.isna().all()

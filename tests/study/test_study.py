@@ -72,7 +72,6 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(saved):
         ("2000", "5\nmargin = -1", "margin = -1"),
         ("2000", "5\nmargin = { nu = 1 }", "unknown target in margin 'nu'"),
         ("2000", '5\nreference = "best"', "unknown reference 'best'"),
-        ("2000", '5\nmeasures = ["exact"]', "needs a model of counts"),
         ("2000", "1e9\nkeep = 1e9", "rows × keep"),
         ("sigma = 1", "sigma = -1", "sigma = -1: it must be at least 0"),
         ("sigma = 1", "sigma = nan", "finite"),

@@ -1,5 +1,6 @@
 """A design's steps, ready to run."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -42,6 +43,7 @@ class Steps:
         self.steps = self.sampling.wiring.pack(estimating.steps())
         self._terms = terms
         self._idle: list[Workspace] = []
+        self._lock = threading.Lock()
 
     def held(self, size: Array) -> Array:
         """The numbers of each data set that must be stored."""
@@ -52,7 +54,8 @@ class Steps:
         wiring, python, design = self.sampling.wiring, self.sampling.python, self.design
         outputs, spaces = self.estimating.all_outputs, []
         for _ in range(count):
-            space = self._idle.pop() if self._idle else None
+            with self._lock:
+                space = self._idle.pop() if self._idle else None
             if space is None or space.capacity < trials:
                 space = Workspace(
                     wiring.word_count, wiring.series_count, outputs, trials, design.level, bool(self.sampling.on_data)

@@ -97,6 +97,10 @@ class Sweep:
         self._count_work()
         if self.progress.work_left and self.state.trials().any():
             self.progress.say(f"adding to the results in {self.options.output}")
+        if "exact" in self.plan.study.measures and "support" not in self.plan.model.hooks:
+            self.progress.say(
+                "the exact columns will be empty: only bernoulli, two_binomials and poisson can be enumerated"
+            )
         self._round(self.start + self.schedule.opening)
         self._check_failures()
         self.checkpoints.soon()

@@ -127,7 +127,6 @@ class Study:
             losses[loss.name] = loss
         hooks = set(model.hooks)
         lacks = {
-            "exact": "support" not in hooks and "a model of counts: bernoulli, two_binomials or poisson",
             "kl": not (model.unknown and (model.kl_hooks or "log_likelihood" in hooks))
             and "a log-likelihood and `unknown` parameters",
             "biased_bound": not (

@@ -74,9 +74,10 @@ def of_row(design: Design, number: int, target: str, cell: dict[str, Any], truth
 
 
 def exact(design: Design, values: Values, truths: Array) -> dict[str, Array]:
-    """Cells × rows for each measure. An estimator that needs the observations gets NaN."""
+    """Cells × rows for each measure. A model not of counts, or an estimator that needs the data, gets NaN."""
     table = np.full((*truths.shape, len(MEASURES)), nan)
     cells = [{name: column[i : i + 1].tolist()[0] for name, column in values.items()} for i in range(len(truths))]
+    cells = cells if "support" in design.model.hooks else []
     for cell in cells:
         check_size(design.model, cell)
     for i, cell in enumerate(cells):
