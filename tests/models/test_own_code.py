@@ -344,3 +344,15 @@ def test_a_function_may_import_its_neighbour_and_helpers_keep_their_defaults():
     assert table("gaussian", GRID, 10, estimators="mine.py:f").bias[0] == 24
     write("mine.py", 'import estilab, near\n@estilab.estimator("mu")\ndef f(x):\n    return near.shift(x, 5.0, c=3.0)')
     assert table("gaussian", GRID, 10, estimators="mine.py:f").bias[0] == 28
+
+
+def test_a_model_that_raises_fails_that_trial_for_every_estimator():
+    def sample(rng, n, mu):
+        x = mu + rng.standard_normal(n)
+        if x[0] > 1:
+            raise ValueError("too large")
+        return x
+
+    found = table(estilab.model(sample), {"n": 1, "mu": 0}, 20_000, estimators=["mean", first])
+    assert found.failures[0] == found.failures[1] == approx(20_000 * stats.norm.sf(1), rel=0.07)
+    near(row(found, estimator="first"), bias=-stats.norm.pdf(1) / stats.norm.cdf(1))

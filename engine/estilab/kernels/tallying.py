@@ -107,9 +107,10 @@ def _intervals(job: Tallying, out: Output, truth: float, frame: Any, sums: Any) 
         w1, w2 = w1 + w, fma(w, w, w2)
         se = load(out.se, i) * inverse
         given = ok & (se >= 0.0) & (se < inf)
-        ses += count(given)
-        v, d = where(given, se * se - usual_se2, 0.0), where(given, d, 0.0)
-        v1, v2, vd1, vd2 = v1 + v, fma(v, v, v2), fma(v, d, vd1), fma(v * d, d, vd2)
+        if mask_bits(given):
+            ses += count(given)
+            v, d = where(given, se * se - usual_se2, 0.0), where(given, d, 0.0)
+            v1, v2, vd1, vd2 = v1 + v, fma(v, v, v2), fma(v, d, vd1), fma(v * d, d, vd2)
     sums.intervals, sums.covered, sums.w1, sums.w2 = intervals, covered, total(w1), total(w2)
     sums.ses, sums.v1, sums.v2, sums.vd1, sums.vd2 = ses, total(v1), total(v2), total(vd1), total(vd2)
 

@@ -155,14 +155,19 @@ def feeder(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
     """Build the stage that gets each data set from `function`."""
     read = reader(kinds)
 
+    @inline
+    def one_trial(block: Block, step: Step) -> None:
+        """Apart, since on Python 3.13 Numba lets exceptions escape this `try` if it stands in a loop."""
+        try:
+            serve(block, step, function(*read(block, step.slots, block.index, 0)))
+        except Exception:
+            _abandon(block, step)
+
     def stage(block: Block, step: Step) -> int:
         for at in range(block.at, block.at + block.count):
             block.index = at
             run_inner(block, step, 0, step.draws)
-            try:
-                serve(block, step, function(*read(block, step.slots, at, 0)))
-            except Exception:
-                _abandon(block, step)
+            one_trial(block, step)
             if is_set(block.stop):
                 break
         return 0

@@ -45,7 +45,7 @@ class Group:
             return np.select([self.size <= 4, self.size <= 32], [1024, 256], 128)
         small = self.size * self.design.model.builtin
         return np.select(
-            [self.size > 4096, small == 0, small <= 4, small <= 32, small <= 512], [16, 64, 512, 256, 128], 64
+            [self.size > 4096, small == 0, small <= 4, small <= 32, small <= 512], [16, 64, 1024, 256, 128], 64
         )
 
     @cached_property
