@@ -3,6 +3,8 @@
 The peer always draws as its row does, and computes no optional measure.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -233,7 +235,8 @@ def _awkward():
         )
     for dim, n, route in ((3, 10, "observations"), (3, 10, "auto"), (1000, 10, "observations"), (1000, 10, "auto")):
         grid = {"n": n, "dim": dim, "mu": 1, "sigma": 1}
-        yield _row("gaussian_vector", grid, vector, (dim, n, n if route != "auto" else 1), "mle", route)
+        row = _row("gaussian_vector", grid, vector, (dim, n, n if route != "auto" else 1), "mle", route)
+        yield replace(row, seconds=1) if dim > 100 else row  # a thousand rows take a while to set up
 
 
 def _estimators_and_measures():

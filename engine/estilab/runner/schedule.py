@@ -102,6 +102,7 @@ class Demand:
         if workers.jobs > 1:  # smaller towards the end, so that the workers finish together
             budget = min(budget, max(self.seconds / (3 * workers.jobs), 0.01))
         tasks = _TASKS_PER_THREAD * threads if threads > 1 else min(len(self.cells), _TASKS_PER_THREAD)
+        tasks = min(tasks, part.most_tasks)  # with many rows a task's results are dear, so tasks are few and long
         most = part.most_tasks if part.measured else min(part.most_tasks, 2 * threads)
         cells, start, stop = self.cells[:most], self.start[:most], self.stop[:most]
         cost, group = part.units(cells) * part.unit_seconds, part.group
