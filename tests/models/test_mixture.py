@@ -108,3 +108,14 @@ def test_collapses_and_the_iteration_limit_are_failures():
 def test_bad_mixtures_are_refused_by_name(change, complaint):
     with pytest.raises(estilab.InputError, match=complaint):
         estilab.run(study(LINE | change))
+
+
+def test_labelled_gives_each_components_own_moments():
+    apart = study(PLANE | {"n": 101, "means": [[-100, 0], [0, 5], [100, 0]]}, estimators="labelled")
+    trial = estilab.replay(apart, 0)
+    found = trial.answers[0].estimates
+    for k, own in enumerate(trial.data[np.rint(trial.data[:, 0] / 100) == k] for k in (-1, 0, 1)):
+        assert found["weights"].value[k] == len(own) / 101
+        assert found["means"].value[k] == approx(own.mean(axis=0))
+        assert found["means"].se[k] == approx(stats.sem(own, ddof=0))
+        assert found["covariances"].value[k] == approx(np.cov(own.T, ddof=0))

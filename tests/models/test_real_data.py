@@ -141,3 +141,12 @@ def test_nothing_given_is_silently_ignored():
     with pytest.raises(estilab.InputError, match="real numbers"):
         estilab.summarize([1j, 2], truth=0)
     assert estilab.summarize(np.ma.array([1, 3, 1e9], mask=[0, 0, 1]), truth=1)["bias"] == 1
+
+
+@pytest.mark.parametrize("n", [3, 10, 60])
+def test_the_cauchy_mle_of_a_trial_is_that_of_its_data_set(n):
+    study = estilab.Study(model="cauchy", grid={"n": n, "loc": 3, "scale": 2}, trials=40, keep=40)
+    kept = estilab.run(study).kept
+    alone = [estilab.estimate("cauchy", "mle", x, scale=2)["loc"] for x in data_sets(study, 40)]
+    assert kept["value"][0] == approx([e.value for e in alone], abs=1e-6)
+    assert kept["se"][0] == approx([e.se for e in alone], rel=1e-5)

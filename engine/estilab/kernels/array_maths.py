@@ -1,4 +1,4 @@
-"""np.log and np.exp of whole arrays on lanes, for users' log-likelihoods, which spend most of their time there.
+"""np.log and np.exp of whole arrays on lanes, for users' estimators and log-likelihoods.
 
 They may differ from NumPy's by two ulps, so the functions that draw data keep NumPy's own.
 """
@@ -11,9 +11,9 @@ from numba import types
 from numba.extending import overload
 
 from estilab.kernels.compiler import OPTIONS, inline
-from estilab.kernels.lanes import LANES, Lanes, mask_bits, where
+from estilab.kernels.lanes import LANES, Lanes, mask_bits
 from estilab.kernels.maths import exp_bounded, log_positive
-from estilab.kernels.memory import array_start, lanes_below, load_some, store
+from estilab.kernels.memory import array_start, load_padded, store
 
 
 def _on_lanes(ufunc: Any, quick: Any, low: float, high: float) -> Any:
@@ -29,7 +29,7 @@ def _on_lanes(ufunc: Any, quick: Any, low: float, high: float) -> Any:
     def on_array(x: np.ndarray, out: Any = None) -> np.ndarray:
         result, strays = np.empty(len(x) + LANES), 0
         for i in range(0, len(x), LANES):
-            values = where(lanes_below(len(x) - i), load_some(array_start(x), i, len(x) - i), 1.0)
+            values = load_padded(array_start(x), i, len(x), 1.0)
             strays |= mask_bits(~inside(values))
             store(array_start(result), i, quick(values))
         return ufunc(x) if strays else result[: len(x)]

@@ -5,27 +5,12 @@ from typing import Any
 
 from estilab.kernels.block import ESTIMATED, Block, output
 from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import LANES, count, floor, maximum, minimum
-from estilab.kernels.memory import Floats, load, offset
+from estilab.kernels.lanes import floor, maximum, minimum
+from estilab.kernels.memory import Floats, offset
+from estilab.kernels.selection import sort_by_rank
 from estilab.kernels.tallying import FRAME_SIZE, Tallying, frame_at
 
 _NORMAL_IQR = 1.349
-
-
-@inline
-def _sort(values: Floats, size: int, result: Floats) -> None:
-    """Place each value by its rank, which for a hundred values beats any sort that branches."""
-    for i in range(size, size + LANES):
-        values[i] = inf
-    for i in range(size):
-        result[i] = -inf
-    for i in range(size):
-        rank = 0
-        for j in range(0, size, LANES):
-            rank += count(load(values, j) < values[i])
-        result[rank] = values[i]
-    for i in range(1, size):
-        result[i] = maximum(result[i], result[i - 1])  # equal values all took the first of their places
 
 
 @inline
@@ -69,7 +54,7 @@ def _fix(frame: Any, errors: Floats, size: int, truth: float, bins: int) -> None
 
 def fix_frames(block: Block, job: Tallying) -> int:
     """A stage: fix the frames that are not yet fixed, from the trials that `job` names."""
-    found, errors = block.scratch, offset(block.scratch, job.stop + LANES)
+    found, errors = block.scratch, offset(block.scratch, job.stop)
     for number in range(job.row_count):
         frame, truth = frame_at(offset(job.frames, number * FRAME_SIZE)), job.truths[number]
         if frame.scale:
@@ -83,7 +68,7 @@ def fix_frames(block: Block, job: Tallying) -> int:
                 found[size] = out.value[i] - truth
                 size += 1
                 width, se = minimum(abs(out.upper[i] - out.lower[i]), width), minimum(abs(out.se[i]), se)
-        _sort(found, size, errors)
+        sort_by_rank(found, size, errors)
         _fix(frame, errors, size, truth, job.bins)
         frame.width = width if width < inf else 0.0
         frame.se2 = (se / frame.scale) * (se / frame.scale) if se < inf else 0.0

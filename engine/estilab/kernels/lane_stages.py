@@ -6,12 +6,14 @@ from numba import types
 from numba.extending import overload
 
 from estilab.kernels.arguments import Columns, Outputs, put_estimate, reader, rereader
-from estilab.kernels.block import KEY, STAGE, TWEAK, Block, Step, series
+from estilab.kernels.block import ESTIMATED, FAILED, FIELD, KEY, STAGE, TWEAK, Block, Step, series
 from estilab.kernels.compiler import OPTIONS, Kernel, inline, kernel
 from estilab.kernels.estimate_type import EstimateType
-from estilab.kernels.lanes import LANES, Lanes, as_reals, lane_numbers
+from estilab.kernels.lanes import LANES, REALS, Lanes, as_reals, lane_numbers, where
 from estilab.kernels.memory import offset, store
 from estilab.kernels.streams import SEEDED_AHEAD, Stream, new_stream, new_streams, seed
+
+_ITERATIONS, _UNCONVERGED, _STATUS = (FIELD[name] for name in ("iterations", "unconverged", "status"))
 
 
 def _put(out: Columns, result: Any, z: float) -> None:
@@ -24,8 +26,17 @@ def _put_any(out: Any, result: Any, z: Any) -> Any:
         for i in range(len(result)):
             store(out.start, i * out.stride, result[i])
 
+    def closed_form(out: Columns, result: Any, z: float) -> None:
+        put_estimate(Outputs(out.start, out.stride, z), 0, result)
+
+    def iterated(out: Columns, result: Any, z: float) -> None:
+        put_estimate(Outputs(out.start, out.stride, z), 0, result)
+        store(out.start, _ITERATIONS * out.stride, result.iterations)
+        store(out.start, _UNCONVERGED * out.stride, 1 - result.converged)
+        store(out.start, _STATUS * out.stride, where(result.converged > 0.0, ESTIMATED, FAILED))
+
     if isinstance(result, EstimateType):
-        return lambda out, result, z: put_estimate(Outputs(out.start, out.stride, z), 0, result)
+        return iterated if result.members["iterations"] == REALS else closed_form
     if isinstance(result, types.BaseTuple):
         return in_turn
     if result == types.none:

@@ -7,7 +7,7 @@ serves simulation, exact enumeration and real data.
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -183,7 +183,11 @@ def minimum(a: Lanes, b: Lanes) -> Lanes:
     return np.where(a < b, a, b)
 
 
-@_elementwise(lambda builder, kind, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def _larger(builder: Any, kind: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_elementwise(_larger)
 def maximum(a: Lanes, b: Lanes) -> Lanes:
     """The larger one, or b if either is NaN."""
     return np.where(a > b, a, b)
@@ -235,11 +239,11 @@ def _mask_bits(builder: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), _I64)
 
 
-def _fold(builder: Any, x: Any) -> Any:
+def _fold(builder: Any, x: Any, join: Callable[[Any, Any], Any]) -> Any:
     while x.type.count > 1:
         half = x.type.count // 2
         low, high = (ir.Constant(ir.VectorType(_I32, half), list(range(i, i + half))) for i in (0, half))
-        x = builder.fadd(builder.shuffle_vector(x, x, low), builder.shuffle_vector(x, x, high))
+        x = join(builder.shuffle_vector(x, x, low), builder.shuffle_vector(x, x, high))
     return builder.extract_element(x, _I32(0))
 
 
@@ -256,7 +260,8 @@ as_reals = _primitive(REALS(WORDS), lambda builder, x: builder.bitcast(x, _DOUBL
 as_words = _primitive(WORDS(REALS), lambda builder, x: builder.bitcast(x, _INTEGERS))
 popcount = _primitive(WORDS(WORDS), lambda builder, x: llvm(builder, "ctpop", x))
 multiply_halves = _primitive(WORDS(WORDS, WORDS), _multiply_halves)  # the product of the low 32 bits
-total = _primitive(types.float64(REALS), _fold)
+total = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, builder.fadd))
+greatest = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, partial(_larger, builder, REALS)))
 mask_bits = _primitive(types.int64(MASK), _mask_bits)
 count = _primitive(types.int64(MASK), lambda builder, x: llvm(builder, "ctpop", _mask_bits(builder, x)))
 every_lane = _primitive(MASK(types.boolean), splat)

@@ -175,15 +175,15 @@ def load(typer: Any, pointer: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_some(typer: Any, pointer: Any, index: Any, count: Any) -> Any:
-    """As `load`, but it touches at most `count` elements, and the other lanes are 0."""
+def load_padded(typer: Any, pointer: Any, index: Any, end: Any, padding: Any) -> Any:
+    """As `load`, but it touches no element from `end` on, and pads those lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, mask = context.get_value_type(REALS), _below(builder, values[2])
-        arguments = [_place(context, builder, pointer, values), ir.IntType(32)(8), mask, ir.Constant(kind, None)]
-        return _masked(builder, f"load.v{LANES}f64.p0", kind, arguments)
+        mask = _below(builder, builder.sub(values[2], values[1]))
+        arguments = [_place(context, builder, pointer, values), ir.IntType(32)(8), mask, values[3]]
+        return _masked(builder, f"load.v{LANES}f64.p0", values[3].type, arguments)
 
-    return REALS(FLOATS, types.intp, types.intp), emit
+    return REALS(FLOATS, types.intp, types.intp, REALS), emit
 
 
 @intrinsic

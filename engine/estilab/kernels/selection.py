@@ -1,14 +1,14 @@
-"""Order statistics: by sorting networks across lanes, and by quickselect within one data set."""
+"""Order statistics: by sorting networks across lanes, and by quickselect or ranks within one data set."""
 
 from functools import lru_cache
-from math import inf
+from math import inf, nan
 
 import numpy as np
 
 from estilab.kernels.arguments import Columns
 from estilab.kernels.compiler import inline, jitable
-from estilab.kernels.lanes import LANES, Lanes, maximum, minimum, reals
-from estilab.kernels.memory import Floats, ints, load, store
+from estilab.kernels.lanes import LANES, Lanes, count, maximum, minimum, reals
+from estilab.kernels.memory import Floats, ints, load, load_padded, store
 
 
 @inline
@@ -116,3 +116,37 @@ def select(x: np.ndarray, rank: int) -> float:
                 break
         start, stop = (start, border) if rank < border else (border, stop)
     return x[rank]
+
+
+@inline
+def has_nan(x: np.ndarray) -> bool:
+    missing = False
+    for i in range(len(x)):
+        missing |= x[i] != x[i]
+    return missing
+
+
+@inline
+def median_of(x: np.ndarray) -> float:
+    """It reorders x, which holds no NaN."""
+    if len(x) == 0:
+        return nan
+    half = len(x) // 2
+    upper = select(x, half)
+    return upper if len(x) % 2 else (upper + x[:half].max()) / 2
+
+
+@inline
+def sort_by_rank(values: Floats, size: int, result: Floats) -> None:
+    """Place each value by its rank, which for a hundred values beats any sort that branches. None may be NaN."""
+    whole = size // LANES * LANES
+    last = load_padded(values, whole, size, inf)
+    for i in range(size):
+        result[i] = -inf
+    for i in range(size):
+        rank = count(last < values[i])
+        for j in range(0, whole, LANES):
+            rank += count(load(values, j) < values[i])
+        result[rank] = values[i]
+    for i in range(1, size):
+        result[i] = maximum(result[i], result[i - 1])  # equal values all took the first of their places

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from estilab.estimates import Estimate
-from estilab.kernels.compiler import inline, jitable
+from estilab.kernels.arguments import Columns, component
+from estilab.kernels.compiler import inline
 from estilab.kernels.continuous import standard_cauchy
-from estilab.kernels.lanes import LANES, Lanes, fma, lane_numbers, mask_bits, minimum, reals, sqrt, total, where
-from estilab.kernels.maths import log, to_reals, to_words
-from estilab.kernels.memory import array_start, gather, lanes_below, load_some
+from estilab.kernels.lanes import LANES, REALS, Lanes, every_lane, fma, mask_bits, reals, sqrt, total, where
+from estilab.kernels.maths import log
+from estilab.kernels.memory import Floats, array_start, lanes_below, load_padded, local
+from estilab.kernels.selection import median_of
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, REAL, Model, Parameter
-from estilab.models.location import median_of
+from estilab.models.location import median_on_lanes, middle
 
 model = Model(
     "cauchy",
@@ -23,6 +25,9 @@ model = Model(
     location="loc",
 )
 _FEW = 40  # observations, up to which a second peak is too likely to ignore
+_STARTS = 2 * _FEW
+_MOST_STEPS = 2000
+_for_each_start = local(REALS, _STARTS)
 
 
 @model.hook
@@ -37,20 +42,38 @@ def summarise(x: np.ndarray) -> dict[str, Any]:
 
 
 @inline
-def _heights(x: np.ndarray, locs: Lanes, scale: float) -> Lanes:
-    """The log-likelihood at several places, less its constant. One logarithm serves a run of factors."""
+def _alone(x: np.ndarray) -> Columns:
+    """One data set, spread over the lanes. Otherwise each lane has a data set of its own."""
+    return Columns(array_start(x), 1, len(x))
+
+
+@inline
+def _gaps(x: Columns, i: int, loc: Lanes, scale: float) -> Lanes:
+    """(x − loc)/scale for the numbers from i on, and 0 past the last."""
+    return (load_padded(x.start, i, x.size * x.stride, loc) - loc) * (1 / scale)
+
+
+@inline
+def _by_data_set(x: Columns, sums: Lanes) -> Lanes:
+    return sums if x.stride > 1 else reals(total(sums))
+
+
+@inline
+def _height(x: Columns, loc: Lanes, scale: float) -> Lanes:
+    """The log-likelihood, less its constant. One logarithm serves a run of factors."""
     logs, product = reals(0.0), reals(1.0)
-    for y in x:
-        d = (y - locs) * (1 / scale)
+    for i in range(0, x.size * x.stride, LANES):
+        d = _gaps(x, i, loc, scale)
         product *= fma(d, d, 1.0)
-        if mask_bits(product > 1e150):
-            logs, product = logs + log(product), reals(1.0)
-    return -(logs + log(product))
+        full = product > 1e150
+        if mask_bits(full):
+            logs, product = where(full, logs + log(product), logs), where(full, 1.0, product)
+    return -_by_data_set(x, logs + log(product))
 
 
 @model.log_likelihood
 def _(x: np.ndarray, loc: float, scale: float) -> float:
-    return _heights(x, reals(loc), scale)[0] - len(x) * log(np.pi * scale)
+    return _height(_alone(x), reals(loc), scale)[0] - len(x) * log(np.pi * scale)
 
 
 @model.fisher
@@ -68,44 +91,80 @@ def entropy(scale: float) -> float:
     return np.log(4 * np.pi * scale)
 
 
-@jitable
-def _climb(x: np.ndarray, loc: float, scale: float) -> tuple[float, float, int]:
-    """The nearest peak, its curvature (NaN if none was reached) and the iterations.
+@inline
+def _climb(x: Columns, loc: Lanes, scale: float, pending: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For the pending lanes: the nearest peak, its curvature (NaN if none was reached) and the iterations.
 
     Newton's step is taken where it is short. Otherwise the step is EM's, which always climbs.
     """
-    for iteration in range(1, 2000):
-        slopes = bends = weights = reals(0.0)
-        for i in range(0, len(x), LANES):
-            d = (load_some(array_start(x), i, len(x) - i) - loc) * (1 / scale)
-            w = where(lanes_below(len(x) - i), 1 / fma(d, d, 1.0), 0.0)
-            slopes, bends, weights = fma(w, d, slopes), fma(w, 2 * w - 1, bends), weights + w
-        slope, bend = total(slopes), total(bends)
-        step = slope / bend if abs(slope) < 0.3 * bend else slope / total(weights)
-        loc += scale * step
-        if abs(step) < 1e-8 + 2.0**-52 * abs(loc) / scale:
-            return loc, 2 * bend / scale**2 if bend > 0 else nan, iteration
-    return loc, nan, 2000
+    curvature, iterations = reals(nan), reals(0.0)
+    for _ in range(_MOST_STEPS):
+        slope = bend = weight = reals(0.0)
+        for i in range(0, x.size * x.stride, LANES):
+            d = _gaps(x, i, loc, scale)
+            w = where(lanes_below(x.size * x.stride - i), 1 / fma(d, d, 1.0), 0.0)
+            slope, bend, weight = fma(w, d, slope), fma(w, 2 * w - 1, bend), weight + w
+        slope, bend, weight = _by_data_set(x, slope), _by_data_set(x, bend), _by_data_set(x, weight)
+        step = slope / where(abs(slope) < 0.3 * bend, bend, weight)
+        loc, iterations = where(pending, fma(scale, step, loc), loc), where(pending, iterations + 1, iterations)
+        arrived = pending & (abs(step) < 1e-8 + 2.0**-52 / scale * abs(loc))
+        curvature, pending = where(arrived & (bend > 0.0), 2 / scale**2 * bend, curvature), pending & ~arrived
+        if not mask_bits(pending):
+            break
+    return loc, curvature, iterations
+
+
+@inline
+def _start(x: Columns, j: int) -> Lanes:
+    """Each observation in turn, or some that are spread over a large data set."""
+    i = j * max(x.size, _STARTS) // _STARTS
+    return component(x, i) if x.stride > 1 else reals(x.start[i])
+
+
+@inline
+def _highest_peak(x: Columns, median: Lanes, scale: float) -> tuple[Lanes, Lanes, Lanes]:
+    """Climb from the median. Every peak lies within a scale of an observation, so try those that are high."""
+    loc, information, iterations = _climb(x, median, scale, every_lane(True))
+    doubtful = every_lane(x.size <= _FEW) | ~(information > x.size / (8 * scale**2))
+    starts, heights = min(x.size, _STARTS) if mask_bits(doubtful) else 0, _for_each_start()
+    best = where(information > 0.0, _height(x, loc, scale), -inf) if starts else reals(inf)
+    for j in range(starts):
+        heights[j] = _height(x, _start(x, j), scale)
+    for _ in range(starts):
+        top, start = best - 1, loc
+        for j in range(starts):
+            higher = doubtful & (heights[j] > top) & (abs(_start(x, j) - loc) > scale / 2)
+            top, start = where(higher, heights[j], top), where(higher, _start(x, j), start)
+        if not mask_bits(start != loc):
+            break
+        for j in range(starts):
+            heights[j] = where(_start(x, j) == start, -inf, heights[j])
+        other, curvature, more = _climb(x, start, scale, start != loc)
+        height, iterations = _height(x, other, scale), iterations + more
+        better = (curvature > 0.0) & (height > best + 1e-9)
+        loc, information, best = (
+            where(better, other, loc),
+            where(better, curvature, information),
+            where(better, height, best),
+        )
+    return loc, information, iterations
 
 
 def mle(x: np.ndarray, scale: float) -> Estimate:
-    """Climb from the median. Every peak lies within a scale of an observation, so try those that are high."""
-    loc, information, iterations = _climb(x, median_of(x), scale)
-    if len(x) <= _FEW or not information > len(x) / (8 * scale**2):
-        best = _heights(x, reals(loc), scale)[0] if information > 0 else -inf
-        spacing = max(len(x) / (2 * _FEW), 1.0)
-        for first in range(0, min(len(x), 2 * _FEW), LANES):
-            starts = gather(array_start(x), to_words(minimum(to_reals(lane_numbers(first)) * spacing, len(x) - 1)))
-            heights = _heights(x, starts, scale)
-            for lane in range(min(len(x) - first, LANES)):
-                if heights[lane] > best - 1 and abs(starts[lane] - loc) > scale / 2:
-                    other, curvature, more = _climb(x, starts[lane], scale)
-                    height, iterations = _heights(x, reals(other), scale)[0], iterations + more
-                    if curvature > 0 and height > best + 1e-9:
-                        loc, information, best = other, curvature, height
-    return Estimate(loc, se=1 / sqrt(information), converged=information > 0, iterations=iterations)
+    loc, information, iterations = _highest_peak(_alone(x), reals(median_of(x)), scale)
+    return Estimate(loc[0], 1 / sqrt(information[0]), converged=information[0] > 0, iterations=iterations[0])
+
+
+def mle_on_lanes(sample: Columns, middle: Floats, scratch: Floats, scale: float) -> Estimate:
+    loc, information, iterations = _highest_peak(sample, median_on_lanes(sample, middle, scratch).value, scale)
+    return Estimate(loc, 1 / sqrt(information), converged=where(information > 0.0, 1.0, 0.0), iterations=iterations)
 
 
 model.estimator(
-    "mle", "the highest peak of the likelihood, with the Wald interval from its curvature", "loc", function=mle
+    "mle",
+    "the highest peak of the likelihood, with the Wald interval from its curvature",
+    "loc",
+    function=mle,
+    on_lanes=mle_on_lanes,
+    constants={"middle": middle},
 )

@@ -20,6 +20,7 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.kernels.compiler import OPTIONS, renamed
+from estilab.kernels.reductions import WithReductions
 from estilab.models.interface import Estimator, Model, arguments, is_builtin
 
 _COMPILED_BY_NUMBA = {"numpy", "scipy", "numba", "estilab", "rocket_fft", *sys.stdlib_module_names}
@@ -207,7 +208,7 @@ def compilable(function: Callable[..., Any], quick_maths: bool = False) -> Any:
             defaults = tuple(None if x is _NO_DEFAULT else x for x in dropwhile(lambda x: x is _NO_DEFAULT, given))
             _refuse_global_randomness(inner)
             copy = renamed(FunctionType(code, scope, inner.__name__, defaults, cells), f"{len(done)}_{salt}")
-            done[id(inner)] = numba.njit(boundscheck=True, **_OPTIONS)(copy)
+            done[id(inner)] = numba.njit(boundscheck=True, pipeline_class=WithReductions, **_OPTIONS)(copy)
             used = _names(code)
             scope.update({name: convert(scope[name], used) for name in used if name in scope})
             for cell, source in zip(cells, inner.__closure__ or (), strict=True):

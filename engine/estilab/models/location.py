@@ -9,7 +9,8 @@ from estilab.kernels.arguments import Columns, component
 from estilab.kernels.compiler import inline
 from estilab.kernels.lanes import reals, sqrt
 from estilab.kernels.memory import Floats
-from estilab.kernels.selection import network, select, sort_lanes
+from estilab.kernels.reductions import squares_about, sum_about
+from estilab.kernels.selection import has_nan, median_of, network, select, sort_lanes
 from estilab.models.interface import Estimator, Parameter
 
 _Z = 1.959963984540054  # McKean and Schrader's standard error is read off the 95% interval
@@ -21,29 +22,10 @@ def _numbers(x: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _has_nan(x: np.ndarray) -> bool:
-    missing = len(x) == 0
-    for i in range(len(x)):
-        missing |= x[i] != x[i]
-    return missing
-
-
-@inline
 def mean_and_squares(x: np.ndarray) -> tuple[float, float]:
     """The mean, and the sum of squares about it."""
-    shift, total, squares = x[0], 0.0, 0.0
-    for i in range(len(x)):
-        gap = x[i] - shift
-        total, squares = total + gap, squares + gap * gap
-    return shift + total / len(x), max(squares - total * total / len(x), 0.0)
-
-
-@inline
-def median_of(x: np.ndarray) -> float:
-    """It reorders x, which holds no NaN."""
-    half = len(x) // 2
-    upper = select(x, half)
-    return upper if len(x) % 2 else (upper + x[:half].max()) / 2
+    mean = x[0] + sum_about(x, x[0]) / len(x)
+    return mean, squares_about(x, mean)
 
 
 def mean(x: np.ndarray) -> Estimate:
@@ -57,7 +39,7 @@ def mean(x: np.ndarray) -> Estimate:
 def median(x: np.ndarray, se: bool) -> Estimate:
     y = _numbers(x)
     n = len(y)
-    if _has_nan(y):
+    if has_nan(y):
         return Estimate(nan)
     value = median_of(y)
     if not se or n < 2:
@@ -66,6 +48,11 @@ def median(x: np.ndarray, se: bool) -> Estimate:
     return Estimate(value, se=(select(y, n - rank) - select(y, rank - 1)) / (2 * _Z))
 
 
+def middle(n: int) -> np.ndarray:
+    return network(n, (n - 1) // 2, n // 2 + 1)
+
+
+@inline
 def median_on_lanes(sample: Columns, middle: Floats, scratch: Floats) -> Estimate:
     x, n = sort_lanes(sample, middle, scratch), sample.size
     return Estimate((component(x, (n - 1) // 2) + component(x, n // 2)) / 2)
@@ -80,7 +67,7 @@ def _cut(n: int, trim: float) -> int:
 def trimmed_mean(x: np.ndarray, trim: float, se: bool) -> Estimate:
     y = _numbers(x)
     n = len(y)
-    if _has_nan(y):
+    if n == 0 or has_nan(y):
         return Estimate(nan)
     cut = _cut(n, trim)
     kept = n - 2 * cut
@@ -111,7 +98,7 @@ LOCATION_ESTIMATORS = (
         summary="the sample median; se = true adds McKean and Schrader's standard error",
         options={"se": _SE},
         on_lanes=median_on_lanes,
-        constants={"middle": lambda n: network(n, (n - 1) // 2, n // 2 + 1)},
+        constants={"middle": middle},
         reports=False,
     ),
     Estimator(

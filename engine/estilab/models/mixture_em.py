@@ -62,7 +62,7 @@ def _move(old: Mixture, step: np.ndarray, new: Mixture) -> float:
 
 
 @lean
-def em_step(work: Work, old: Mixture, new: Mixture) -> float:
+def _em_step(work: Work, old: Mixture, new: Mixture) -> float:
     (count, dim), p = old.means.shape, old.score.shape[1]
     for k in range(count):
         members, step = old.score[k, 0], work.step[k * p :]
@@ -76,7 +76,7 @@ def em_step(work: Work, old: Mixture, new: Mixture) -> float:
 
 
 @lean
-def factorise(work: Work, m: Mixture, trust: float) -> bool:
+def _factorise(work: Work, m: Mixture, trust: float) -> bool:
     """The complete data's information, less `trust` times the missing part. 1 gives the observed information."""
     (count, dim), number = m.means.shape, 0
     for k in range(count):
@@ -94,7 +94,7 @@ def _newton_step(work: Work, old: Mixture, new: Mixture, damping: float) -> tupl
     """Returns the step's full length, and the damping that it needed."""
     count, p = old.score.shape
     while True:
-        if factorise(work, old, 1 - damping) or damping >= 1:
+        if _factorise(work, old, 1 - damping) or damping >= 1:
             for k in range(count):
                 for number in range(p):
                     work.step[k * p + number] = old.score[k, number] - (number == 0) * work.n * old.weights[k]
@@ -128,7 +128,7 @@ def climb(
     If it did, `work.factor` is that of the observed information.
     """
     now, trial, newton, converged, iteration = m, spare, False, False, 0
-    height, last, damping = evaluate(work, now, False, False), inf, 0.0
+    height, last, damping = evaluate(work, now, False), inf, 0.0
     dear = 3 * (1 + len(work.step) / 12)  # a few Newton steps, counted in EM steps
     while height == height and iteration < limit and not converged:
         _trace(block, work, now, height)
@@ -142,16 +142,16 @@ def climb(
                 copy(trial, now)
                 converged = True
                 continue
-            reached = evaluate(work, trial, True, False)
+            reached = evaluate(work, trial, True)
             if reached >= height - 1e-14 * (abs(height) + work.n):
                 last = length * (damping == 0)
                 damping = damping / 8 if damping > 2.0**-10 else 0.0
             else:
                 reached, damping = nan, min(max(8 * damping, 2.0**-8), 0.25)
         if reached != reached:
-            length = em_step(work, now, trial)
+            length = _em_step(work, now, trial)
             newton |= length < tolerance or (length < _NEAR and length * (length / last) ** dear > tolerance**2)
-            reached, last = evaluate(work, trial, newton, False), 0.0 if newton else length
+            reached, last = evaluate(work, trial, newton), 0.0 if newton else length
         now, trial, height = trial, now, reached
     for k in range(len(m.weights)):
         if now.score[k, 0] < m.means.shape[1] + 1:  # too few members to span the space
@@ -208,8 +208,8 @@ def start_from_data(work: Work, m: Mixture, spare: Mixture, rng: np.random.Gener
         for i in range(dim):
             for j in range(dim):
                 m.covariances[k, i, j] = (i == j) * variance
-    if evaluate(work, m, False, False) > -inf:
-        em_step(work, m, spare)
+    if evaluate(work, m, False) > -inf:
+        _em_step(work, m, spare)
         for k in range(count):
             m.weights[k] = spare.weights[k]
             for i in range(dim):

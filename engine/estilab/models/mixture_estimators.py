@@ -1,4 +1,4 @@
-"""The estimators of a Gaussian mixture: fitting, matching the labels, and standard errors."""
+"""The estimator `em`: fitting, matching the labels, and standard errors."""
 
 from math import inf, nan
 from typing import Any
@@ -10,8 +10,8 @@ from numba.extending import overload
 from estilab.estimates import Estimate
 from estilab.kernels.block import Block
 from estilab.kernels.compiler import OPTIONS, inline, jitable, lean
-from estilab.kernels.linear import cholesky, forward
-from estilab.models.mixture_em import climb, copy, em_step, factorise, start_from_data
+from estilab.kernels.linear import forward
+from estilab.models.mixture_em import climb, copy, start_from_data
 from estilab.models.mixture_passes import Mixture, Work, evaluate, feature_count, workspace
 
 
@@ -163,40 +163,8 @@ def em(
     return Estimate(values, se=errors, converged=converged, iterations=iterations)
 
 
-@jitable
-def _by_label(x: np.ndarray, labels: np.ndarray, count: int, squared: bool) -> tuple[np.ndarray, np.ndarray]:
-    """With the labels seen, one EM step from anywhere is the MLE. A second takes up its rounding, if that matters."""
-    memory, work, (m, spare, _) = workspace(x, count)
-    dim = x.shape[1]
-    for i in range(work.n):
-        work.points[dim * work.padded + i] = labels[i]
-    m.weights[:], m.means[:], m.covariances[:], work.missing[:] = 1 / count, 0.0, 0.0, 0.0
-    for k, j in np.ndindex(count, dim):
-        m.covariances[k, j, j] = 1.0
-    evaluate(work, m, False, True)
-    em_step(work, m, spare)
-    if spare.covariances.min() > 1e-3:
-        fine = True
-        copy(spare, m)
-    else:
-        fine = evaluate(work, spare, False, True) > -inf
-        em_step(work, spare, m)
-    for k in range(count):
-        fine &= m.score[k, 0] > dim and cholesky(m.covariances[k], m.roots[k])
-    values, errors = _report(work, m, np.arange(count), squared, fine and factorise(work, m, 0.0))
-    if not fine:
-        values[:] = nan
-    memory[0] = 0.0  # it must live until here
-    return values, errors
-
-
-def labelled(x: np.ndarray, values: np.ndarray, weights: np.ndarray, sigmas: Any) -> Estimate:
-    estimates, errors = _by_label(_columns(x), values[x.size :], len(weights), sigmas is None)
-    return Estimate(estimates, se=errors)
-
-
 def log_likelihood(x: np.ndarray, weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> float:
     memory, work, (m, _, _) = workspace(_columns(x), len(weights))
     _set(work, m, *_flat(weights, means, sigmas, covariances))
-    memory[0] = height = evaluate(work, m, False, False)
+    memory[0] = height = evaluate(work, m, False)
     return height

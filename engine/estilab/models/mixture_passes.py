@@ -249,11 +249,8 @@ def _two_on_a_line(work: Work, m: Mixture, curvature: bool) -> float:
 
 
 @lean
-def evaluate(work: Work, m: Mixture, curvature: bool, labelled: bool) -> float:
-    """The log-likelihood, or NaN if a component has collapsed. Fills the score, and perhaps `missing`.
-
-    If `labelled`, the row after the points says which component each belongs to.
-    """
+def evaluate(work: Work, m: Mixture, curvature: bool) -> float:
+    """The log-likelihood, or NaN if a component has collapsed. Fills the score, and perhaps `missing`."""
     (count, dim), p = m.means.shape, m.score.shape[1]
     height = -work.n * dim * log(2 * pi) / 2
     for k in range(count):
@@ -267,17 +264,13 @@ def evaluate(work: Work, m: Mixture, curvature: bool, labelled: bool) -> float:
     for a in range(count * p if curvature else 0):
         for b in range(a + 1):
             work.missing[a, b] = 0.0
-    fused = count == 2 and dim == 1 and not labelled
+    fused = count == 2 and dim == 1
     height += _two_on_a_line(work, m, curvature) if fused else 0.0
     for first in range(0, 0 if fused else work.n, TILE):
         size = min(work.n - first, TILE)
         for k in range(count):
             _whiten(work, m, k, first, size)
-        for k in range(count if labelled else 0):
-            for i in range(0, size, LANES):
-                own = (load(work.points, dim * work.padded + first + i) == k) & lanes_below(size - i)
-                store(work.shares, k * _STRIDE + i, where(own, 1.0, 0.0))
-        height += 0.0 if labelled else _share_out(work, count, size)
+        height += _share_out(work, count, size)
         for k in range(count):
             _add_scores(work, m, k, size, curvature)
         if curvature:

@@ -34,8 +34,8 @@ class Estimating:
         self.wiring = sampling.wiring
         self._outputs: dict[tuple[int, str], int] = {}
         self.all_outputs: list[int] = []
-        self.plain: set[int] = set()  # the variants that run on lanes
-        self.calls: dict[int, Call] = {}  # the step of each variant that does not
+        self.plain: set[int] = set()  # the variants that give no status or p-value
+        self.calls: dict[int, Call] = {}  # the step of each variant that takes one trial at a time
 
     def new_outputs(self, count: int) -> int:
         first = self.wiring.series(count * FIELDS)
@@ -111,7 +111,8 @@ class Estimating:
         given = self.sampling.options(variant.options)
         for name, function in estimator.constants.items():
             given[name] = self.wiring.word("table", partial(tables, function, variant.options))
-        self.plain.add(number)
+        if not estimator.reports:
+            self.plain.add(number)
         self.sampling.reads_data = True
         out, _ = self._place(number, estimator.targets)
         self.sampling.on_statistic.append(

@@ -166,16 +166,15 @@ class Sampling:
     def _compiled(self, function: Callable[..., Any], bound: Bound) -> Compiled:
         if DATA not in bound.values():
             return Compiled(function, bound)
-        quick_maths = function is self.model.hooks.get("log_likelihood")
         if self._source:
-            return Compiled(function, bound, self._source.result if self._views else VECTOR, quick_maths)
+            return Compiled(function, bound, self._source.result if self._views else VECTOR)
         if self._python_type is None:
             raise InputError(
                 f"{function.__name__} is compiled, but model {self.model.name!r} gives a "
                 f"{type(self._example).__name__}. Return an array or a named tuple of arrays, or use jit=False."
             )
         self._lends = True
-        return Compiled(function, bound, self._python_type, quick_maths)
+        return Compiled(function, bound, self._python_type)
 
     @property
     def _views(self) -> bool:

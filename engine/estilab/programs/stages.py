@@ -55,10 +55,7 @@ def known_type(kind: Any) -> DataType:
 class Compiled:
     """A function with the kinds of its arguments."""
 
-    def __init__(
-        self, function: Callable[..., Any], bound: Bound, data: DataType = NO_DATA, quick_maths: bool = False
-    ) -> None:
-        self._quick_maths = quick_maths
+    def __init__(self, function: Callable[..., Any], bound: Bound, data: DataType = NO_DATA) -> None:
         self.function, self.data, self.foreign = function, data, not is_builtin(function)
         for name, argument in bound.items():
             if argument.kind == "object":
@@ -68,7 +65,7 @@ class Compiled:
                 )
         own = "own " * self.foreign
         self.kinds = tuple(own * a.kind.startswith("array") + a.kind for a in bound.values())
-        self.identity = (code.digest(function, True), self.kinds, data.identity, quick_maths)
+        self.identity = (code.digest(function, True), self.kinds, data.identity)
 
     @cached_property
     def _overload(self) -> tuple[Any, Any]:
@@ -77,7 +74,7 @@ class Compiled:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
             import estilab.kernels.distributions  # noqa: F401
-        dispatcher = code.compilable(self.function, self._quick_maths)
+        dispatcher = code.compilable(self.function, quick_maths="given" in self.kinds)
         try:
             dispatcher.compile(kinds)
         except Exception as error:  # Numba's lowering raises built-in exceptions too
