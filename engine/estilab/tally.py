@@ -20,6 +20,7 @@ Array = NDArray[Any]
 STREAM_VERSION = 1  # raised whenever a trial's data or a chunk's size changes
 FIRST_FAILURES = 5  # failed trials whose indexes a row keeps
 NO_TRIAL = np.iinfo(np.int64).max
+MOST_BINS = 256  # in a histogram
 COVER_POINTS = 256  # candidate centres at which bias-eliminated coverage is counted
 COVER_COUNTERS = 2 * (COVER_POINTS + 1)  # the changes in that count, then in the covering trials' sum of d
 COVER_UNIT = 256  # which is kept in integers, as a multiple of 1/256

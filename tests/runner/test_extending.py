@@ -6,7 +6,7 @@ import pytest
 import estilab
 from estilab import InputError
 from estilab.programs.program import Program
-from helpers import alike, cli, identical, write
+from helpers import STUDY, alike, cli, identical, write
 
 KEYS = {
     "model": "gaussian",
@@ -96,7 +96,7 @@ def test_unlike_results_are_never_mixed(change, complaint):
 
 def test_another_stream_version_is_refused(monkeypatch):
     run("out.h5")
-    monkeypatch.setattr("estilab.study.plan.STREAM_VERSION", 2)
+    monkeypatch.setattr("estilab.study.identity.STREAM_VERSION", 2)
     with pytest.raises(InputError, match="stream version is 1 there and 2 here"):
         run("out.h5")
 
@@ -147,6 +147,13 @@ def test_a_rate_still_at_zero_does_not_end_a_cell():
         grid={"n": [1, 100], "mu": 0, "sigma": 1},
     )
     assert found["trials"][0] < 5000 and found["trials"][1] == 50_000
+
+
+def test_a_run_says_how_many_cells_reached_the_cap():
+    rule = 'targets = "mu"\n[stop]\nbias_mcse = 0.008\n[grid]'  # needs 15,625/n trials
+    write("s.toml", STUDY.replace("[grid]", rule))
+    assert "1 of 2 cells did not meet [stop]" in cli("run", "s.toml").stderr
+    assert "did not meet" not in cli("run", "s.toml", "--trials", 5000).stderr
 
 
 @pytest.mark.parametrize(

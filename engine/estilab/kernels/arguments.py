@@ -17,10 +17,11 @@ from estilab.kernels.compiler import OPTIONS, inline
 from estilab.kernels.estimate_type import interval
 from estilab.kernels.generator import GENERATOR, generator
 from estilab.kernels.lanes import LANES, REALS, Lanes, reals
-from estilab.kernels.memory import FLOATS, Floats, floats, ints, load, offset, store
+from estilab.kernels.memory import FLOATS, Floats, floats, ints, load, local, offset, store
 
 ARRAY_HEADER = 3  # an array's extents, as floats, lie before its elements
 _INLINE = {"forceinline": True, **OPTIONS}
+_one_for_each_lane = local(types.float64, LANES)
 
 
 class Columns(NamedTuple):
@@ -78,9 +79,10 @@ def put_estimate(out: Outputs, number: int, estimate: Any) -> None:
 
 @inline
 def _scatter(place: Sink, i: int, x: Lanes) -> None:
-    for lane in range(LANES):
-        if lane < place.trials:
-            place.start[lane * place.size + i] = x[lane]
+    numbers = _one_for_each_lane()
+    store(numbers, 0, x)
+    for lane in range(place.trials):  # unrolled, its addresses would crowd the sampler's registers
+        place.start[lane * place.size + i] = numbers[lane]
 
 
 def component(vector: Columns, i: int) -> Lanes:

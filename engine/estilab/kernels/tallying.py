@@ -8,10 +8,10 @@ import numba
 from estilab import tally
 from estilab.kernels.block import ESTIMATED, TESTED, Block, Output, output, series
 from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import LANES, count, floor, fma, mask_bits, maximum, minimum, reals, total, where
+from estilab.kernels.lanes import LANES, count, every_lane, floor, fma, mask_bits, maximum, minimum, reals, total, where
 from estilab.kernels.maths import to_words
-from estilab.kernels.memory import Floats, Ints, Record, ints, lanes_below, load, offset, pointer_cast, store
-from estilab.tally import COVER_POINTS, COVER_UNIT, FIRST_FAILURES, NO_TRIAL
+from estilab.kernels.memory import Floats, Ints, Record, ints, lanes_below, load, local, offset, pointer_cast, store
+from estilab.tally import COVER_POINTS, COVER_UNIT, FIRST_FAILURES, MOST_BINS, NO_TRIAL
 
 tie_tolerance = inline(tally.tie_tolerance)
 miss_threshold = inline(tally.miss_threshold)
@@ -19,6 +19,8 @@ cover_points = inline(tally.cover_points)
 _sums_at = pointer_cast(numba.from_dtype(tally.SUMS))
 frame_at = pointer_cast(numba.from_dtype(tally.FRAME))
 EXTRA_BINS = 3  # under the edges, over them, and a bin that takes failed trials
+_COPIES = 4
+_spare_bins = local(numba.int64, _COPIES * (MOST_BINS + EXTRA_BINS))
 
 
 class Row(Record):
@@ -62,57 +64,101 @@ class Tallying(Record):
 FRAME_SIZE = tally.FRAME.itemsize // 8
 
 
+# Each of the next three has a quick form, `hopeful`, that takes every trial as sound and returns whether they were.
+
+
 @inline
-def _errors(block: Block, job: Tallying, row: Row, out: Output, truth: float, frame: Any, sums: Any) -> None:
+def _errors(
+    block: Block, job: Tallying, row: Row, out: Output, truth: float, frame: Any, sums: Any, hopeful: bool
+) -> bool:
     inverse, centre, plain, end = 1 / frame.scale, frame.centre, row.plain, job.stop
-    near = miss_threshold(row.margin, truth, frame.spread)
-    slope, last = 1 / frame.bin, job.bins + 1.0
-    intercept = (centre - frame.low) * slope + 0.5  # a half less than the bin, for to_words rounds
-    places = ints(block.scratch)
+    near, has_margin = miss_threshold(row.margin, truth, frame.spread), row.margin == row.margin
+    slope, last = frame.scale / frame.bin, job.bins + 1.0
+    intercept = (centre - frame.low) / frame.bin + 0.5  # a half less than the bin, for to_words rounds
+    places = offset(ints(block.scratch), -job.start)
     d1 = d2 = d3 = d4 = a1 = a2 = reals(0.0)
     successes = misses = 0
     for i in range(job.start, end, LANES):
         error = load(out.value, i) - truth
         size = abs(error)
-        ok = (size < inf) & lanes_below(end - i)
-        if not plain:
+        ok = every_lane(True) if hopeful else (size < inf) & lanes_below(end - i)
+        if not (hopeful or plain):
             ok &= load(out.status, i) == ESTIMATED
-        gap = error - centre
-        d, a = where(ok, gap * inverse, 0.0), where(ok, (size - abs(centre)) * inverse, 0.0)
+        d = where(ok, fma(error, inverse, -centre * inverse), 0.0)
+        a = where(ok, fma(size, inverse, -abs(centre) * inverse), 0.0)
         square = d * d
         d1, d2, d3, d4 = d1 + d, d2 + square, fma(square, d, d3), fma(square, square, d4)
         a1, a2 = a1 + a, fma(a, a, a2)
         successes += count(ok)
-        misses += count(ok & (size >= near))
+        if has_margin:
+            misses += count(ok & (size >= near))
         store(out.d, i, where(ok, d, nan))
-        place = minimum(maximum(fma(gap, slope, intercept), 0.0), last)
-        store(places, i - job.start, to_words(where(ok, place, last + 1)))
+        place = minimum(maximum(fma(d, slope, intercept), 0.0), last)
+        store(places, i, to_words(where(ok, place, last + 1)))
     sums.count, sums.misses, sums.a1, sums.a2 = successes, misses, total(a1), total(a2)
     sums.d1, sums.d2, sums.d3, sums.d4 = total(d1), total(d2), total(d3), total(d4)
+    return sums.d2 < inf
 
 
 @inline
-def _intervals(job: Tallying, out: Output, truth: float, frame: Any, sums: Any) -> None:
-    inverse, usual_width, usual_se2, end = 1 / frame.scale, frame.width, frame.se2, job.stop
-    tie = tie_tolerance(truth, frame.spread)
-    w1 = w2 = v1 = v2 = vd1 = vd2 = reals(0.0)
-    intervals = covered = ses = 0
-    for i in range(job.start, end, LANES):
-        d, lower, upper = load(out.d, i), load(out.lower, i), load(out.upper, i)
-        ok = d == d
-        given = ok & (lower <= upper)
-        intervals += count(given)
-        covered += count(given & (lower <= truth + tie) & (upper >= truth - tie))
-        w = where(given, (upper - lower - usual_width) * inverse, 0.0)
-        w1, w2 = w1 + w, fma(w, w, w2)
-        se = load(out.se, i) * inverse
-        given = ok & (se >= 0.0) & (se < inf)
+def _intervals(job: Tallying, out: Output, truth: float, frame: Any, sums: Any, hopeful: bool) -> bool:
+    inverse, usual, tie = 1 / frame.scale, frame.width / frame.scale, tie_tolerance(truth, frame.spread)
+    w1 = w2 = least = reals(0.0)
+    intervals = covered = 0
+    for i in range(job.start, job.stop, LANES):
+        lower, upper = load(out.lower, i), load(out.upper, i)
+        given = every_lane(True) if hopeful else (lower <= upper) & (load(out.d, i) == load(out.d, i))
+        if mask_bits(given):
+            intervals += count(given)
+            covered += count(given & (lower <= truth + tie) & (upper >= truth - tie))
+            w = where(given, fma(upper - lower, inverse, -usual), 0.0)
+            w1, w2, least = w1 + w, fma(w, w, w2), minimum(upper - lower, least)
+    sums.intervals, sums.covered, sums.w1, sums.w2 = intervals, covered, total(w1), total(w2)
+    return sums.w2 < inf and not mask_bits(least < 0.0)
+
+
+@inline
+def _standard_errors(job: Tallying, out: Output, frame: Any, sums: Any, hopeful: bool) -> bool:
+    inverse, usual, ses = 1 / frame.scale, frame.se2, 0
+    v1 = v2 = vd1 = vd2 = least = reals(0.0)
+    for i in range(job.start, job.stop, LANES):
+        d, se = load(out.d, i), load(out.se, i) * inverse
+        given = every_lane(True) if hopeful else (se >= 0.0) & (se < inf) & (d == d)
         if mask_bits(given):
             ses += count(given)
-            v, d = where(given, se * se - usual_se2, 0.0), where(given, d, 0.0)
-            v1, v2, vd1, vd2 = v1 + v, fma(v, v, v2), fma(v, d, vd1), fma(v * d, d, vd2)
-    sums.intervals, sums.covered, sums.w1, sums.w2 = intervals, covered, total(w1), total(w2)
+            v, d = where(given, se * se - usual, 0.0), where(given, d, 0.0)
+            v1, v2, vd1, vd2, least = v1 + v, fma(v, v, v2), fma(v, d, vd1), fma(v * d, d, vd2), minimum(se, least)
     sums.ses, sums.v1, sums.v2, sums.vd1, sums.vd2 = ses, total(v1), total(v2), total(vd1), total(vd2)
+    return sums.v2 < inf and not mask_bits(least < 0.0)
+
+
+@inline
+def _core_sums(block: Block, job: Tallying, row: Row, out: Output, truth: float, frame: Any, sums: Any) -> None:
+    first = job.start
+    sound = row.plain and (job.stop - first) % LANES == 0 and _errors(block, job, row, out, truth, frame, sums, True)
+    if not sound:
+        _errors(block, job, row, out, truth, frame, sums, False)
+    if not (sound and out.lower[first] <= out.upper[first] and _intervals(job, out, truth, frame, sums, True)):
+        _intervals(job, out, truth, frame, sums, False)
+    if not (sound and out.se[first] >= 0 and _standard_errors(job, out, frame, sums, True)):
+        _standard_errors(job, out, frame, sums, False)
+
+
+@inline
+def _count_places(job: Tallying, places: Ints, frame: Any, histogram: Ints) -> None:
+    """Where a few bins take every trial, each count would wait for the last, so copies of the bins take turns."""
+    trials, bins, copies = job.stop - job.start, job.bins + EXTRA_BINS, _spare_bins()
+    shared = trials // _COPIES * _COPIES if frame.spread <= 4 * frame.lattice and trials > 2 * bins else 0
+    for i in range(_COPIES * bins if shared else 0):
+        copies[i] = 0
+    for i in range(0, shared, _COPIES):
+        for copy in range(_COPIES):
+            copies[copy * bins + places[i + copy]] += 1
+    for i in range(bins if shared else 0):
+        for copy in range(_COPIES):
+            histogram[i] += copies[copy * bins + i]
+    for i in range(shared, trials):
+        histogram[places[i]] += 1
 
 
 @inline
@@ -222,11 +268,9 @@ def tally_chunk(block: Block, job: Tallying) -> int:
         if row.components:
             _whole_vector(block, job, number, sums)
         else:
-            _errors(block, job, row, out, truth, frame, sums)
-            histogram, places = offset(job.histograms, number * job.counters), ints(block.scratch)
-            for i in range(job.stop - job.start):
-                histogram[places[i]] += 1
-            _intervals(job, out, truth, frame, sums)
+            _core_sums(block, job, row, out, truth, frame, sums)
+            histogram = offset(job.histograms, number * job.counters)
+            _count_places(job, ints(block.scratch), frame, histogram)
             if not row.plain or row.null == row.null:
                 bare = _tests(block, job, row, out, frame, sums)
             if job.counters > job.bins + EXTRA_BINS:

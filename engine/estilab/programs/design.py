@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -106,7 +107,8 @@ class Design:
 
 
 def component_names(target: str, shape: tuple[int, ...]) -> list[str]:
-    return [f"{target}[{','.join(map(str, index))}]" if shape else target for index in np.ndindex(shape)]
+    indexes = product(*(map(str, range(extent)) for extent in shape))
+    return [f"{target}[{','.join(index)}]" if shape else target for index in indexes]
 
 
 CORE_COLUMNS: list[str] = list(SUMS.names or ())

@@ -54,8 +54,7 @@ def _shared_trials(ours: Nodes, theirs: Nodes, rows: int) -> Array:
 
 
 def _absorb(state: State, other: State, path: Path) -> State:
-    place = {identity: i for i, identity in enumerate(state.identities())}
-    rows = np.array([place.get(identity, -1) for identity in other.identities()])
+    rows = state.places_of(other)
     known = np.flatnonzero(rows >= 0)
     common, rows = other.select(known), rows[known]
     ended_here, ended_there = state.ended_early()[rows], common.ended_early()

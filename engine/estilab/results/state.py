@@ -126,10 +126,15 @@ class State:
             rows, histograms = rows[order][starts], np.add.reduceat(histograms[order], starts)
         self.histograms[rows] += histograms
 
-    def identities(self) -> list[tuple[int, str, str]]:
+    def _identities(self) -> list[tuple[int, str, str]]:
         """What makes a row the same row in another file."""
         names = np.array([json.dumps([v["label"], v["options"]], sort_keys=True) for v in self.variants], object)
         return list(zip(self.rows["key"].tolist(), names[self.rows["variant"]], self.rows["target"], strict=True))
+
+    def places_of(self, other: "State") -> Array:
+        """For each of the other's rows, the number of the same row here, or −1."""
+        place = {identity: i for i, identity in enumerate(self._identities())}
+        return np.array([place.get(identity, -1) for identity in other._identities()])
 
     def select(self, rows: Array) -> "State":
         """Some of the rows, in the order given."""

@@ -17,6 +17,8 @@ from estilab.programs.program import counters
 from estilab.results.merging import clashing_label, difference
 from estilab.results.state import PARAMETER, State
 from estilab.runner import replay
+from estilab.study import identity
+from estilab.study.known import known_columns
 from estilab.study.plan import Group, Plan, natural_route
 from estilab.study.study import Study
 from estilab.tally import Array
@@ -45,7 +47,7 @@ def _identify(plan: Plan, group: Group) -> dict[str, Any]:
         "chunk": group.chunk[:, None],
         "goal": np.int64(plan.study.keys.trials),
         "margin": np.array([design.margin.get(r.target, np.nan) if r.component >= 0 else np.nan for r in kinds]),
-        "constant": np.array([plan.is_constant(row.variant) for row in kinds], np.int8),
+        "constant": np.array([plan.constant[row.variant] for row in kinds], np.int8),
         "has_kl": np.array([fitted[row.variant] for row in kinds], np.int8),
     }
 
@@ -55,8 +57,8 @@ def _blank(plan: Plan) -> State:
     for group in plan.groups:
         _put(rows, plan.row_count, group.rows, _identify(plan, group))
     rows |= {PARAMETER + name: column[plan.cell_of_row] for name, column in plan.shown.items()}
-    variants = [plan.describe(variant) for variant in plan.study.variants]
-    state = State.fresh(plan.settings(), variants, rows, plan.bins, counters(plan.groups[0].design))
+    variants = [identity.describe(plan.study, variant) for variant in plan.study.variants]
+    state = State.fresh(identity.settings(plan), variants, rows, plan.bins, counters(plan.groups[0].design))
     state.include(CORE_COLUMNS, plan.groups[0].design.keep)
     return state
 
@@ -70,7 +72,7 @@ def plan_for(study: Study, old: State | None, path: Path | None) -> Plan:
         route = OBSERVATIONS  # the estimator that needed them may have left the study
     plan = Plan(study, route)
     plan.use_bins(old.bins)
-    if text := difference(old.settings, plan.settings(), ignore=("sampling", "route")):
+    if text := difference(old.settings, identity.settings(plan), ignore=("sampling", "route")):
         raise InputError(f"{path} holds unlike results: {text}. {_REMEDY}")
     if route != old.settings["route"]:
         cause = f'sampling is "{old.settings["sampling"]}" there and "{study.keys.sampling}" here'
@@ -105,8 +107,7 @@ def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Seque
     redo = [choose(label, (v["label"] for v in new.variants), "estimator to redo") for label in redo]
     fresh = np.ones(len(new), bool)
     if old is not None and len(old := _still_valid(old, new, redo, path)):
-        place = {identity: i for i, identity in enumerate(old.identities())}
-        source = np.array([place.get(identity, -1) for identity in new.identities()])
+        source = old.places_of(new)
         fresh = source < 0
         source[fresh] = len(old) + np.arange(fresh.sum())
         others = np.setdiff1d(np.flatnonzero(old.trials()), source, assume_unique=True)
@@ -127,7 +128,7 @@ def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Seque
     for group in plan.groups:
         cells = np.flatnonzero(fresh[group.rows].any(axis=1))
         if len(cells):
-            _put(state.rows, len(state), group.rows[cells], plan.theory(group, cells, mapper))
+            _put(state.rows, len(state), group.rows[cells], known_columns(plan, group, cells, mapper))
         if "scale.0" in state.rows:
             scales = [state.rows[f"scale.{i}"][group.first_row] for i in range(group.design.unknown_count)]
             group.values["likelihood scales"] = np.stack(scales, axis=1)

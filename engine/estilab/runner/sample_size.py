@@ -162,7 +162,7 @@ class Search:
             if n not in known:
                 plan, group = self._group(cell, n)
                 known[n] = dict(
-                    zip(group.design.rows, plan.theory(group, np.zeros(1, int), map)["crlb"][0], strict=True)
+                    zip(group.design.rows, known_columns(plan, group, np.zeros(1, int), map)["crlb"][0], strict=True)
                 )
             return known[n].get(row, nan)
 

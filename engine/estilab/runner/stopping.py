@@ -43,3 +43,9 @@ def ending(plan: Plan, state: State, mark: int) -> Array:
     if at_mark.any():
         at_mark &= _precise(state, plan.study.stop)[: plan.row_count]
     return np.logical_and.reduceat(at_mark, run_starts(plan.cell_of_row))
+
+
+def unmet(plan: Plan, state: State) -> int:
+    """How many cells have all their trials, and still lack the precision."""
+    short = ((state.trials() >= plan.study.keys.trials) & ~_precise(state, plan.study.stop))[: plan.row_count]
+    return len(np.unique(plan.cell_of_row[short]))

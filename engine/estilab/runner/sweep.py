@@ -122,7 +122,12 @@ class Sweep:
                 self.state.rows["goal"][: self.plan.row_count][ends[self.plan.cell_of_row]] = mark
                 self._count_work()
             if mark >= self.stop.max():
-                return
+                break
+        if unmet := stopping.unmet(self.plan, self.state):
+            self.progress.say(
+                f"{unmet:,} of {self.plan.cell_count:,} cells did not meet [stop] within the trials allowed. "
+                "To go on, raise `trials` and run again."
+            )
 
     def _count_work(self) -> None:
         row, start, stop = self.schedule.gaps(self.state, self.start, self.stop)

@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.models import code
 from estilab.models.interface import Estimator, Model, apply, arguments
 from estilab.programs import tabulation
-from estilab.programs.design import OBSERVATIONS, STATISTIC, Design, Values, Variant
+from estilab.programs.design import OBSERVATIONS, STATISTIC, Design, Values
 from estilab.programs.wiring import kind_of
 from estilab.study import grid
 from estilab.study.study import Study
-from estilab.tally import STREAM_VERSION, Array
-from estilab.theory import exact
-from estilab.theory.bounds import Mapper, bounds
-from estilab.theory.truths import over_cells, truth
+from estilab.tally import MOST_BINS, Array
+from estilab.theory.truths import truth
 
 MAX_OBSERVATIONS = 10**10  # in one data set, where they are drawn
 MAX_HELD = 1 << 28  # and where an estimator needs them all in memory
@@ -125,7 +122,7 @@ class Plan:
             for group in self.groups:
                 group.first_row = (np.cumsum(counts) - counts)[group.cells]
                 self._check(group)
-            self.use_bins(256 if self.row_count <= 2000 else 64 if self.row_count <= 50_000 else 32)
+            self.use_bins(MOST_BINS if self.row_count <= 2000 else 64 if self.row_count <= 50_000 else 32)
 
     def use_bins(self, bins: int) -> None:
         self.bins = bins
@@ -274,90 +271,8 @@ class Plan:
                     if np.shape(value) not in ((), design.shapes[name]):
                         raise InputError(f"{variant.label}: start.{name} must have the shape of {name}")
 
-    def theory(self, group: Group, cells: Array, mapper: Mapper) -> dict[str, Array]:
-        """What is known without trials, for some of a group's cells: cells × rows by column."""
-        design, model, rows = group.design, self.model, group.design.rows
-        values = {name: group.values[name][cells] for name in design.example}
-        with self.study.blamed():
-            found = bounds(design, values, group.keys[cells], group.size[cells], mapper)
-            truths = group.truths[cells]
-            columns = (
-                {f"exact_{k}": v for k, v in exact.exact(design, values, truths).items()}
-                if "exact" in design.measures
-                else {}
-            )
-        firsts = dict(zip(design.targets, np.cumsum([0, *map(design.size, design.targets)]), strict=False))
-        place = np.array([firsts[row.target] + max(row.component, 0) for row in rows])
-        columns |= {
-            "crlb": found.variance[:, place],
-            "crlb_mcse": found.mcse[:, place],
-            "crlb_reason": found.reason[:, place],
-        }
-        whole = np.array([row.component < 0 for row in rows])
-        for j in np.flatnonzero(whole):
-            parts = slice(j - design.size(rows[j].target), j)
-            for name in ("crlb", "crlb_mcse"):  # the errors are added as if fully correlated
-                columns[name][:, j] = columns[name][:, parts].sum(axis=1)
-            columns["crlb_reason"][:, j] = columns["crlb_reason"][:, parts].max(axis=1)
-        random = np.array([row.target in model.draws for row in rows])
-        columns |= {"truth": np.where(whole | random, np.nan, truths), "truth_mcse": group.truth_errors[cells]}
-        if "covariance" in design.measures:
-            for row, other in zip(rows, place, strict=True):
-                entries = np.nan if found.matrix is None else found.matrix[:, place, other]
-                columns |= (
-                    {f"crlb[{row.name}]": np.where(whole, np.nan, entries + 0 * truths)} if row.component >= 0 else {}
-                )
-        if "biased_bound" in design.measures and found.inverse is not None and found.scales is not None:
-            k = design.unknown_count
-            columns |= {f"inverse{k}.{i}*{j}": found.inverse[:, i, j, None] + 0 * truths for i, j in np.ndindex(k, k)}
-            columns |= {f"scale.{i}": found.scales[:, i, None] + 0 * truths for i in range(k)}
-        if "kl" in design.measures and "entropy" in model.hooks:
-            columns["entropy"] = (
-                np.array(over_cells(model, model.hooks["entropy"], values, len(cells)))[:, None] + 0 * truths
-            )
-        return columns
-
-    def is_constant(self, number: int) -> bool:
-        """Whether a variant ignores the data."""
-        estimator = self.study.estimators[number]
-        return bool(estimator.formulas) and not _statistic_used(self.model, estimator, self.study.targets)
-
-    def settings(self) -> dict[str, Any]:
-        """What must be equal for two runs' trials to be added."""
-        study, keys, model = self.study, self.study.keys, self.model
-        declared = (model.unknown, model.period, model.bounds, model.location)
-        own = [code.digest(function, model.jit) for function in model.functions()]
-        return {
-            "stream version": STREAM_VERSION,
-            "model": model.name,
-            "model's code": code.digest((own, declared), model.jit)[:16] if own else "built in",
-            "seed": str(keys.seed),
-            "sampling": keys.sampling,
-            "route": self.route,
-            "level": keys.level,
-            "margin": keys.margin.get("", study.margin or None),
-            "null": keys.null.get("", study.null or None),
-            "reference": None if study.reference is None else study.variants[study.reference].label,
-            "measures": [name for name in study.measures if name != "exact"],
-            "losses": {loss.name: code.digest(loss.function, loss.jit)[:16] for loss in study.losses},
-            "keep": keys.keep,
-            "targets, under `covariance`": list(study.targets) if "covariance" in study.measures else None,
-        }
-
-    def describe(self, variant: Variant) -> dict[str, Any]:
-        """A variant as the results file records it."""
-        label, options = json.loads(variant.identity)
-        digest = code.digest(variant.own.function, variant.own.jit) if variant.own else "built in"
-        if variant.own:
-            digest = code.digest((digest, variant.own.targets), False)[:16]
-        if variant.numerical and isinstance(start := variant.options.get("start"), str) and start != "truth":
-            other = next(other for other in self.study.variants if other.label == start)
-            digest = code.digest(json.dumps(self.describe(other)), False)[:16]
-        return {
-            "label": label,
-            "name": variant.name,
-            "options": options,
-            "swept": list(variant.swept),
-            "code": digest,
-            "summary": variant.estimator(self.model).summary,
-        }
+    @cached_property
+    def constant(self) -> list[bool]:
+        """For each variant, whether it ignores the data."""
+        study = self.study
+        return [bool(e.formulas) and not _statistic_used(self.model, e, study.targets) for e in study.estimators]

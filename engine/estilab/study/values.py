@@ -14,7 +14,7 @@ SEQUENCES = (list, tuple, range, np.ndarray)
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, (float, int, Real)) and not isinstance(value, bool)
 
 
 def real_numbers(values: Any) -> np.ndarray:
