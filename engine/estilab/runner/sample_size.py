@@ -23,6 +23,7 @@ from estilab.results.verdicts import SIGNIFICANT
 from estilab.runner import sweep
 from estilab.runner.workers import Threads, default_threads
 from estilab.study import files
+from estilab.study.known import known_columns
 from estilab.study.plan import Group, Plan, as_column
 from estilab.study.study import Study
 from estilab.study.values import checked
