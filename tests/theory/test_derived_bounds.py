@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import optimize, special
+from statsmodels.discrete.discrete_model import Logit
 
 import estilab
-from helpers import near, row, table
+from helpers import data_sets, near, row, table
 
 
 def bounds(model, grid, *targets):
@@ -237,3 +238,53 @@ def test_bounds_that_span_a_period_do_not_cut_it():
 
     phasor.log_likelihood(lambda x, phase: (x[0] * np.cos(phase) + x[1] * np.sin(phase)) / 0.01)
     near(row(table(phasor, {"phase": 3.1}, 3000)), bias=0, efficiency=1)
+
+
+def test_the_mle_on_a_bent_ridge_is_that_of_the_special_form():
+    estimators = ["mle", {"name": "mle", "method": ["newton", "bfgs"], "label": "general"}]
+    grid = {"n": 200, "shape": 1000, "scale": 1}
+    kept = estilab.run(
+        estilab.Study(model="gamma", estimators=estimators, targets="shape", grid=grid, trials=200, keep=200)
+    ).kept
+    np.testing.assert_allclose(kept["value"][1:], [kept["value"][0]] * 2, rtol=1e-4)
+    np.testing.assert_allclose(kept["se"][1:], [kept["se"][0]] * 2, rtol=0.005)
+
+
+def test_a_logistic_regression_on_the_calendar_year():
+    years = np.linspace(2000, 2020, 100)
+
+    @estilab.model(unknown=["a", "b"])
+    def trend(rng, a, b):
+        return 1.0 * (rng.random(100) < 1 / (1 + np.exp(-a - b * years)))
+
+    trend.log_likelihood(lambda y, a, b: np.sum(y * (a + b * years) - np.logaddexp(0.0, a + b * years)))
+    study = estilab.Study(model=trend, grid={"a": -402, "b": 0.2}, trials=200, keep=3)
+    found = estilab.run(study)
+    assert not found["failures"].any() and not found["missing_se"].any()
+    for trial, y in enumerate(data_sets(study, 3)):
+        fit = Logit(y, np.vander(years, 2, increasing=True)).fit(disp=False)
+        assert found.kept["value"][:, trial] == approx(fit.params, rel=1e-5)
+        assert found.kept["se"][:, trial] == approx(fit.bse, rel=1e-3)
+
+
+def test_terms_that_cancel_in_a_log_likelihood_cost_no_standard_error():
+    counts = estilab.model(lambda rng, n, lam: rng.poisson(lam, n), unknown=["lam"], bounds={"lam": (0, None)})
+    counts.log_likelihood(lambda x, lam: sum([k * np.log(lam) - lam - lgamma(k + 1) for k in x]))
+    kept = estilab.run(estilab.Study(model=counts, grid={"n": 200, "lam": 1e6}, trials=100, keep=100)).kept
+    assert kept["se"][0] == approx(np.sqrt(kept["value"][0] / 200), rel=0.01)
+
+
+def test_a_negative_binomial_has_a_maximum_only_for_overdispersed_data():
+    @estilab.model(unknown=["mu", "k"], bounds={"mu": (0, None), "k": (0, None)})
+    def clumped(rng, n, mu, k):
+        return rng.poisson(rng.gamma(k, mu / k, n))
+
+    @clumped.log_likelihood
+    def _(x, mu, k):
+        return sum([lgamma(y + k) - lgamma(k) + k * np.log(k / (k + mu)) + y * np.log(mu / (k + mu)) for y in x])
+
+    excess = estilab.estimator("k")(lambda x: x.var() - x.mean())  # Levin and Reeds (1977)
+    grid = {"n": 20, "mu": 0.5, "k": 10}
+    study = estilab.Study(model=clumped, estimators=["mle", excess], targets="k", grid=grid, trials=3000, keep=3000)
+    k, over = estilab.run(study).kept["value"]
+    assert np.isnan(k[over < -1e-9]).all() and np.isfinite(k[over > 0.02]).all()

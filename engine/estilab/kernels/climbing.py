@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from estilab.kernels.block import log_step
-from estilab.kernels.compiler import jitable, lean
+from estilab.kernels.compiler import inline, jitable, lean
 from estilab.kernels.lanes import maximum, minimum
 from estilab.kernels.likelihood import Local, Problem, cross_terms, differentiate, height
 from estilab.kernels.linear import cholesky, solve
@@ -16,16 +16,19 @@ _ARMIJO = 1e-4
 
 
 @lean
-def _newton_direction(at: Local, direction: np.ndarray) -> None:
+def factorise(at: Local) -> None:
     """Where the curvature is not that of a peak, its diagonal is raised until it is."""
-    k, damping = len(direction), 1e-3
+    damping = 1e-3
     while not cholesky(at.curvature, at.factor) and damping < 1e12:
-        for j in range(k):
+        for j in range(len(at.point)):
             at.curvature[j, j] = abs(at.curvature[j, j]) * (1 + damping)
         damping *= 4
-    for j in range(k):
-        direction[j] = at.gradient[j]
-    solve(at.factor, direction)
+
+
+@inline
+def _note(problem: Problem, at: Local, f: float) -> None:
+    if not problem.turn.used:
+        log_step(problem.block, f, at.point)
 
 
 @lean
@@ -71,7 +74,7 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
         at.h[j] = 1e-4 * (abs(at.point[j]) if at.point[j] else 1.0)
     afresh, before = True, 0.0
     for iteration in range(limit + 1 if f > -inf else 0):
-        log_step(problem.block, f, at.point)
+        _note(problem, at, f)
         differentiate(problem, at, f)
         for j in range(k):
             change[j] -= at.gradient[j]
@@ -80,7 +83,10 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
             _update_inverse(inverse, moved, change, direction)
         if method == NEWTON:
             cross_terms(problem, at, f, iteration > 0 and before < 1)
-            _newton_direction(at, direction)
+            factorise(at)
+            for j in range(k):
+                direction[j] = at.gradient[j]
+            solve(at.factor, direction)
         to_go = steepness = 0.0
         for i in range(k):
             if method != NEWTON:
@@ -99,7 +105,7 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
         if method == NEWTON and value > -inf and to_go < 1e-7 and to_go * to_go < tolerance**2 * before:
             for j in range(k):  # what is left after this step is at most its length times the last contraction
                 at.point[j] = at.trial[j]
-            log_step(problem.block, value, at.point)
+            _note(problem, at, value)
             return value, iteration + 1, ARRIVED
         before = to_go
         if value == -inf and (afresh or steepness < 1e-8):  # rounding, or a kink, hides any further gain

@@ -10,11 +10,22 @@ import numpy as np
 
 from estilab.kernels.arguments import reader
 from estilab.kernels.block import Block, Step, inner, series
-from estilab.kernels.compiler import lean
+from estilab.kernels.compiler import inline, jitable, lean
 from estilab.kernels.lanes import maximum, minimum, sqrt
-from estilab.kernels.memory import call, floats
+from estilab.kernels.memory import Floats, call, floats
 
 STEP = 1e-3  # of a difference: its bias and its rounding are both near 1e-7 standard errors
+_OVER_NOISE = 10_000
+
+
+class Turn(NamedTuple):
+    """Where `used`, a point stands for origin + Σ pointᵢ·axesᵢ, which must lie between low and high."""
+
+    used: bool
+    origin: Floats
+    axes: Floats
+    low: Floats
+    high: Floats
 
 
 class Problem(NamedTuple):
@@ -25,6 +36,12 @@ class Problem(NamedTuple):
     places: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    turn: Turn
+
+
+@inline
+def unturned() -> Turn:
+    return Turn(False, floats(0), floats(0), floats(0), floats(0))
 
 
 class Local(NamedTuple):
@@ -37,13 +54,29 @@ class Local(NamedTuple):
     free: np.ndarray  # 0 for a parameter that is pressed against its bound
     trial: np.ndarray
     factor: np.ndarray
+    noise: np.ndarray  # one number: the log-likelihood's rounding error, once that is measured
+
+
+@jitable
+def new_local(k: int) -> Local:
+    square = (k, k)
+    return Local(
+        np.zeros(k), np.zeros(k), np.zeros(square), np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(square), np.zeros(1)
+    )
 
 
 @lean
 def height(problem: Problem, point: np.ndarray) -> float:
-    block, likelihood = problem.block, inner(problem.step, 0)
-    for j in range(len(point)):
-        floats(block.cell)[int(problem.places[j])] = point[j]
+    block, likelihood, turn, k = problem.block, inner(problem.step, 0), problem.turn, len(point)
+    for j in range(k):
+        x = point[j]
+        if turn.used:
+            x = turn.origin[j]
+            for i in range(k):
+                x += turn.axes[i * k + j] * point[i]
+            if not turn.low[j] <= x <= turn.high[j]:
+                return -inf
+        floats(block.cell)[int(problem.places[j])] = x
     call(likelihood.stage, block, likelihood)
     value = series(block, likelihood.out)[block.index]
     return value if abs(value) < inf else -inf
@@ -60,9 +93,43 @@ def height_beside(problem: Problem, point: np.ndarray, i: int, by_i: float, j: i
 
 
 @lean
+def _surprise(problem: Problem, at: Local, f: float, steps: float) -> float:
+    """The log-likelihood less its tangent, so many steps away. A step is too short for any curvature to show."""
+    for j in range(len(at.point)):
+        x = at.point[j]
+        step = steps * minimum(1e-5 * at.h[j], 1e-13 * abs(x))
+        at.trial[j] = x + step if problem.low[j] < x - abs(step) and x + abs(step) < problem.high[j] else x
+        f += at.gradient[j] * (at.trial[j] - x)
+    surprise = height(problem, at.trial) - f
+    return surprise if abs(surprise) < inf else 0.0
+
+
+@lean
+def noise(problem: Problem, at: Local, f: float) -> float:
+    """The rounding error. Terms that cancel inside a log-likelihood can make it far more than an ulp of f."""
+    first = second = third = 0.0
+    for steps in (0.7, -1.1, 1.9, -2.3):
+        first = maximum(abs(_surprise(problem, at, f, steps)), first)
+    if first * _OVER_NOISE < STEP**2:
+        return first
+    first, before, here = 0.0, _surprise(problem, at, f, -11.0), _surprise(problem, at, f, -10.0)
+    for place in range(-9, 12):  # a kink shows in only two second differences, so take the third largest
+        after = _surprise(problem, at, f, float(place))
+        bend, before, here = abs(before - 2 * here + after), here, after
+        first, second, third = max(first, bend), max(second, min(first, bend)), max(third, min(second, bend))
+    return third / 2
+
+
+@inline
+def wanted_fall(at: Local, f: float) -> float:
+    """Of the log-likelihood over a difference's step."""
+    return maximum(STEP**2 * maximum(1.0, sqrt(abs(f) * 1e-4)), minimum(_OVER_NOISE * at.noise[0], 0.01))
+
+
+@lean
 def differentiate(problem: Problem, at: Local, f: float) -> None:
-    """The gradient and the curvature's diagonal. Each h adapts until f falls by about _STEP² over it."""
-    wanted = STEP**2 * maximum(1.0, sqrt(abs(f) * 1e-4))
+    """The gradient and the curvature's diagonal. Each h adapts until f falls about as wanted."""
+    wanted = wanted_fall(at, f)
     for j in range(len(at.point)):
         x, slope, bend = at.point[j], 0.0, 0.0
         ceiling = (problem.high[j] - problem.low[j]) / 4
@@ -114,7 +181,7 @@ def probe(block: Block, step: Step) -> int:
     The table starts with its count of rows.
     """
     places, true_places, offsets = _read_probe(block, step.slots, 0, 0)
-    k, problem = len(places), Problem(block, step, places, places, places)
+    k, problem = len(places), Problem(block, step, places, places, places, unturned())
     point = np.empty(k)
     for row in range(int(offsets[0])):
         for j in range(k):

@@ -7,13 +7,14 @@ import numpy as np
 from estilab.estimates import Estimate
 from estilab.kernels.arguments import reader
 from estilab.kernels.block import FIELDS, Block, Step, inner, output, series
-from estilab.kernels.climbing import GAVE_UP, STALLED, climb
+from estilab.kernels.climbing import GAVE_UP, STALLED
 from estilab.kernels.compiler import inline, lean
 from estilab.kernels.lanes import maximum, minimum, sqrt
-from estilab.kernels.likelihood import Local, Problem, height
+from estilab.kernels.likelihood import Local, Problem, height, new_local, unturned
 from estilab.kernels.linear import forward
 from estilab.kernels.memory import call, floats
-from estilab.kernels.peaks import is_peak
+from estilab.kernels.peaks import ROUGH, is_peak
+from estilab.kernels.ridges import ascend
 from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
@@ -97,30 +98,30 @@ def maximise(block: Block, step: Step) -> int:
     On real data there is no truth to cut it short, so it makes every attempt.
     """
     places, true_places, low, high, starts, origin, method, tolerance, limit = _read_maximise(block, step.slots, 0, 0)
-    k, problem, words = len(places), Problem(block, step, places, low, high), floats(block.cell)
-    at = Local(np.zeros(k), np.zeros(k), np.zeros((k, k)), np.zeros(k), np.zeros(k), np.zeros(k), np.zeros((k, k)))
+    k, problem, words = len(places), Problem(block, step, places, low, high, unturned()), floats(block.cell)
+    at = new_local(k)
     for j in range(k):
         place = int(true_places[j] if origin == SEARCH else starts[j])
         start = series(block, place)[block.index] if origin == FROM_SERIES else words[place]
         at.point[j] = minimum(high[j], maximum(low[j], start))
     to_beat, known = height(problem, at.point) - 1e-6 if origin == SEARCH else -inf, at.point[0] == at.point[0]
-    best, top, f, iterations, ending = at.point.copy(), -inf, -inf, 0, GAVE_UP
+    best, top, f, iterations, ending, shape = at.point.copy(), -inf, -inf, 0, GAVE_UP, ROUGH
     for attempt in range(len(_REACHES) + 1):
         if attempt == len(_REACHES):
             for j in range(k):
                 at.point[j] = best[j]
         elif origin == SEARCH:
             _scan(problem, at.point, attempt)
-        f, steps, ending = climb(problem, at, method, tolerance, limit)
+        f, steps, ending, shape = ascend(problem, at, method, tolerance, limit)
         iterations += steps
-        if origin != SEARCH or (known and (steps == limit or (f >= to_beat - (ending == STALLED) and f > -inf))):
+        if origin != SEARCH or (known and (steps >= limit or (f >= to_beat - (ending == STALLED) and f > -inf))):
             break
         for j in range(k if f > top + 1e-6 else 0):
             best[j] = at.point[j]
         top = maximum(f, top)
     converged = smooth = False
     if ending != GAVE_UP:
-        converged, smooth = is_peak(problem, at, f, ending)
+        converged, smooth = is_peak(problem, at, f, ending, shape)
         converged &= f >= to_beat or height(problem, at.point) >= to_beat
     _report(problem, at, converged, smooth, iterations)
     return 0

@@ -2,64 +2,77 @@
 
 from math import inf, nan
 
-import numpy as np
-
 from estilab.kernels.climbing import ARRIVED, STALLED
 from estilab.kernels.compiler import jitable, lean
-from estilab.kernels.lanes import maximum, sqrt
-from estilab.kernels.likelihood import STEP, Local, Problem, cross_terms, differentiate, height, height_beside
-from estilab.kernels.linear import backward, cholesky
+from estilab.kernels.lanes import maximum, minimum
+from estilab.kernels.likelihood import Local, Problem, differentiate, height, height_beside
+
+ROUND, FLAT, ROUGH = range(3)  # the curvature is that of a peak, is not, or is not defined
+_NEARLY_FLAT = 0.1  # a fall of the log-likelihood
+_FAR = 16.0  # steps of a difference
 
 
 @lean
-def _levels_off(problem: Problem, at: Local, f: float) -> bool:
-    """Whether the likelihood falls towards zero but not away from it, in one parameter or all together."""
-    k = len(at.point)
+def _fall_on_ray(problem: Problem, at: Local, f: float, ray: int, factor: float) -> float:
+    """With one parameter multiplied by a factor, or all of them. NaN beyond the bounds."""
+    for j in range(len(at.point)):
+        at.trial[j] = at.point[j] * (factor if ray in (j, len(at.point)) else 1.0)
+        if not problem.low[j] <= at.trial[j] <= problem.high[j]:
+            return nan
+    return f - height(problem, at.trial)
+
+
+@lean
+def levels_off(problem: Problem, at: Local, f: float) -> bool:
+    """Whether the likelihood falls towards zero but not away from it, in one parameter or all together.
+
+    Far out on such a plateau, rounding makes false peaks. But there it is nearly flat a thousandfold back too.
+    """
+    k, rounding = len(at.point), minimum(30 * at.noise[0], _NEARLY_FLAT)
     for ray in range(k + (k > 1)):
-        for factor in (1.1, 2.0, 1e-3):
-            inside = True
-            for j in range(k):
-                at.trial[j] = at.point[j] * (factor if ray in (j, k) else 1.0)
-                inside &= problem.low[j] <= at.trial[j] <= problem.high[j]
-            fall = f - height(problem, at.trial) if inside else inf
-            if factor < 1 and inside and fall > 1e-4:
+        away = _fall_on_ray(problem, at, f, ray, 1.1)
+        if away < _NEARLY_FLAT:
+            away = maximum(away, _fall_on_ray(problem, at, f, ray, 2.0))
+        if away < _NEARLY_FLAT:
+            back = _fall_on_ray(problem, at, f, ray, 1e-3)
+            if away <= 1e-9 + rounding and back > 1e-4 + rounding:
                 return True
-            if fall > 1e-9:
-                break
+            for factor in (1e-6, 1e-9, 1e-12, 1e-15):
+                if back < _NEARLY_FLAT and _fall_on_ray(problem, at, f, ray, factor) > 10 * _NEARLY_FLAT:
+                    return True
     return False
 
 
-@jitable
-def _remeasure(problem: Problem, at: Local, f: float, j: int) -> bool:
-    """Along a ridge the curvature is a small difference of large terms, so take it again, directly.
+@lean
+def fall_ratio(problem: Problem, at: Local, f: float, j: int, steps: float) -> float:
+    """The fall over so many of a difference's steps, over what the curvature foretells."""
+    far = steps * at.h[j]
+    return (f - height_beside(problem, at.point, j, far, j, 0.0)) / (at.curvature[j, j] * far * far / 2)
 
-    False if the ridge proves flat.
-    """
-    k, reach, fall = len(at.point), 3 * STEP, 2 * f
-    along = np.zeros(k)
-    along[j] = reach
-    backward(at.factor, along)
-    for sign in (-1, 1):
-        for i in range(k):
-            at.trial[i] = at.point[i] + sign * along[i]
-        fall -= height(problem, at.trial)
-    for i in range(j, k):
-        at.factor[i, j] *= sqrt(fall) / reach
-    return 0.25 < fall / reach**2 < 4
+
+@lean
+def _has_room(problem: Problem, at: Local, j: int) -> bool:
+    return problem.low[j] < at.point[j] - _FAR * at.h[j] < at.point[j] + _FAR * at.h[j] < problem.high[j]
+
+
+@lean
+def is_smooth(problem: Problem, at: Local, f: float, j: int) -> bool:
+    """Whether the curvature well beyond h is that within it. The point need not be a peak."""
+    return (
+        _has_room(problem, at, j)
+        and abs(fall_ratio(problem, at, f, j, _FAR) + fall_ratio(problem, at, f, j, -_FAR) - 2) < 0.06
+    )
 
 
 @lean
 def _is_parabola(problem: Problem, at: Local, f: float, j: int, strictly: bool) -> bool:
-    """Whether the fall well beyond h is what the curvature foretells."""
-    far = 16 * at.h[j]
-    if not problem.low[j] < at.point[j] - far < at.point[j] + far < problem.high[j]:
+    """Whether the fall well beyond h is what the curvature foretells for a peak."""
+    if not _has_room(problem, at, j):
         return False
-    expected = at.curvature[j, j] * far * far / 2
-    ratio = (f - height_beside(problem, at.point, j, far, j, 0.0)) / expected
-    if abs(ratio - 1) < 0.03 and not strictly:
+    off = abs(fall_ratio(problem, at, f, j, _FAR) - 1)
+    if off < 0.03 and not strictly and abs(fall_ratio(problem, at, f, j, -_FAR / 3) - 1) < 0.03:
         return True
-    other = (f - height_beside(problem, at.point, j, -far, j, 0.0)) / expected
-    return abs(ratio + other - 2) < 0.06 and abs(ratio - other) < 0.5
+    return off < 0.25 and is_smooth(problem, at, f, j)
 
 
 @lean
@@ -90,37 +103,31 @@ def _polish(problem: Problem, at: Local, f: float) -> float:
 
 @lean
 def _falls(problem: Problem, at: Local, f: float, j: int, sign: int) -> bool:
-    """Whether the likelihood ever falls that way, or meets a bound."""
-    for power in range(12):  # noqa: SIM110  (Numba compiles no generator here)
-        if f - _shifted(problem, at, j, sign * at.h[j] * 16.0**power) > 1e-7:
-            return True
+    """Whether the likelihood ever falls that way, or meets a bound. A fall that is only rounding does not grow."""
+    for power in range(12):
+        fall = f - _shifted(problem, at, j, sign * at.h[j] * 16.0**power)
+        if fall > 1e-7:
+            return fall > 0.1 or f - _shifted(problem, at, j, sign * at.h[j] * 16.0 ** (power + 2)) > 8 * fall
     return False
 
 
 @jitable
-def is_peak(problem: Problem, at: Local, f: float, ending: int) -> tuple[bool, bool]:
+def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> tuple[bool, bool]:
     """Whether the point is a maximum, and whether it is smooth enough for standard errors.
 
     It may move the point onto a kink. With kinks in several parameters, no such search proves a maximum.
     """
-    k, smooth, near_zero = len(at.point), ending != STALLED, False
+    k, smooth, near_zero = len(at.point), ending != STALLED and shape != ROUGH, False
     for j in range(k):
         smooth = smooth and _is_parabola(problem, at, f, j, ending != ARRIVED)
         near_zero |= abs(at.point[j]) < 160 * at.h[j]
-    if (near_zero or not smooth) and _levels_off(problem, at, f):
+    if (near_zero or not smooth) and levels_off(problem, at, f):
         return False, False
     if smooth:
-        cross_terms(problem, at, f, True)
-        regular = cholesky(at.curvature, at.factor)
-        for j in range(k if regular else 0):
-            if at.factor[j, j] ** 2 < 0.02 * at.curvature[j, j]:
-                regular &= _remeasure(problem, at, f, j)
-        return regular, regular
+        return shape == ROUND, shape == ROUND
     f, kinks, enclosed = _polish(problem, at, f), 0, True
     differentiate(problem, at, f)
     for j in range(k):
-        reach = 16 * at.h[j]
-        on_bound = not problem.low[j] < at.point[j] - reach < at.point[j] + reach < problem.high[j]
-        kinks += not (on_bound or _is_parabola(problem, at, f, j, True))
+        kinks += _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True)
         enclosed &= _falls(problem, at, f, j, 1) and _falls(problem, at, f, j, -1)
-    return kinks <= 1 and enclosed and not _levels_off(problem, at, f), False
+    return kinks <= 1 and enclosed and not levels_off(problem, at, f), False
