@@ -34,7 +34,13 @@ def dask():
 
     study = sweep("dask.toml", 100, 4 * 10**6, route="observations")
     with (
-        LocalCluster(n_workers=THREADS, threads_per_worker=1, dashboard_address=None) as cluster,
+        LocalCluster(
+            n_workers=THREADS,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            worker_dashboard_address="127.0.0.1:0",
+        ) as cluster,
         Client(cluster) as client,
     ):
         seconds = [min(timed(lambda c=c: estilab.run(study, client=c)) for _ in range(2)) for c in (None, client)]

@@ -18,6 +18,8 @@ FIGURE_KINDS = (
     *("histogram", "qq", "heatmap", "nested_loop", "lollipop", "zip", "ellipse", "convergence"),
 )
 _FILE_NAMES = ("row", "histograms", "kept_trials", "first_failures", "resume_state")
+TARGET_CODE = "the code of target "  # starts the name of a setting that one of two like runs may lack
+PENDING = "it is yet to be worked out"  # the `crlb_reason` of a row whose theory is still to come
 
 
 def is_reserved(name: str) -> bool:

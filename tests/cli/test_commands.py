@@ -12,6 +12,7 @@ import estilab
 from estilab.api import seconds
 from estilab.models.catalogue import MODELS
 from estilab.report.numbers import rounded, with_mcse
+from estilab.results.selection import matching
 from helpers import STUDY, cli, write
 
 
@@ -157,3 +158,37 @@ def test_init_replaces_no_edited_file():
     write("tone.py", "mine")
     cli("init", "tone", status=2)
     assert Path("tone.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("where", "complaint"),
+    [
+        ("estimator=mle,medain", "estimator=medain"),
+        ("estimator!=medain", "estimator=medain"),
+        ("n=5,12", "n=12"),
+        ("estimator=mle,n=5", "its own --where"),
+        ("verdict=efficient,n=5", "its own --where"),
+    ],
+)
+def test_a_slip_in_a_list_of_values_is_not_passed_over(results, where, complaint):
+    assert complaint in cli("table", "out.h5", "--where", where, status=2).stderr
+
+
+def test_where_on_brackets_near_numbers_and_nan():
+    columns = {"target": np.array(["w", "m[0,0]", "m[0,1]"], object), "mu": np.array([0, 1000000.1, np.nan])}
+    assert matching(columns, "target=w,m[0,1]", 3).tolist() == [0, 2]
+    assert matching(columns, "mu!=nan", 3).tolist() == [0, 1]
+    with pytest.raises(estilab.InputError, match="no row has"):
+        matching(columns, "mu=1000000", 3)
+
+
+def test_columns_may_be_repeated(results):
+    assert cli("table", "out.h5", "--columns", "n,mse", "--columns", "bias", "--format", "csv").stdout.startswith(
+        "n,mse,bias\n"
+    )
+
+
+def test_status_counts_the_trials_that_the_file_holds():
+    cli("run", write("s.toml", STUDY), "--trials", 5000)
+    cli("run", "s.toml")
+    assert "5,000 for each cell, and the study asks for 2,000" in cli("status", "results/s.h5").stdout

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 from statsmodels.stats import proportion, rates
 
 import estilab
+from estilab.models.catalogue import builtin_model
 from helpers import data_sets
 
 X = np.random.default_rng(1).gamma(3.0, 2.0, 40)
@@ -93,7 +94,8 @@ def test_simulated_estimates_are_those_of_the_replayed_data(n):
 def test_the_samplers_statistic_is_that_of_its_data(model, grid):
     trial = estilab.replay(estilab.Study(model=model, grid=grid | {"n": 71}, trials=1, sampling="observations"), 5)
     answer = trial.answers[0]
-    for target, found in estilab.estimate(model, answer.label, trial.data, **grid).items():
+    known = {name: value for name, value in grid.items() if name not in builtin_model(model).unknown}
+    for target, found in estilab.estimate(model, answer.label, trial.data, **known).items():
         assert np.array(ends(found)) == approx(np.array(ends(answer.estimates[target])), rel=1e-11)
 
 
@@ -150,3 +152,14 @@ def test_the_cauchy_mle_of_a_trial_is_that_of_its_data_set(n):
     alone = [estilab.estimate("cauchy", "mle", x, scale=2)["loc"] for x in data_sets(study, 40)]
     assert kept["value"][0] == approx([e.value for e in alone], abs=1e-6)
     assert kept["se"][0] == approx([e.se for e in alone], rel=1e-5)
+
+
+def test_a_value_that_would_be_ignored_is_refused():
+    with pytest.raises(estilab.InputError, match="would ignore scale=1"):
+        estilab.estimate("gamma", "mle", X, scale=1)
+
+
+def test_a_data_set_of_unlike_arrays():
+    model = estilab.model(lambda rng, n, slope: None, unknown=["slope"])
+    through_zero = estilab.estimator("slope")(lambda data: data[1].sum() / data[0][:, 1].sum())
+    assert estilab.estimate(model, through_zero, (np.ones((5, 2)), np.arange(5.0)))["slope"].value == 2

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 
 import estilab
@@ -94,3 +96,10 @@ def test_a_change_over_two_axes_is_placed():
     grid = {"n": [10, 30, 300, 1000, 3000], "mu": 0.1, "sigma": [1, 2]}
     found = findings("gaussian", grid, estimators=["mle", "constant"], targets="mu")
     assert "mle where n ≥ 300 (at sigma = 1) and n ≥ 1000 (at sigma = 2)" in found["Least MSE"]
+
+
+def test_coverage_among_few_intervals_is_no_finding():
+    choosy = estilab.estimator("mu", name="choosy")(lambda x: estilab.Estimate(x[0], se=1.0 if x[1] > 0 else np.nan))
+    found = findings("gaussian", {"n": 2, "mu": 0, "sigma": 1}, 100_000, estimators=choosy)
+    assert re.search(r"choosy gives no interval for mu, in (49|50)\.\d% of", found["Take care"])
+    assert "Intervals" not in found

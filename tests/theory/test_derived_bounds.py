@@ -288,3 +288,22 @@ def test_a_negative_binomial_has_a_maximum_only_for_overdispersed_data():
     study = estilab.Study(model=clumped, estimators=["mle", excess], targets="k", grid=grid, trials=3000, keep=3000)
     k, over = estilab.run(study).kept["value"]
     assert np.isnan(k[over < -1e-9]).all() and np.isfinite(k[over > 0.02]).all()
+
+
+def test_a_large_offset_keeps_the_bound():
+    model = location_model(lambda rng, n: 1e-3 * rng.standard_normal(n), lambda d: -np.sum(d * d) / 2e-6)
+    agree(bounds(model, {"n": 10, "loc": 1e9}), [1e-7])
+
+
+def test_drawn_parameters_do_not_inflate_the_bound():
+    @estilab.model(unknown=["beta"])
+    def offset(rng, beta: np.ndarray, u):
+        return beta + u + rng.laplace(0, 1, (10, 5))
+
+    offset.log_likelihood(lambda x, beta, u: -np.abs(x - beta - u).sum())
+
+    @offset.draw
+    def u(rng):
+        return rng.standard_normal()
+
+    agree(bounds(offset, {"beta": [1, 2, 3, 4, 5]}), [0.1] * 5 + [0.5])

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from typing import Any
@@ -12,6 +13,11 @@ from estilab.errors import EstilabError, InputError
 
 
 class _Group(click.Group):
+    def main(self, *arguments: Any, **named: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **named)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)

@@ -6,23 +6,28 @@ from pathlib import Path
 import click
 
 from estilab.cli import options
+from estilab.errors import InputError
 
 
 @click.command()
 @click.argument("file", type=options.PATH)
 @options.where
-@click.option("--columns", default="", metavar="A,B", help="[default: the main ones; all in csv and json]")
+@click.option("--columns", multiple=True, metavar="A,B", help="[default: the main ones; all in csv and json]")
 @click.option("--wide", metavar="AXIS", help='Set its values, such as the estimators, side by side as "value (MCSE)".')
 @options.formats("text", "csv", "json", "markdown", "latex")
-def table(file: Path, where: tuple[str, ...], more: tuple[str, ...], columns: str, wide: str | None, form: str) -> None:
+def table(
+    file: Path, where: tuple[str, ...], more: tuple[str, ...], columns: tuple[str, ...], wide: str | None, form: str
+) -> None:
     """Print the results table."""
     from estilab.report import tables
     from estilab.results import hdf5, selection
 
     found = hdf5.read_table(file)
+    if more and not where and not set(more[0]) & set("=<>"):
+        raise InputError(f"unexpected {more[0]!r}. Join columns with commas and no spaces, as in --columns n,mse.")
     if where or more:
         found = found.take(selection.matching(found.columns, [*where, *more], len(found)))
-    lines = tables.render(found, form, tables.names_in(columns), wide)
+    lines = tables.render(found, form, selection.listed(",".join(columns)), wide)
     if form == "text":
         click.echo(tables.caption(found))
     sys.stdout.writelines(lines)

@@ -9,7 +9,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import dropwhile
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -23,6 +23,7 @@ from estilab.kernels.compiler import OPTIONS, renamed
 from estilab.kernels.reductions import WithReductions
 from estilab.models.interface import Estimator, Model, arguments, is_builtin
 
+STUDY_MODULE = "estilab_study_"  # starts the name of a study's own file, which may lie in the installed package
 _COMPILED_BY_NUMBA = {"numpy", "scipy", "numba", "estilab", "rocket_fft", *sys.stdlib_module_names}
 _OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
 _NO_DEFAULT = inspect.Parameter.empty
@@ -31,7 +32,7 @@ _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 
 def is_local(module: ModuleType | None) -> bool:
     """Whether a module is the user's own, rather than an installed library."""
-    if module is None or module.__name__ == "__main__":
+    if module is None or module.__name__ == "__main__" or module.__name__.startswith(STUDY_MODULE):
         return True
     path = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
     installed = not path or path.startswith(_INSTALLED) or "site-packages" in path
@@ -95,6 +96,8 @@ class _Walk:
             if not _is_followed(value.__name__, self.jit):
                 return value.__name__
             self.modules.add(value)
+            if {"getattr", "vars"} & set(names):  # any member may be reached by its name
+                names = tuple(name for name in vars(value) if not name.startswith("__"))
             return tuple((name, vars(value)[name]) for name in names if name in vars(value))
         if isinstance(value, FunctionType | type):
             if not _is_followed(value.__module__, self.jit):
@@ -108,10 +111,12 @@ class _Walk:
             return value.func, value.args, value.keywords
         if isinstance(value, MethodType | staticmethod | classmethod):
             return value.__func__, getattr(value, "__self__", None)
+        if isinstance(value, property | cached_property):
+            return (value.fget if isinstance(value, property) else value.func,)
         if hasattr(value, "__wrapped__"):  # as under numba.vectorize or functools.cache
             return (value.__wrapped__,)
         if is_local(sys.modules.get(type(value).__module__)):
-            return type(value), getattr(value, "__dict__", None)
+            return type(value), object.__getstate__(value)  # slots too
         try:
             return pickle.dumps(value, protocol=5)
         except Exception:  # a lock, an open file and the like decide no number
@@ -129,7 +134,7 @@ class _Walk:
         imported = tuple(filter(is_local, filter(None, map(sys.modules.get, sorted(imported_by(code))))))
         self.imported.update(imported)
         closure = tuple(cell.cell_contents for cell in value.__closure__ or ())
-        return code, read, imported, closure, value.__defaults__, value.__kwdefaults__
+        return code, read, imported, closure, value.__defaults__, value.__kwdefaults__, vars(value)
 
 
 def digest(function: Any, jit: bool) -> str:

@@ -95,7 +95,7 @@ class Figure:
         if request.kind == "measure" and not request.measure:
             raise InputError('the kind "measure" needs one, as in measure = "se_ratio"')
         self.measure = choose(request.measure, numeric, "measure") if request.measure else kind.measure
-        rows = matching(view.table.columns, request.where, len(view.every))
+        rows = matching(view.table.columns, request.where, len(view.every), strict=False)  # --where may have thinned it
         usable = np.isfinite(view[self.measure][rows]) & (view["trials"][rows] > 0)
         if request.kind == "zip":
             kept = view.table.kept

@@ -40,6 +40,7 @@ class Findings:
         self.subjects = self.subjects[:_MOST_SUBJECTS]
         with np.errstate(all="ignore"):
             self.failing = view["failures"] > FAILURE_SHARE * view["trials"]
+            self.without_interval = view["missing_interval"] / (view["trials"] - view["failures"])
             self.few = carried_by_few(view["kurtosis"], view["trials"] - view["failures"])
         self.trusted = (view["verdict"] != "unreliable") & (view["trials"] - view["failures"] >= 30)
 
@@ -108,6 +109,12 @@ class Findings:
                 f"\0fails|fail\0 for {target}{self.region(whole, failing)}, "
                 f"in {'up to ' * bool(place)}{share.max():.1%} of "
                 f"the trials{place}. The figures describe only the trials that succeeded."
+            )
+        if (lacking := self.without_interval[rows] > FAILURE_SHARE).any():
+            row, place = self.worst(rows, lacking, self.without_interval[rows])
+            yield (
+                f"\0gives|give\0 no interval for {target}{self.region(rows, lacking)}, in {'up to ' * bool(place)}"
+                f"{self.without_interval[row]:.1%} of the trials{place}. Coverage there describes only the others."
             )
         if (few := self.few[rows]).any():
             row, place = self.worst(rows, few, view["kurtosis"][rows])
@@ -217,7 +224,9 @@ class Findings:
 
     def coverage(self, rows: Array, target: str) -> Iterator[str]:
         view, level = self.view, self.view.level
-        rows = rows[np.isfinite(view["coverage"][rows]) & ~self.failing[rows]]
+        rows = rows[np.isfinite(view["coverage"][rows])]
+        doubtful = self.failing[rows] | (self.without_interval[rows] > FAILURE_SHARE)
+        rows = rows[~doubtful]
         exact = np.isfinite(view["exact_coverage"][rows])
         value = np.where(exact, view["exact_coverage"][rows], view["coverage"][rows])
         counted = view["trials"][rows] - view["failures"][rows] - np.nan_to_num(view["missing_interval"][rows])
@@ -235,7 +244,7 @@ class Findings:
             yield f"{subject} {verb}{where}: the {'least ' * bool(place)}coverage is {least}{place}."
         elif len(rows) and noise.max() < 0.03:
             generous = f", and cover up to {value.max():.1%}" * bool(np.any(value - level > noise + _COVERAGE_MATTERS))
-            yield f"{subject} keep their level{generous}."
+            yield f"{subject} keep their level{self.region(rows, ~short) * bool(doubtful.any())}{generous}."
 
     def normality(self, rows: Array, target: str) -> Iterator[str]:
         view = self.view

@@ -43,7 +43,9 @@ def main_columns(table: Table) -> list[str]:
     names += ["trials"] * table.varies("trials") + ["failures"] * bool(table["failures"].any())
     measures = [*_MAIN, *table.about["settings"]["losses"]]
     names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
-    names += [name for name in ("not_converged", "warnings") if np.any(table.columns.get(name, 0) > 0)]
+    names += [
+        name for name in ("missing_interval", "not_converged", "warnings") if np.any(table.columns.get(name, 0) > 0)
+    ]
     return [*names, "verdict"]
 
 
@@ -171,11 +173,6 @@ def _latex(columns: Columns) -> Iterator[str]:
 def written(columns: Columns, form: str) -> Iterator[str]:
     """CSV and JSON take values; the other formats take text."""
     return {"text": as_text, "csv": _csv, "json": _json, "markdown": _markdown, "latex": _latex}[form](columns)
-
-
-def names_in(text: str) -> list[str]:
-    """A list of columns, split at the commas outside brackets."""
-    return [name.strip() for name in re.findall(r"(?:[^,\[]|\[[^,]*(?:,[\d,]+)?\])+", text) if name.strip()]
 
 
 def render(table: Table, form: str = "text", columns: Sequence[str] = (), wide: str | None = None) -> Iterator[str]:

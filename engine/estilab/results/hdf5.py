@@ -137,6 +137,11 @@ def read_about(path: Path) -> dict[str, Any]:
         return _about(file)
 
 
+def read_column(path: Path, name: str) -> Array:
+    with _opened(path) as file:
+        return _column(file[name])
+
+
 def read_table(path: Path) -> Table:
     with _opened(path) as file:
         columns = {

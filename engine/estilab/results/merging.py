@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.columns import TARGET_CODE
 from estilab.errors import InputError
 from estilab.results import hdf5
 from estilab.results.state import PARAMETER, State
@@ -19,7 +20,8 @@ _FREE = ("sampling",)  # it matters only through the route
 def difference(old: dict[str, Any], new: dict[str, Any], ignore: Sequence[str] = _FREE) -> str:
     """The settings that differ, in words."""
     new = json.loads(json.dumps(new))
-    changed = [name for name in new if old.get(name) != new[name] and name not in ignore]
+    comparable = (name for name in new if name not in ignore and (name in old or not name.startswith(TARGET_CODE)))
+    changed = [name for name in comparable if old.get(name) != new[name]]
     return "; ".join(
         f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new[name])} here" for name in changed
     )
@@ -79,6 +81,9 @@ def _absorb(state: State, other: State, path: Path) -> State:
     ended_here, ended_there = ended_here & (theirs <= ours), ended_there & (ours <= theirs)
     state.rows["goal"][rows] = np.select([ended_here, ended_there], [goal, their_goal], np.maximum(goal, their_goal))
     state.about["trials"] = max(state.about["trials"], other.about["trials"])
+    learnt = state.lacks_theory()[rows] & ~common.lacks_theory()
+    theory = (name for name in common.rows if name not in ("variant", "goal") and not name.startswith(PARAMETER))
+    state.put(rows[learnt], {name: common.rows[name][learnt] for name in theory})
     for name in (name for name in common.rows if name.startswith("exact_")):
         column = state.rows.setdefault(name, np.full(len(state), np.nan))
         column[rows] = np.where(np.isnan(column[rows]), common.rows[name], column[rows])
@@ -97,6 +102,7 @@ def merge(paths: Sequence[Path]) -> State:
             text = text or f"estimator {clash[0]}: {clash[1]}"
         if text:
             raise InputError(f"{path} does not match {paths[0]}: {text}. Merge only runs of one study.")
+        state.settings = other.settings | state.settings
         shards |= set(other.about["shards"])
         seconds = state.about["seconds"] + other.about["seconds"]
         state = _absorb(state, other, path)
@@ -107,7 +113,7 @@ def merge(paths: Sequence[Path]) -> State:
 
 def missing(state: State) -> str:
     """Names what a merged state still lacks."""
-    short = np.flatnonzero(state.trials() < state.rows["goal"])
+    short = np.flatnonzero(state.unfinished())
     if not len(short):
         return ""
     held = [tuple(map(int, shard.split("/"))) for shard in state.about["shards"]]

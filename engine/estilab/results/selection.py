@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.columns import is_reserved
 from estilab.errors import InputError, choose
 from estilab.tally import Array
 
@@ -38,25 +39,55 @@ def _json(text: Any) -> Any:
         return text
 
 
+def listed(text: str) -> list[str]:
+    """Split at the commas outside brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character == "[") - (character == "]")
+        if character == "," and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()]
+
+
 def _equal(name: str, column: Array, value: Any) -> Array:
     if column.dtype == object:
         distinct = dict.fromkeys(column.tolist())
         alike = [text for text in distinct if isinstance(value, str) and text == value]
         alike = alike or [t for t in distinct if _json(t) == _json(value) or t.lower() == str(value).strip().lower()]
-        if alike:
-            return np.logical_or.reduce([column == text for text in alike])
-    several = value.split(",") if isinstance(value, str) else value
-    if isinstance(several, list | tuple | range | np.ndarray) and (len(several) > 1 or not isinstance(value, str)):
-        return np.logical_or.reduce([np.zeros(len(column), bool), *(_equal(name, column, one) for one in several)])
-    if column.dtype == object:
-        return np.zeros(len(column), bool)
+        return np.logical_or.reduce([np.zeros(len(column), bool), *(column == text for text in alike)])
     if column.dtype == bool:
         return column == (choose(str(value), ("false", "true"), f"value of {name}") == "true")
     wanted = number(name, value)
     if np.any(column == wanted) or column.dtype.kind == "i":
         return column == wanted
-    near = np.unique(column[np.isclose(column, wanted, rtol=1e-5, atol=0)])
-    return np.isin(column, [x for x in near if wanted in (float(f"{x:.6g}"), float(f"{x:.12g}"))])  # as tables show it
+    if wanted != wanted:
+        return np.isnan(column)
+    near = np.unique(column[np.isclose(column, wanted, rtol=1e-11, atol=0)]).tolist()
+    return np.isin(column, [x for x in near if wanted == float(f"{x:.12g}")])  # as tables show it
+
+
+def _none_has(name: str, symbol: str, value: Any, column: Array) -> InputError:
+    there = list(dict.fromkeys(map(str, column.tolist())))
+    hint = " Give each condition its own --where." * bool(_CONDITION.fullmatch(str(value)))
+    return InputError(
+        f"no row has {name}{symbol}{value}.{hint} There are: {', '.join(there[:12])}{', …' * (len(there) > 12)}"
+    )
+
+
+def _among(name: str, column: Array, value: Any, strict: bool) -> Array:
+    """The rows that have the value, or one of those that it lists. On an axis, a value that none has is a slip."""
+    if column.dtype == object and (found := _equal(name, column, value)).any():
+        return found
+    several = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
+    found = np.zeros(len(column), bool)
+    for one in listed(value) or [value] if isinstance(value, str) else several:
+        equal, axis = _equal(name, column, one), name in ("estimator", "target") or not is_reserved(name)
+        if strict and not equal.any() and (axis or _CONDITION.fullmatch(str(one))):
+            raise _none_has(name, "=", one, column)
+        found |= equal
+    return found
 
 
 def conditions(where: Where) -> list[Condition]:
@@ -65,22 +96,19 @@ def conditions(where: Where) -> list[Condition]:
     return [parse(one) if isinstance(one, str) else one for one in ([where] if isinstance(where, str) else where or ())]
 
 
-def matching(columns: Mapping[str, Array], where: Where, count: int) -> Array:
+def matching(columns: Mapping[str, Array], where: Where, count: int, strict: bool = True) -> Array:
     """The rows that meet every condition. It is an error if none does."""
     chosen = np.ones(count, bool)
     for name, symbol, value in conditions(where):
         name = choose(name, columns, "column")
         column = columns[name]
         if symbol not in _ORDER:
-            meets = _equal(name, column, value) ^ (symbol == "!=")
+            meets = _among(name, column, value, strict) ^ (symbol == "!=")
         elif column.dtype == object:
             raise InputError(f"{name} holds text, which takes = or != but not {symbol}")
         else:
             meets = _ORDER[symbol](column, number(name, value))
         if not np.any(chosen & meets):
-            there = list(dict.fromkeys(map(str, column[chosen].tolist())))
-            raise InputError(
-                f"no row has {name}{symbol}{value}. There are: {', '.join(there[:12])}{', …' * (len(there) > 12)}"
-            )
+            raise _none_has(name, symbol, value, column[chosen])
         chosen &= meets
     return np.flatnonzero(chosen)

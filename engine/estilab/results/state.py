@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.columns import PENDING
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, run_starts
 
 PARAMETER = "parameter "  # starts the name of a parameter among the rows' columns
@@ -28,6 +29,15 @@ def stack(parts: list[dict[str, Array]]) -> dict[str, Array]:
         text = any(column.dtype == object for column in columns)
         joined[name] = np.concatenate([_as_text(column) if text else column for column in columns])
     return joined
+
+
+def put(rows: dict[str, Array], count: int, places: Array, columns: dict[str, Any]) -> None:
+    """Set some places of columns, which are made where they are new."""
+    for name, column in columns.items():
+        if name not in rows:
+            kind = np.asarray(column).dtype
+            rows[name] = np.full(count, {"O": "", "f": np.nan}.get(kind.kind, 0), kind)
+        rows[name][places] = column
 
 
 def widened(sums: Array, columns: list[str], wider: list[str]) -> Array:
@@ -93,6 +103,17 @@ class State:
 
     def trials(self) -> Array:
         return self.nodes.trials(len(self))
+
+    def put(self, places: Array, columns: dict[str, Any]) -> None:
+        put(self.rows, len(self), places, columns)
+
+    def lacks_theory(self) -> Array:
+        return self.rows["crlb_reason"] == PENDING
+
+    def unfinished(self) -> Array:
+        """Rows that have left the study keep what they have, and wait for nothing."""
+        goal = self.rows["goal"]
+        return (self.trials() < goal) | (self.lacks_theory() & (goal >= self.about["trials"]))
 
     def ended_early(self) -> Array:
         """The rows that want no more trials, though they have fewer than the study's."""

@@ -89,7 +89,7 @@ def tabulate(state: State) -> Table:
     progress = {
         "rows": len(state),
         "cells": 1 + int(np.count_nonzero(np.diff(np.sort(rows["key"])))),
-        "unfinished_rows": int(np.sum(trials < rows["goal"])),
+        "unfinished_rows": int(state.unfinished().sum()),
         "failures": float(table["failures"].sum()),
         "done": float(np.minimum(trials, rows["goal"]).sum(dtype=float)),
         "wanted": float(rows["goal"].sum(dtype=float)),

@@ -48,11 +48,20 @@ def _pilot(run: sweep.Sweep, demands: list[Demand]) -> None:
             reach = reach * 4
 
 
+def _theory_seconds(run: sweep.Sweep) -> float:
+    """From one piece on each core."""
+    todo, began = run.theory_to_do(), time.monotonic()
+    sample = todo[:: len(todo) // run.workers.cores or 1][: run.workers.cores]
+    run.work_out(sample, len(sample))
+    return (time.monotonic() - began) * len(todo) / max(len(sample), 1)
+
+
 def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
     with ExitStack() as resources:
         run = sweep.prepared(study, options, resources)
         run.checkpoints = Checkpoints(None, run.progress, 0)
         plan, state = run.plan, run.state
+        theory_seconds = _theory_seconds(run)
         demands = run.schedule.demands(state, run.start, run.stop)
         _pilot(run, demands)
         for number in range(len(plan.groups)):
@@ -77,7 +86,7 @@ def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
             "route": plan.route,
             "trials_to_run": int(sum(np.sum(d.stop - d.start, dtype=float) for d in demands)),
             "cores": run.workers.cores,
-            "seconds": sum(demand.seconds for demand in demands) / run.workers.cores,
+            "seconds": theory_seconds + sum(demand.seconds for demand in demands) / run.workers.cores,
             "memory_bytes": sum(process.memory_info().rss for process in processes) + _COPIES * file_bytes,
             "file_bytes": file_bytes,
         }

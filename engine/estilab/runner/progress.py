@@ -1,13 +1,17 @@
 """Progress on stderr: a bar on a terminal, and otherwise an occasional line with the time."""
 
 import sys
+import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
 _LINE_SECONDS = (10, 60)  # before the first line, and between later ones
 _RATE_SECONDS = 30
+_PATIENCE_SECONDS = 3
 
 
 def count(number: float) -> str:
@@ -31,6 +35,7 @@ class Progress:
         self._bar: Any = None
         self.work_left = self._work_done = self._trials = 0.0
         self.at_most = False
+        self.busy = ""  # what goes on in place of trials
         self._began = time.monotonic()
         self._next_line = self._began + _LINE_SECONDS[0]
         self._recent = deque([(self._began, 0.0, 0.0)])
@@ -48,12 +53,13 @@ class Progress:
 
     def _status(self) -> tuple[float, str]:
         (then, work, trials), now = self._recent[0], self._recent[-1][0]
-        if self._work_done == work:
-            return 0.0, "starting"
+        share = self._work_done / max(self._work_done + max(self.work_left, 0), 1)
+        if self.busy or self._work_done == work:
+            return share, self.busy or "starting"
         left = max(self.work_left, 0) * (now - then) / (self._work_done - work)
         rate = count((self._trials - trials) / (now - then))
         text = f"{rate} trials/s, {'at most ' * self.at_most}{duration(left)} left"
-        return self._work_done / (self._work_done + max(self.work_left, 0)), text
+        return share, text
 
     def refresh(self) -> None:
         now = time.monotonic()
@@ -84,6 +90,16 @@ class Progress:
                 print(stamp + text, file=sys.stderr, flush=True)
             except OSError:  # a full disk or a closed terminal must not end the run
                 self._shown = False
+
+    @contextmanager
+    def if_slow(self, text: str) -> Iterator[None]:
+        """Say why nothing seems to happen."""
+        timer = threading.Timer(_PATIENCE_SECONDS, self.say, [text])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
         if self._bar is not None:

@@ -23,7 +23,7 @@ def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
     """The data as estimators take them, and what they say of the parameters and the statistic."""
     if not model.builtin:
         x = np.asarray(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
-        return x, {"n": len(x)} if "n" in model.parameters and np.ndim(x) and not isinstance(x, tuple) else {}
+        return x, {"n": len(x)} if "n" in model.parameters and not isinstance(x, tuple) and np.ndim(x) else {}
     if not model.ragged:
         try:
             x = np.array(real_numbers(x), order="C")
@@ -47,6 +47,18 @@ def _from_statistic(model: Model, variant: Variant, given: dict[str, Any], level
     return found
 
 
+def _refuse_ignored(model: Model, variant: Variant, known: dict[str, Any]) -> None:
+    """A vector may be given to a user's model all the same, since it tells the target's shape."""
+    estimator = variant.estimator(model)
+    readers = [formula.function for formula in estimator.formulas.values()] + [estimator.function] * bool(variant.own)
+    taken = {name for function in readers if function for name in arguments(function)}
+    for name, value in known.items():
+        if name in model.unknown and name not in taken and (model.builtin or not np.ndim(value)):
+            raise InputError(
+                f"{variant.label} treats {name} as unknown, and would ignore {name}={value}. Leave it out."
+            )
+
+
 def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, Any]) -> dict[str, Estimate]:
     own_code = OwnCode(Path())
     model = find_model(model, own_code)
@@ -64,6 +76,7 @@ def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, 
     for name in (name for name in known if model.builtin and name in seen and known[name] != seen[name]):
         raise InputError(f"{name} = {known[name]}, but the data have {name} = {seen[name]}. Give every observation.")
     chosen = variant.estimator(model)
+    _refuse_ignored(model, variant, known)
     if chosen.formulas:
         return _from_statistic(model, variant, known | seen | variant.options, level)
     cell = {

@@ -15,25 +15,16 @@ from estilab.kernels.compiler import processor
 from estilab.programs.design import CORE_COLUMNS, OBSERVATIONS, STATISTIC
 from estilab.programs.program import counters
 from estilab.results.merging import clashing_label, difference
-from estilab.results.state import PARAMETER, State
+from estilab.results.state import PARAMETER, State, put
 from estilab.runner import replay
 from estilab.study import identity
-from estilab.study.known import known_columns
+from estilab.study.known import is_quick, known_columns
 from estilab.study.plan import Group, Plan, natural_route
 from estilab.study.study import Study
 from estilab.tally import Array
-from estilab.theory.bounds import Mapper
 from estilab.version import VERSION
 
 _REMEDY = "Restore the study, write to another file with -o, or start again with --overwrite."
-
-
-def _put(rows: dict[str, Array], count: int, places: Array, columns: dict[str, Any]) -> None:
-    for name, column in columns.items():
-        if name not in rows:
-            kind = np.asarray(column).dtype
-            rows[name] = np.full(count, {"O": "", "f": np.nan}.get(kind.kind, 0), kind)
-        rows[name][places] = column
 
 
 def _identify(plan: Plan, group: Group) -> dict[str, Any]:
@@ -55,7 +46,7 @@ def _identify(plan: Plan, group: Group) -> dict[str, Any]:
 def _blank(plan: Plan) -> State:
     rows: dict[str, Array] = {}
     for group in plan.groups:
-        _put(rows, plan.row_count, group.rows, _identify(plan, group))
+        put(rows, plan.row_count, group.rows, _identify(plan, group))
     rows |= {PARAMETER + name: column[plan.cell_of_row] for name, column in plan.shown.items()}
     variants = [identity.describe(plan.study, variant) for variant in plan.study.variants]
     state = State.fresh(identity.settings(plan), variants, rows, plan.bins, counters(plan.groups[0].design))
@@ -101,7 +92,7 @@ def _still_valid(old: State, new: State, redo: Sequence[str], path: Path | None)
     return old.select(np.flatnonzero([label not in dropped for label in labels])) if dropped else old
 
 
-def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Sequence[str], mapper: Mapper) -> State:
+def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Sequence[str]) -> State:
     """Its first rows are the plan's, in order. Rows that only the old state has follow them."""
     state = new = _blank(plan)
     redo = [choose(label, (v["label"] for v in new.variants), "estimator to redo") for label in redo]
@@ -123,15 +114,13 @@ def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Seque
         swept = {variant["label"]: variant["swept"] for variant in new.variants}
         for variant in state.variants:
             variant["swept"] = list(dict.fromkeys([*variant["swept"], *swept.get(variant["label"], ())]))
-        if "exact" in plan.study.measures:
+        state.settings = new.settings | state.settings
+        if "exact" in plan.study.measures and "support" in plan.model.hooks:
             fresh |= np.isnan(state.rows.get("exact_bias", np.full(len(state), np.nan))[: len(new)])
     for group in plan.groups:
         cells = np.flatnonzero(fresh[group.rows].any(axis=1))
         if len(cells):
-            _put(state.rows, len(state), group.rows[cells], known_columns(plan, group, cells, mapper))
-        if "scale.0" in state.rows:
-            scales = [state.rows[f"scale.{i}"][group.first_row] for i in range(group.design.unknown_count)]
-            group.values["likelihood scales"] = np.stack(scales, axis=1)
+            state.put(group.rows[cells], known_columns(plan, group, cells, map if is_quick(plan) else None))
     state.about = _about(plan) | {"seconds": old.about["seconds"] if old is not None else 0.0}
     return state
 

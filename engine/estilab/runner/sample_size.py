@@ -163,7 +163,7 @@ class Search:
             if n not in known:
                 plan, group = self._group(cell, n)
                 known[n] = dict(
-                    zip(group.design.rows, known_columns(plan, group, np.zeros(1, int), map)["crlb"][0], strict=True)
+                    zip(group.design.rows, known_columns(plan, group, np.zeros(1, int))["crlb"][0], strict=True)
                 )
             return known[n].get(row, nan)
 
@@ -257,7 +257,7 @@ class Search:
         return bool(now < before) and line.seen[max(line.seen)][0] == line.seen[max(line.seen)][0]
 
     def _next_sizes(self, line: Line) -> Iterable[int]:
-        hopeful, sure = line.edges(self.condition, _DOUBT)[0], line.edges(self.condition, -_DOUBT)[1]
+        hopeful, sure = line.edges(self.condition, _DOUBT)[1], line.edges(self.condition, -_DOUBT)[1]
         for edge in (n for n in (hopeful, sure, *line.edges(self.condition)) if n == n):
             below = max((n for n in line.seen if n < edge), default=0)
             if edge - below > np.fmax(1, (sure - hopeful) / 8):
@@ -285,7 +285,7 @@ class Search:
             "normal_n": np.max([line.normal_n for line in lines]),
             "first_n": first,
             "stable_n": stables.max(),
-            "n_low": np.max([line.edges(condition, _DOUBT)[0] for line in lines]) if simulated else nan,
+            "n_low": np.max([line.edges(condition, _DOUBT)[1] for line in lines]) if simulated else nan,
             "n_high": np.max([line.edges(condition, -_DOUBT)[1] for line in lines]) if simulated else nan,
             "horizon": max(max(line.seen) for line in lines),
         }

@@ -108,6 +108,7 @@ def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **n
         "measures": [],
     }
     state = State.fresh(settings, [{"label": "", "swept": []}], rows, _BINS, counters(design))
+    state.about["trials"] = rows["goal"][0]
     state.add_nodes(Nodes(outcome.task, outcome.start, outcome.stop, outcome.sums[:, 0]), outcome.columns)
     state.add_counts(0 * one, outcome.frames[0], outcome.histograms[0], outcome.first_failures[0])
     columns = tabulate(state).columns

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from math import inf
@@ -16,11 +16,11 @@ from estilab.programs.design import Outcome
 from estilab.results import hdf5, storage
 from estilab.results.state import State
 from estilab.results.table import Table
-from estilab.runner import replay, resume, shards, signals, stopping
+from estilab.runner import replay, resume, shards, signals, stopping, theory
 from estilab.runner.checkpoints import Checkpoints
 from estilab.runner.progress import Progress
 from estilab.runner.schedule import Order, Schedule, orders
-from estilab.runner.workers import Cluster, Processes, Threads, Workers, default_threads
+from estilab.runner.workers import Cluster, Processes, Threads, Workers, default_threads, finished
 from estilab.study.plan import Plan
 from estilab.study.study import Study
 from estilab.tally import Array
@@ -68,7 +68,8 @@ def earlier_state(options: Options) -> State | None:
         state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
-    return state if state.trials().any() else None
+    pending = state.lacks_theory()
+    return state if state.trials().any() or pending.any() != pending.all() else None
 
 
 def hire(plan: Plan, options: Options) -> Workers:
@@ -101,9 +102,14 @@ class Sweep:
             self.progress.say(
                 "the exact columns will be empty: only bernoulli, two_binomials and poisson can be enumerated"
             )
+        # Faults in a log-likelihood show before any trial, but every cell has a rough answer before the rest.
+        todo = self.theory_to_do()
+        first = len(todo) if "biased_bound" in self.plan.study.measures else self.workers.cores
+        self.work_out(todo[:first], len(todo))
         self._round(self.start + self.schedule.opening)
         self._check_failures()
         self.checkpoints.soon()
+        self.work_out(todo[first:], len(todo) - first)
         if self.plan.study.stop:
             self._until_precise()
         reach = int(self.schedule.opening.min())
@@ -111,6 +117,23 @@ class Sweep:
             affordable = _ROUND_SECONDS * self.workers.cores / max(self.schedule.seconds_a_trial().sum(), 1e-12)
             reach = max(16 * reach, 1 << int(min(affordable, 2**50)).bit_length())
             self._round(self.start + reach)
+
+    def theory_to_do(self) -> list[theory.Piece]:
+        return theory.pieces(self.plan, self.state, self.stop > self.start)
+
+    def work_out(self, todo: list[theory.Piece], left: int) -> None:
+        with closing(theory.work_out(self.plan, self.state, self.workers, todo)) as counts:
+            for done in counts:
+                self.progress.busy = f"working out the theory, with {left - done:,} parts to go"
+                self._attend()
+        self.progress.busy = ""
+        theory.share_scales(self.plan, self.state)
+
+    def _attend(self) -> None:
+        if self.signals.received or time.monotonic() > self.options.deadline:
+            raise _Stop
+        self.checkpoints.if_due(self.state)
+        self.progress.refresh()
 
     def _until_precise(self) -> None:
         self.progress.at_most = True
@@ -145,20 +168,17 @@ class Sweep:
     def outcomes(self, waiting: Iterator[Order]) -> Iterator[tuple[Order, Outcome]]:
         running = self._running
         while True:
-            if self.signals.received or time.monotonic() > self.options.deadline:
-                raise _Stop
             while len(running) < 2 * self.workers.jobs and (order := next(waiting, None)):
                 running[self.workers.start(order.part.design, order.job)] = order
             if not running:
                 return
-            self.checkpoints.if_due(self.state)
-            for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
+            self._attend()
+            for future in finished(running):
                 order, outcome = running.pop(future), future.result()
                 assert outcome is not None
                 yield order, outcome
                 if outcome.raised:
                     self._contain_leak()
-            self.progress.refresh()
 
     def _contain_leak(self) -> None:
         """Numba leaks the arrays alive at an exception. Once that tells, go on in processes that get replaced."""
@@ -211,7 +231,7 @@ def prepared(study: Study, options: Options, resources: ExitStack) -> Sweep:
     old = earlier_state(options)
     plan = resume.plan_for(study, old, options.output)
     workers = resources.enter_context(closing(hire(plan, options)))
-    state = resume.starting_state(plan, old, options.output, options.redo, workers.map)
+    state = resume.starting_state(plan, old, options.output, options.redo)
     shard = str(options.shard) if options.shard.of > 1 else ""
     state.about |= {"shard": shard, "shards": [shard] if shard else []}
     schedule = Schedule(plan)
@@ -230,7 +250,8 @@ def run(study: Study, options: Options) -> Ending:
             if study.path and options.output.resolve() == study.path.resolve():
                 raise InputError(f"the output {options.output} is the study file itself")
         with ExitStack() as resources:
-            sweep, stopped = prepared(study, options, resources), False
+            with Progress(options.progress).if_slow("preparing: code is compiled when first used, and then cached"):
+                sweep, stopped = prepared(study, options, resources), False
             sweep.signals, noted.deferred = noted, True
             try:
                 sweep.run()

@@ -5,8 +5,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, closing
 from queue import SimpleQueue
 from typing import Any
 
@@ -25,6 +25,11 @@ _ONE_THREAD = dict.fromkeys(
 
 def default_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def finished(running: Iterable[Future[Any]]) -> set[Future[Any]]:
+    """It waits only briefly, so that the caller can see to signals and checkpoints."""
+    return wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done
 
 
 def run_job(design: Portable, job: Job) -> Outcome | None:
@@ -52,10 +57,14 @@ class Workers:
 
 
 class Threads(Workers):
-    """One job at a time on all threads, launched away from the main thread, which stays free for signals."""
+    """One job at a time on all threads, launched away from the main thread, which stays free for signals.
 
-    def __init__(self, threads: int) -> None:
+    With `apart`, each thread takes calls of its own.
+    """
+
+    def __init__(self, threads: int, apart: bool = False) -> None:
         self.cores = self.threads = threads
+        self._most_servers = threads if apart else 1
         self._stop = np.zeros(1, np.int64)
         self._queue: SimpleQueue[Any] = SimpleQueue()
         self._servers: list[threading.Thread] = []
@@ -68,13 +77,10 @@ class Threads(Workers):
             except BaseException as error:
                 future.set_exception(error)
 
-    def _hire(self, count: int) -> None:
-        for _ in range(count - len(self._servers)):
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if len(self._servers) < self._most_servers:
             self._servers.append(threading.Thread(target=self._serve, name="estilab jobs", daemon=True))
             self._servers[-1].start()
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        self._hire(1)
         future: Future[Any] = Future()
         self._queue.put((future, function, arguments))
         return future
@@ -85,12 +91,10 @@ class Threads(Workers):
         return self.submit(design.built(Program).run, job, threads, self._stop)
 
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
-        crew = Threads(self.threads)
-        crew._hire(min(self.threads, len(items)))
-        try:
+        if len(items) == 1:
+            return [function(items[0])]
+        with closing(Threads(self.threads, apart=True)) as crew:
             return Workers.map(crew, function, items)
-        finally:
-            crew.close()
 
     def close(self) -> None:
         self._stop[0] = 1

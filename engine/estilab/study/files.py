@@ -1,6 +1,8 @@
 """Where study files are: a path, or the name of a shipped experiment. Imports no Numba."""
 
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,19 @@ def locate(study: str | Path) -> Path:
     return shipped[choose(str(study), shipped, "study file or shipped experiment")]
 
 
+def _quoted(text: str, error: Exception) -> str:
+    """The line at fault, and the character if it only looks like one of TOML's, as a curly quote does."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
+    odd = line[column : column + 1]
+    hint = "" if odd.isascii() else f". Retype the {unicodedata.name(odd, 'odd character').lower()} there."
+    return f": {line[max(column - 40, 0) : column + 40].strip()!r}{hint}"
+
+
 def read(path: Path) -> tuple[str, dict[str, Any]]:
     """A study file's text and keys."""
+    text = ""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path}: it has over {_MAX_BYTES:,} bytes, the limit for a study file")
@@ -40,7 +53,7 @@ def read(path: Path) -> tuple[str, dict[str, Any]]:
     except (ValueError, RecursionError) as error:
         if isinstance(error, InputError):
             raise
-        raise InputError(f"{path}: it is not valid TOML: {error}") from None
+        raise InputError(f"{path}: it is not valid TOML: {error}{_quoted(text, error)}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 

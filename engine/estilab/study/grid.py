@@ -12,6 +12,7 @@ import numpy as np
 from estilab.errors import InputError, choose
 from estilab.models.interface import Model, Parameter
 from estilab.programs.design import Values
+from estilab.study.keys import refuse_misplaced
 from estilab.study.values import SEQUENCES, by_known_names, checked, kind_from, shown
 from estilab.tally import Array
 
@@ -89,18 +90,17 @@ def listed(parameter: Parameter, value: Any) -> tuple[Sequence[Any], bool]:
 class Grid:
     """Blocks of axes, checked for everything but their values' ranges."""
 
-    def __init__(self, model: Model, blocks: Sequence[Mapping[str, Any]], study_keys: Sequence[str] = ()) -> None:
+    def __init__(self, model: Model, blocks: Sequence[Mapping[str, Any]]) -> None:
         self.model = model
         self.parameters = {name: p for name, p in model.parameters.items() if name not in model.draws}
-        self._blocks = [self._read(block, study_keys) for block in blocks]
+        self._blocks = [self._read(block) for block in blocks]
         self.most_cells = sum(prod(map(_length, block.values())) for block in self._blocks)
 
-    def _read(self, block: Mapping[str, Any], study_keys: Sequence[str]) -> dict[str, Any]:
+    def _read(self, block: Mapping[str, Any]) -> dict[str, Any]:
         for key in block:
             if key in self.model.draws:
                 raise InputError(f"grid: {key} is drawn for each trial, so the grid cannot set it")
-            if str(key).lower() in study_keys and str(key).lower() not in map(str.lower, self.parameters):
-                raise InputError(f"{key} is not a parameter of {self.model.name}. Move its line above [grid].")
+        refuse_misplaced(block, "[grid]", self.parameters)
         given = by_known_names(block, self.parameters, f"parameter of {self.model.name}")
         axes: dict[str, Any] = {}
         for name, value in given.items():

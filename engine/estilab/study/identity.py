@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from estilab.columns import TARGET_CODE
 from estilab.models import code
 from estilab.programs.design import Variant
 from estilab.study.plan import Plan
@@ -14,7 +15,8 @@ def settings(plan: Plan) -> dict[str, Any]:
     """What must be equal for two runs' trials to be added."""
     study, keys, model = plan.study, plan.study.keys, plan.model
     declared = (model.unknown, model.period, model.bounds, model.location)
-    own = [code.digest(function, model.jit) for function in model.functions()]
+    truths = {name: target.truth for name, target in model.targets.items() if target.truth and not model.builtin}
+    own = [code.digest(function, model.jit) for function in model.functions() if function not in truths.values()]
     return {
         "stream version": STREAM_VERSION,
         "model": model.name,
@@ -30,7 +32,7 @@ def settings(plan: Plan) -> dict[str, Any]:
         "losses": {loss.name: code.digest(loss.function, loss.jit)[:16] for loss in study.losses},
         "keep": keys.keep,
         "targets, under `covariance`": list(study.targets) if "covariance" in study.measures else None,
-    }
+    } | {TARGET_CODE + name: code.digest(truth, model.jit)[:16] for name, truth in truths.items()}
 
 
 def describe(study: Study, variant: Variant) -> dict[str, Any]:

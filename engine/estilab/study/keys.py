@@ -1,6 +1,6 @@
 """The keys of a study and their types."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -46,7 +46,10 @@ class Figure(BaseModel):
 
 
 def _figure(table: Any) -> Any:
-    return by_known_names(table, Figure.model_fields, "key of a figure") if isinstance(table, Mapping) else table
+    if not isinstance(table, Mapping):
+        return table
+    refuse_misplaced(table, "[[figure]]", Figure.model_fields)
+    return by_known_names(table, Figure.model_fields, "key of a figure")
 
 
 class Keys(BaseModel):
@@ -72,16 +75,36 @@ class Keys(BaseModel):
     figure: Annotated[list[Annotated[Figure, BeforeValidator(_figure)]], Listed] = []
 
 
+def refuse_misplaced(table: Mapping[str, Any], name: str, own: Iterable[str] = ()) -> None:
+    """In TOML a key belongs to the last [table] above it, which is easily missed."""
+    for key in table:
+        if str(key).lower() in Keys.model_fields and str(key).lower() not in map(str.lower, own):
+            raise InputError(f"{key} is not a key of {name}. Move its line above the first [table].")
+
+
+def _complaint(error: Any) -> InputError:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part and "[" not in part)
+    if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
+        return cause
+    if error["type"] == "missing":
+        if key == "figure.kind":
+            return InputError('each [[figure]] needs a kind, as in kind = "mse"')
+        return InputError(f"the key {key} is missing. It goes above any [table], as `{key} = …`.")
+    wanted = error["msg"].replace("Input should", "it must").replace("a valid integer", "a whole number")
+    wanted = wanted.replace("valid dictionary", "table").replace("valid ", "")
+    if error["type"] == "too_short":
+        wanted = "it must list at least one"
+    elif error["type"] in ("int_type", "float_type") and isinstance(error["input"], str):
+        wanted += ", without quotes"
+    return InputError(f"{key} = {shown(error['input'])}: {wanted}")
+
+
 def validate(given: Mapping[str, Any]) -> Keys:
     try:
-        return Keys(**by_known_names({k: v for k, v in given.items() if v is not None}, Keys.model_fields, "key"))
+        named = by_known_names({k: v for k, v in given.items() if v is not None}, Keys.model_fields, "key")
+    except InputError as error:
+        raise InputError(f"{error} A model's parameters go under [grid].") from None
+    try:
+        return Keys(**named)
     except ValidationError as failure:
-        error = failure.errors()[0]
-        key = ".".join(part for part in error["loc"] if isinstance(part, str) and part)
-        if error["type"] == "missing":
-            raise InputError(f"the key {key} is missing. It goes above any [table], as `{key} = …`.") from None
-        if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
-            raise cause from None
-        wanted = error["msg"].replace("Input should", "it must").replace("a valid integer", "a whole number")
-        wanted = wanted.replace("valid dictionary", "table").replace("valid ", "")
-        raise InputError(f"{key} = {shown(error['input'])}: {wanted}") from None
+        raise _complaint(failure.errors()[0]) from None

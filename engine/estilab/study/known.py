@@ -2,25 +2,33 @@
 
 import numpy as np
 
+from estilab.columns import PENDING
 from estilab.study.plan import Group, Plan
 from estilab.tally import Array
 from estilab.theory import exact
-from estilab.theory.bounds import Mapper, bounds
+from estilab.theory.bounds import Mapper, bounds, no_bounds
 from estilab.theory.truths import over_cells
 
 
-def known_columns(plan: Plan, group: Group, cells: Array, mapper: Mapper) -> dict[str, Array]:
-    """For some of a group's cells: cells × rows by column."""
-    design, model, rows = group.design, plan.model, group.design.rows
-    values = {name: group.values[name][cells] for name in design.example}
+def is_quick(plan: Plan) -> bool:
+    """Whether the theory is a formula on whole columns of the grid, or else nothing."""
+    model = plan.model
+    if "exact" in plan.study.measures and "support" in model.hooks:
+        return False
+    return model.vectorised or not (model.unknown and {"fisher", "log_likelihood", "bound"} & set(model.hooks))
+
+
+def known_columns(plan: Plan, group: Group, cells: Array, mapper: Mapper | None = map) -> dict[str, Array]:
+    """For some of a group's cells: cells × rows by column. With no mapper, what takes long is left pending."""
+    design, model, rows, truths = group.design, plan.model, group.design.rows, group.truths[cells]
+    values, columns = {name: group.values[name][cells] for name in design.example}, {}
     with plan.study.blamed():
-        found = bounds(design, values, group.keys[cells], group.size[cells], mapper)
-        truths = group.truths[cells]
-        columns = (
-            {f"exact_{k}": v for k, v in exact.exact(design, values, truths).items()}
-            if "exact" in design.measures
-            else {}
-        )
+        if mapper:
+            found = bounds(group.portable, values, group.keys[cells], group.size[cells], mapper)
+        else:
+            found = no_bounds(design, len(cells), PENDING)
+        if "exact" in design.measures:
+            columns = {f"exact_{k}": v for k, v in exact.exact(design, values, truths, only_check=not mapper).items()}
     firsts = dict(zip(design.targets, np.cumsum([0, *map(design.size, design.targets)]), strict=False))
     place = np.array([firsts[row.target] + max(row.component, 0) for row in rows])
     columns |= {

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from estilab.errors import InputError, choose
-from estilab.models.code import imported_by
+from estilab.models.code import STUDY_MODULE, imported_by
 
 
 def is_reference(text: Any) -> bool:
@@ -26,7 +26,7 @@ class OwnCode:
 
     def find(self, reference: str, what: str) -> Any:
         file, colon, name = reference.rpartition(":")
-        if not colon or not file.lower().endswith(".py"):
+        if not colon or "\0" in file or not file.lower().endswith(".py"):
             raise InputError(f'{what} {reference!r} must name a function too, as in "{reference}:name"')
         path = (self._folder / file.strip()).resolve()
         if path not in self._modules:
@@ -39,7 +39,7 @@ class OwnCode:
             raise InputError(f"there is no file {path}. A Python file's path is relative to the study file.")
         while not self._modules and self._helpers:
             sys.modules.pop(self._helpers.pop(), None)
-        module = ModuleType(f"estilab_study_{path.stem}")
+        module = ModuleType(STUDY_MODULE + path.stem)
         module.__file__ = str(path)
         before, caching = set(sys.modules), sys.dont_write_bytecode
         sys.modules[module.__name__], sys.dont_write_bytecode = module, True  # bytecode goes stale within a second

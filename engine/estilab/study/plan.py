@@ -11,6 +11,7 @@ from estilab.errors import InputError
 from estilab.models.interface import Estimator, Model, apply, arguments
 from estilab.programs import tabulation
 from estilab.programs.design import OBSERVATIONS, STATISTIC, Design, Values
+from estilab.programs.portable import Portable
 from estilab.programs.wiring import kind_of
 from estilab.study import grid
 from estilab.study.study import Study
@@ -48,6 +49,10 @@ class Group:
     @cached_property
     def pilot(self) -> Array:
         return np.select([self.size > 1 << 20, self.size > 1 << 14], [16, 32], 128)
+
+    @cached_property
+    def portable(self) -> Portable:
+        return Portable(self.design)
 
     @property
     def rows(self) -> Array:

@@ -13,9 +13,10 @@ from estilab.errors import InputError, choose
 from estilab.models import user
 from estilab.models.catalogue import builtin_model
 from estilab.models.interface import Estimator, Model
+from estilab.results.selection import conditions, matching
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
-from estilab.study.keys import Figure, Keys, validate
+from estilab.study.keys import Figure, refuse_misplaced, validate
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names, shown
 
@@ -81,7 +82,7 @@ class Study:
             self.variants = variants.resolve(model, keys.estimators, own_code)
             self.estimators = [variant.estimator(model) for variant in self.variants]
             self.targets = self._targets()
-            self.grid = Grid(model, keys.grid, list(Keys.model_fields))
+            self.grid = Grid(model, keys.grid)
             rows = sum(len(set(estimator.targets) & set(self.targets)) for estimator in self.estimators)
             refuse_over(self.grid.most_cells * (rows if model.vectorised or not model.builtin else 1))
             self.margin, self.null = self._by_target(keys.margin, "margin"), self._by_target(keys.null, "null")
@@ -119,6 +120,8 @@ class Study:
         for entry in self.keys.measures:
             found = own_code.find(entry, "measure") if is_reference(entry) else entry
             if isinstance(found, str):
+                if found.lower() in MEASURES and found.lower() not in OPTIONAL_MEASURES:
+                    raise InputError(f"measures: {found} needs no asking for. Only {', '.join(OPTIONAL_MEASURES)} do.")
                 names.add(choose(found, OPTIONAL_MEASURES, "measure"))
                 continue
             loss = found if isinstance(found, user.Loss) else user.loss(found)
@@ -142,6 +145,7 @@ class Study:
     def _stop(self) -> dict[str, float]:
         names = [*MEASURES, *(loss.name for loss in self.losses)]
         known = [f"{name}{kind}_mcse" for name in names for kind in ("", "_relative")]
+        refuse_misplaced(self.keys.stop, "[stop]")
         rules = by_known_names(self.keys.stop, known, "key of [stop]")
         needs = {
             "miss_rate": not self.margin and "a `margin`",
@@ -168,11 +172,18 @@ class Study:
         for key in ("x", "y", "by") if figure.kind != "ellipse" else ("by",):
             if key in chosen:
                 chosen[key] = choose(chosen[key], [*axes, "truth"], f"axis for a figure's {key}")
+        measures = [*MEASURES, *DESCRIPTIONS, "failures", *(loss.name for loss in self.losses)]
         if figure.measure:
-            known = [*MEASURES, *DESCRIPTIONS, "failures", *(loss.name for loss in self.losses)]
-            chosen["measure"] = choose(figure.measure, known, "measure for a figure")
+            chosen["measure"] = choose(figure.measure, measures, "measure for a figure")
+        if figure.kind == "zip" and not self.keys.keep:
+            raise InputError('a figure of kind "zip" needs kept trials, as from keep = 1000')
         if isinstance(figure.where, dict):
             chosen["where"] = _plain(by_known_names(figure.where, axes, "axis in a figure's `where`"))
+        labels = {"estimator": np.array([variant.label for variant in self.variants], object)}
+        for name, symbol, value in conditions(chosen.get("where")):
+            known = is_reserved(name) and name.lower() != "estimator"
+            if not known and choose(name, [*axes, *measures], "column in a figure's `where`") == "estimator":
+                matching(labels, [(name, symbol, value)], len(self.variants))
         return chosen
 
     @property

@@ -59,7 +59,7 @@ def _option(model: Model, estimator: Estimator, name: str, value: Any) -> tuple[
     if estimator.numerical and name == "start":
         values, swept = listed(parameter, value)
         return [_start(model, one) for one in values], swept
-    if isinstance(value, Mapping) and {"from", "to"} & set(value):
+    if isinstance(value, Mapping) and {"from", "to"} & {str(key).lower() for key in value}:
         axis = Range.read(name, value)
         values, swept = (axis.values(parameter.kind == "int") if axis.length <= MAX_VARIANTS else range(10**9)), True
     else:

@@ -122,16 +122,30 @@ def _gradients(design: Design, name: str, values: Values, scales: Array) -> tupl
     return found, "the target has no derivative here"
 
 
-def bounds(design: Design, values: Values, keys: Array, sizes: Array, mapper: Mapper = map) -> Bounds:
-    model, count = design.model, len(keys)
-    shape = (count, sum(map(design.size, design.targets)))
-    matrices = {"covariance", "biased_bound"} & set(design.measures)
-    missing = model.irregular or (
+def _why_none(model: Model) -> str:
+    return model.irregular or (
         "the model names no unknown parameters" * (not model.unknown)
         or "the model has no log-likelihood" * (not {"fisher", "log_likelihood", "bound"} & set(model.hooks))
     )
-    if missing:
-        return Bounds(np.full(shape, np.nan), np.full(shape, np.nan), np.full(shape, missing, object))
+
+
+def is_derived(model: Model) -> bool:
+    """Whether the bound comes from the log-likelihood alone."""
+    return not (_why_none(model) or {"fisher", "bound"} & set(model.hooks))
+
+
+def no_bounds(design: Design, count: int, reason: str) -> Bounds:
+    shape = (count, sum(map(design.size, design.targets)))
+    return Bounds(np.full(shape, np.nan), np.full(shape, np.nan), np.full(shape, reason, object))
+
+
+def bounds(portable: Portable, values: Values, keys: Array, sizes: Array, mapper: Mapper = map) -> Bounds:
+    design = portable.design
+    assert design
+    model, count = design.model, len(keys)
+    matrices = {"covariance", "biased_bound"} & set(design.measures)
+    if missing := _why_none(model):
+        return no_bounds(design, count, missing)
     with np.errstate(all="ignore"):
         if "bound" in model.hooks and not (matrices and "fisher" in model.hooks):
             return _own_bounds(design, values, count)
@@ -141,13 +155,13 @@ def bounds(design: Design, values: Values, keys: Array, sizes: Array, mapper: Ma
             scales = 1 / np.sqrt(np.einsum("cii->ci", _invert(inverse)[0]))
         else:
             tasks = [({name: c[i : i + 1] for name, c in values.items()}, keys[i], sizes[i]) for i in range(count)]
-            found = list(mapper(partial(_derive, Portable(design)), tasks))
+            found = list(mapper(partial(_derive, portable), tasks))
             replicates, reasons = [one.inverses for one in found], np.array([one.reason for one in found], object)
             inverse, scales = np.array([r.mean(axis=0) for r in replicates]), np.array([one.scales for one in found])
         scales = np.where(scales > 0, scales, 1.0)
         parts = [_gradients(design, name, values, scales) for name in design.targets]
         gradient = np.concatenate([part for part, _ in parts], axis=1)
-        variance, mcse = np.sum(gradient @ inverse * gradient, axis=2), np.zeros(shape)
+        variance, mcse = np.sum(gradient @ inverse * gradient, axis=2), np.zeros(gradient.shape[:2])
         for i in range(count if "fisher" not in model.hooks or model.draws else 0):
             each = np.sum(gradient[i] @ replicates[i] * gradient[i], axis=2)
             mcse[i] = each.std(axis=0) / np.sqrt(max(len(each) - 1, 1))

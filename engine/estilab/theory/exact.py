@@ -73,14 +73,14 @@ def of_row(design: Design, number: int, target: str, cell: dict[str, Any], truth
     return [bias, variance, variance + bias**2, min(covers(truth), 1), width, misses, np.maximum(1 - covers(null), 0)]
 
 
-def exact(design: Design, values: Values, truths: Array) -> dict[str, Array]:
+def exact(design: Design, values: Values, truths: Array, only_check: bool = False) -> dict[str, Array]:
     """Cells × rows for each measure. A model not of counts, or an estimator that needs the data, gets NaN."""
     table = np.full((*truths.shape, len(MEASURES)), nan)
     cells = [{name: column[i : i + 1].tolist()[0] for name, column in values.items()} for i in range(len(truths))]
     cells = cells if "support" in design.model.hooks else []
     for cell in cells:
         check_size(design.model, cell)
-    for i, cell in enumerate(cells):
+    for i, cell in enumerate([] if only_check else cells):
         for j, row in enumerate(design.rows):
             if design.estimators[row.variant].formulas:
                 table[i, j] = of_row(design, row.variant, row.target, cell, truths[i, j])

@@ -21,8 +21,9 @@ _ROUND = 16 * GROUP
 _PRECISION = 0.002  # the relative error at which simulation stops,
 _MOST_ROUNDS = 128  # or so many rounds,
 _MOST_EVALUATIONS = 1e9  # or log-likelihoods times observations (a hundredth of it in plain Python)
-_STEP = 0.1  # in standard errors
-_SCORE_STEP = 0.002  # short, so that a kink in the likelihood costs no accuracy
+_BLOCKS = 8  # of a group, for the jackknife
+_STEP = 2.0**-3  # in standard errors
+_SCORE_STEP = 2.0**-9  # short, so that a kink in the likelihood costs no accuracy
 _SIGMAS = 5.0
 
 
@@ -73,16 +74,17 @@ class _Cell:
         self.prober, self.cell, self.size, self.k = prober, cell, size, prober.k
         self.key = key ^ np.array([salt_of("information"), 0])
         self.count = GROUP * (8 if prober.design.model.draws else 1)
+        unknown = prober.design.model.unknown
+        self.point = np.concatenate(
+            [np.ravel(cell[name][0]) if name in cell else [0.0] for name in unknown], dtype=float
+        )
 
     def heights(self, offsets: Array, first: int = 0, count: int = 0) -> Array:
         return self.prober.heights(self.cell, self.key, self.size, first, count or self.count, offsets)
 
     def scales(self) -> Array:
         """Grow each step from a tiny one, so that it never leaps a narrow peak."""
-        model, k = self.prober.design.model, self.k
-        point = np.concatenate(
-            [np.ravel(self.cell[name][0]) if name in self.cell else [0.0] for name in model.unknown]
-        ).astype(float)
+        model, k, point = self.prober.design.model, self.k, self.point
         h, ceiling = np.where(point != 0, np.abs(point) * 1e-9, 1e-12), np.full(k, np.inf)
         for _ in range(40):
             f = self.heights(np.concatenate([np.zeros((1, k)), np.diag(h), -np.diag(h)]))
@@ -112,7 +114,7 @@ class _Cell:
         from scipy.differentiate import derivative
 
         k, (i, j) = self.k, np.triu_indices(self.k)
-        directions = np.where((i == j)[:, None], axes[i], (axes[i] + axes[j]) / np.sqrt(2))
+        directions = np.where((i == j)[:, None], axes[i], (axes[i] + axes[j]) / 2)
         steps = _STEP * np.array([1, -1, 0.5, -0.5])
         f = self.heights(np.concatenate([np.zeros((1, k)), *(step * directions for step in steps)]), first, count)
         if not np.isfinite(f).all():
@@ -132,7 +134,7 @@ class _Cell:
 
         def matrices(bends: Array) -> Array:
             diagonal, result = bends[i == j], np.empty((count, k, k))
-            entries = np.where((i == j)[:, None], bends, bends - (diagonal[i] + diagonal[j]) / 2)
+            entries = np.where((i == j)[:, None], bends, 2 * bends - (diagonal[i] + diagonal[j]) / 2)
             result[:, i, j] = result[:, j, i] = entries.T
             return result
 
@@ -140,14 +142,21 @@ class _Cell:
 
     def axes(self, scales: Array) -> Array:
         """Directions, one to a row, in which the information is near the identity."""
-        axes = np.diag(scales)
+        unit = np.spacing(np.abs(self.point)) / _SCORE_STEP  # whole steps are then exact, even at a large offset
+
+        def exact(axes: Array) -> Array:
+            return axes - np.fmod(axes, unit)
+
+        axes = exact(np.diag(scales))
+        if not np.diag(axes).all():
+            raise Irregular("a parameter is too large beside its standard error for float64 to resolve")
         for _ in range(2):
             score, _, _ = self.forms(axes, 0, max(self.count, 16 * self.k))
             _check_score(score)
             values, vectors = np.linalg.eigh(score.T @ score / len(score))
             if values[0] < 1e-11 * values[-1]:
                 raise Irregular("the Fisher matrix is singular: the parameters are not identified")
-            axes = (vectors / np.sqrt(values)).T @ axes
+            axes = exact((vectors / np.sqrt(values)).T @ axes)
             if values[0] > 0.2:
                 break
         return axes
@@ -186,10 +195,11 @@ def _inverses(work: _Cell, axes: Array) -> Array:
         score, curvature, roughness = work.forms(axes, turn * _ROUND, _ROUND)
         scores.append(score)
         forms = np.stack([curvature, score[:, :, None] * score[:, None, :], roughness], axis=1)
-        groups.append(forms.reshape(-1, GROUP, 3, k, k).mean(axis=1))
-        curvatures, squares, roughnesses = np.concatenate(groups).swapaxes(0, 1)
+        groups.append(forms.reshape(-1, _BLOCKS, GROUP // _BLOCKS, 3, k, k).mean(axis=2))
+        blocks = np.moveaxis(np.concatenate(groups), 2, 0)
+        curvatures, squares, roughnesses = blocks.mean(axis=2)
         kinked = np.abs(roughnesses.mean(axis=0)).max() > 0.02 + _SIGMAS * _error(roughnesses).max()
-        best = squares if kinked or _error(squares).max() < _error(curvatures).max() else curvatures
+        best = blocks[1] if kinked or _error(squares).max() < _error(curvatures).max() else blocks[0]
         inverses = _replicates(best, bool(model.draws))
         if np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0))):
             break
@@ -206,10 +216,16 @@ def _inverses(work: _Cell, axes: Array) -> Array:
     return inverses
 
 
-def _replicates(groups: Array, drawn: bool) -> Array:
-    """With drawn parameters, each group's own bound. Otherwise the pooled bound, linearised about the mean."""
-    pooled = groups if drawn else groups.mean(axis=0)
-    if np.any(np.linalg.eigvalsh(pooled) <= 1e-9):
+def _replicates(blocks: Array, drawn: bool) -> Array:
+    """The pooled bound, linearised about the mean. With drawn parameters, each group's own bound.
+
+    The inverse of a group's mean is too large, by about k/GROUP, which the jackknife removes.
+    """
+    groups = blocks.mean(axis=1)
+    parts = (_BLOCKS * groups[:, None] - blocks) / (_BLOCKS - 1) if drawn else groups.mean(axis=0)
+    if np.any(np.linalg.eigvalsh(parts) <= 1e-9):
         return np.full_like(groups, np.nan)
-    inverse = np.linalg.inv(pooled)
-    return inverse if drawn else 2 * inverse - inverse @ groups @ inverse
+    inverse = np.linalg.inv(parts)
+    if drawn:
+        return _BLOCKS * np.linalg.inv(groups) - (_BLOCKS - 1) * inverse.mean(axis=1)
+    return 2 * inverse - inverse @ groups @ inverse
