@@ -14,16 +14,16 @@ import numpy as np
 
 from estilab.kernels.lanes import LANES, lane_numbers
 from estilab.kernels.memory import ints, store
-from estilab.kernels.streams import new_stream, seed, word
+from estilab.kernels.streams import new_streams, seed, word
 
 TRIALS, WORDS = 4096, 8
 
 
 @numba.njit
 def fill(out, first):
-    stream = new_stream()
+    stream = new_streams()
     for trial in range(0, TRIALS, LANES):
-        seed(stream, 1, 2, lane_numbers(first + trial))
+        seed(stream, 1, 2, lane_numbers(first + trial), lane_numbers(first + trial))
         for number in range(WORDS):
             store(ints(out.ctypes.data), (trial // 16 * WORDS + number) * 16 + trial % 16, word(stream))
 

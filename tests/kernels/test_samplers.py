@@ -6,7 +6,7 @@ from scipy import stats
 from estilab.kernels import continuous, counts, maths
 from estilab.kernels.lanes import LANES, lane_numbers, popcount, sqrt
 from estilab.kernels.memory import array_start, load, store
-from estilab.kernels.streams import new_stream, seed
+from estilab.kernels.streams import new_streams, seed
 
 SIZE = 1 << 22
 TAILS = np.array([1e-5, 1e-4, 1e-3, 0.003])
@@ -18,9 +18,9 @@ def sampler(draw):
 
     @numba.njit(error_model="numpy")
     def sample(a, b, first=0, size=SIZE):
-        out, scratch, stream = np.empty(size), np.zeros(counts.LAW_SIZE), new_stream()
+        out, scratch, stream = np.empty(size), np.zeros(counts.LAW_SIZE), new_streams()
         for at in range(0, size, LANES):
-            seed(stream, 2027, 1, lane_numbers(first + at))
+            seed(stream, 2027, 1, lane_numbers(first + at), lane_numbers(first + at))
             draw(stream, a, b, array_start(scratch))  # the draw that counts follows one that may have rejected
             store(array_start(out), at, draw(stream, a, b, array_start(scratch)))
         return out + scratch[-1] * 0

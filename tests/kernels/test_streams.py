@@ -5,22 +5,23 @@ from scipy import stats
 
 from estilab.kernels.lanes import LANES, lane_numbers, words
 from estilab.kernels.memory import ints, store
-from estilab.kernels.streams import new_stream, philox, seed, word
+from estilab.kernels.streams import new_streams, philox, seed, word
 from helpers import table
 
 
 @numba.njit
 def philox_block(low, high, key):
-    first, second = philox(words(low), words(high), key)
-    return first[0], second[0]
+    counter = words(low), words(high)
+    out = philox(counter, counter, counter, counter, key)
+    return [word[0] for word in out]
 
 
 @numba.njit
 def streams(key, tweak, trials, length):
     """By trial: the four words of the state, then the first outputs."""
-    out, stream = np.empty((4 + length, trials), np.int64), new_stream()
+    out, stream = np.empty((4 + length, trials), np.int64), new_streams()
     for first in range(0, trials, LANES):
-        seed(stream, key, tweak, lane_numbers(first))
+        seed(stream, key, tweak, lane_numbers(first), lane_numbers(first))
         for i in range(4 + length):
             store(ints(out.ctypes.data), i * trials + first, stream[i] if i < 4 else word(stream))
     return out.T
@@ -43,7 +44,7 @@ def signed(*halves):
     ],
 )
 def test_philox_matches_random123(counter, key, expected):
-    assert np.array(philox_block(*signed(*counter), *signed(*key)), "<u8").view("<u4").tolist() == expected
+    assert np.array(philox_block(*signed(*counter), *signed(*key)), "<u8").view("<u4").tolist() == expected * 4
 
 
 def test_each_trial_is_numpys_sfc64():

@@ -56,15 +56,15 @@ def lane_stage(function: Any, kinds: tuple[str, ...]) -> Kernel:
         read, reread, formula, draws = reader(kinds), rereader(kinds), inline(function), "stream" in kinds
 
         def stage(block: Block, step: Step) -> int:
-            stream, seeded = new_stream(), new_streams()
+            stream, seeded, sharing = new_stream(), new_streams(), step.sharing
             key, tweak, skip = block.cell[KEY] ^ step.salt, block.cell[TWEAK], block.first - block.at
             out, stride, z, end = series(block, step.out), block.stride, block.z, block.at + block.count
             given = read(block, step.slots, block.at, stream)
             for start in range(block.at, end, SEEDED_AHEAD * LANES):
                 groups = min((end - start + LANES - 1) // LANES, SEEDED_AHEAD)
-                for group in range(groups if draws else 0):  # in a loop of its own, Philox's rounds overlap
-                    trials = lane_numbers(skip + start + group * LANES) >> step.sharing
-                    seed(offset(seeded, 4 * group), key, tweak, trials)
+                for group in range(0, groups if draws else 0, 2):  # in a loop of its own, to spare registers
+                    trials = lane_numbers(skip + start + group * LANES)
+                    seed(offset(seeded, 4 * group), key, tweak, trials >> sharing, (trials + LANES) >> sharing)
                 for group in range(groups):
                     for i in range(4 if draws else 0):
                         stream[i] = seeded[4 * group + i]

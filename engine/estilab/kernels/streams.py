@@ -13,28 +13,60 @@ from estilab.kernels.maths import ONE_BITS
 from estilab.kernels.memory import local
 
 Stream: TypeAlias = Any  # points to the four words of an SFC64, for each lane
-SEEDED_AHEAD = 8
+Words: TypeAlias = tuple[Lanes, ...]
+SEEDED_AHEAD = 8  # groups of lanes: an even number
 new_stream, new_streams = local(WORDS, 4), local(WORDS, 4 * SEEDED_AHEAD)
 _LOW = 0xFFFFFFFF
 
 
 @inline
-def philox(counter_low: Lanes, counter_high: Lanes, key: int) -> tuple[Lanes, Lanes]:
-    """Philox4x32-10, with each pair of 32-bit words in one 64-bit word, the first in the low half."""
-    c0, c1, c2, c3 = counter_low, counter_low >> 32, counter_high, counter_high >> 32
-    k0, k1 = key, key >> 32
-    for _ in range(10):  # the upper halves hold litter, which no multiplication reads
-        first, second = multiply_halves(c0, 0xD2511F53), multiply_halves(c2, 0xCD9E8D57)
-        c0, c1, c2, c3 = (second >> 32) ^ c1 ^ k0, second, (first >> 32) ^ c3 ^ k1, first
-        k0, k1 = k0 + 0x9E3779B9, k1 + 0xBB67AE85
-    return (c0 & _LOW) | (c1 << 32), (c2 & _LOW) | (c3 << 32)
+def _round(block: Words, k0: int, k1: int) -> Words:
+    """The upper halves of the words hold litter, which no multiplication reads."""
+    c0, c1, c2, c3 = block
+    first, second = multiply_halves(c0, 0xD2511F53), multiply_halves(c2, 0xCD9E8D57)
+    return (second >> 32) ^ c1 ^ k0, second, (first >> 32) ^ c3 ^ k1, first
 
 
 @inline
-def seed(stream: Stream, key: int, tweak: int, trials: Lanes) -> None:
-    """Start the streams of some trials. A cell's 128 bits fill Philox's key and half its counter."""
-    stream[0], stream[1] = philox(trials, words(tweak), key)
-    stream[2], stream[3] = philox(trials, words(~tweak), key)
+def _next(state: tuple[Any, ...]) -> tuple[Any, ...]:
+    a, b, c, d, k0, k1 = state
+    a, b, c, d = _round(a, k0, k1), _round(b, k0, k1), _round(c, k0, k1), _round(d, k0, k1)
+    return a, b, c, d, k0 + 0x9E3779B9, k1 + 0xBB67AE85
+
+
+@inline
+def _five_rounds(state: tuple[Any, ...]) -> tuple[Any, ...]:
+    """No loop: across one, LLVM forgets that the factors have 32 bits, and multiplies three times for AVX2."""
+    return _next(_next(_next(_next(_next(state)))))
+
+
+@inline
+def _halves(counter: Words) -> Words:
+    return counter[0], counter[0] >> 32, counter[1], counter[1] >> 32
+
+
+@inline
+def _joined(block: Words) -> Words:
+    return (block[0] & _LOW) | (block[1] << 32), (block[2] & _LOW) | (block[3] << 32)
+
+
+@inline
+def philox(a: Words, b: Words, c: Words, d: Words, key: int) -> Words:
+    """Philox4x32-10 of four counters, side by side, since one alone would wait on its own multiplications.
+
+    A counter, like its result, is two 64-bit words. Each holds two of Philox's, the first in the low half.
+    """
+    a, b, c, d, _, _ = _five_rounds(_five_rounds((_halves(a), _halves(b), _halves(c), _halves(d), key, key >> 32)))
+    return _joined(a) + _joined(b) + _joined(c) + _joined(d)
+
+
+@inline
+def seed(streams: Stream, key: int, tweak: int, trials: Lanes, more: Lanes) -> None:
+    """Start the streams of two groups of trials. A cell's 128 bits fill Philox's key and half its counter."""
+    one, other = words(tweak), words(~tweak)
+    state = philox((trials, one), (trials, other), (more, one), (more, other), key)
+    for i in range(8):
+        streams[i] = state[i]
 
 
 @inline
