@@ -85,7 +85,7 @@ def _floors():
             -1.8,
         )
     small, large = sweep("a.toml", 10_000, 10_000), sweep("b.toml", 100_000, 10_000)
-    yield "10× the cells", least(_in_python, large, repeats=2), least(_in_python, small), "10,000 cells", 11
+    yield "10× the cells", least(_in_python, large), least(_in_python, small), "10,000 cells", 11
     small, large = sweep("a.toml", 1, 10**5, 10**4, "observations"), sweep("b.toml", 1, 10**5, 10**5, "observations")
     yield "10× n", least(_in_python, large, repeats=1), least(_in_python, small), "n 10,000", 11
 

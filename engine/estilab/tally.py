@@ -110,6 +110,11 @@ def run_starts(keys: Array) -> Array:
     return np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
 
 
+def _in_cache(nodes: Array) -> list[Array]:
+    """In parts whose copies stay in the cache."""
+    return [nodes[first : first + 1024] for first in range(0, len(nodes), 1024)]
+
+
 @dataclass(frozen=True)
 class Nodes:
     """Finished nodes of the rows' trees: `sums[i]` covers trials `start[i]` to `stop[i]` of `row[i]`."""
@@ -141,7 +146,8 @@ class Nodes:
             left = np.flatnonzero(joins)
             if not len(left):
                 return Nodes(row, start, stop, sums[source])
-            sums[source[left]] += sums[source[left + 1]]
+            for some in _in_cache(left):
+                sums[source[some]] += sums[source[some + 1]]
             stop[left] = stop[left + 1]
             row, start, stop, source = (np.delete(a, left + 1) for a in (row, start, stop, source))
 
@@ -151,8 +157,8 @@ class Nodes:
         starts = run_starts(self.row)
         counts = np.diff(starts, append=len(self.row))
         for place in range(counts.max(initial=0)):
-            nodes = starts[counts > place] + place
-            totals[self.row[nodes]] += self.sums[nodes]
+            for nodes in _in_cache(starts[counts > place] + place):
+                totals[self.row[nodes]] += self.sums[nodes]
         return totals
 
     def trials(self, rows: int) -> Array:

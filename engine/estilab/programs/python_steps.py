@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import struct
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -19,11 +20,15 @@ from estilab.programs.wiring import Argument, Call, Wiring, elements
 from estilab.programs.workspace import Workspace
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+_RAW = struct.Struct(f"{RAW_FIELDS}d")
+_BARE = (nan, nan, nan, nan, nan, True, nan, True)  # the raw fields that follow a bare number
 Body = Callable[[Workspace, int], Any]
 
 
 def numbers(result: Any) -> list[Any]:
     """The raw fields of each number in an estimator's result, in order."""
+    if isinstance(result, float):
+        return [(result, *_BARE)]
     if isinstance(result, tuple | list):
         return [row for item in result for row in numbers(item)]
     e = result if isinstance(result, Estimate) else Estimate(result)
@@ -122,14 +127,15 @@ class PythonSteps:
         counted = slice(call.out + FIELD["warnings"], call.out + call.outputs * FIELDS, FIELDS)
 
         def body(w: Workspace, step: int) -> float:
-            at, self._warned = int(w.block["index"]), 0
+            at, self._warned = w.index, 0
             try:
                 result = run(w, at)
                 rows = [] if result is None else numbers(result)
                 if len(rows) != call.outputs:
                     alone = len(rows) == 1 and rows[0][0] != rows[0][0]  # one NaN gives up on every target
                     return FAILED if result is None or alone else MISSHAPEN
-                w.scratch[: call.outputs * RAW_FIELDS].reshape(-1, RAW_FIELDS)[:] = rows
+                for number, row in enumerate(rows):
+                    _RAW.pack_into(w.scratch.data, number * _RAW.size, *row)
             except (Exception, SystemExit) as error:
                 if w.block["tracing"]:
                     w.tracebacks[call.out] = error
@@ -144,7 +150,7 @@ class PythonSteps:
         run = self.caller(function, bound, call)
 
         def body(w: Workspace, step: int) -> None:
-            at = int(w.block["index"])
+            at = w.index
             try:
                 value = float(run(w, at))
             except Exception as error:

@@ -250,7 +250,7 @@ class Sampling:
 
         def body(w: Workspace, step: int) -> int:
             try:
-                w.datum = draw(w, int(w.block["index"])) if self.given is None else self.given
+                w.datum = draw(w, w.index) if self.given is None else self.given
             except Exception as error:
                 w.tracebacks[0] = error
                 return 1

@@ -41,6 +41,8 @@ class Workspace:
             self.series[np.array(outputs, int) + FIELD[field]] = np.nan
         self.record = Block.new()
         self.block, self.address = self.record[0], address(self.record)
+        self._index = memoryview(self.record["index"])
+        self._seeds = memoryview(self.series.view(np.int64))
         self._tables, self._generator = aligned(2 * LAW_SIZE), aligned(STATE_WORDS)
         self.data = self.scratch = self.trace = np.zeros(0)
         self.datum: Any = None  # a plain Python model's current data set
@@ -53,6 +55,11 @@ class Workspace:
     def set(self, **fields: Any) -> None:
         for name, value in fields.items():
             self.block[name] = address(value) if isinstance(value, np.ndarray) else value
+
+    @property
+    def index(self) -> int:
+        """The current trial's place. Plain Python asks for every trial, and NumPy's records are slow to read."""
+        return self._index[0]
 
     def reserve(self, lead: int, data: int, scratch: int) -> None:
         """Make room for the data sets, for `lead` numbers before them, and for scratch."""
@@ -78,14 +85,12 @@ class Workspace:
         return self.series[first : first + count * FIELDS].reshape(count, FIELDS, -1)
 
     @cached_property
-    def _rngs(self) -> list[tuple[np.random.Generator, Array]]:
+    def _rngs(self) -> list[tuple[np.random.Generator, Any]]:
         layout, pair = ctypes.c_int64 * (STATE_WORDS - 1), (np.random.SFC64(0), np.random.SFC64(0))
-        return [
-            (np.random.Generator(b), np.ctypeslib.as_array(layout.from_address(b.ctypes.state_address))) for b in pair
-        ]
+        return [(np.random.Generator(bits), layout.from_address(bits.ctypes.state_address)) for bits in pair]
 
     def rng(self, first: int, at: int, which: int = 0) -> np.random.Generator:
         """One of two of NumPy's own Generators, in the state that compiled code would get."""
-        rng, state = self._rngs[which]
-        state[:4], state[4] = self.series[first : first + 4, at].view(np.int64), 0
+        (rng, state), seeds = self._rngs[which], self._seeds
+        state[:] = seeds[first, at], seeds[first + 1, at], seeds[first + 2, at], seeds[first + 3, at], 0
         return rng
