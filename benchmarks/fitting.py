@@ -55,12 +55,12 @@ def _mixture(rng, x, n, mean):
     return p[1] + mean, 0.0
 
 
-def em(mean=2.0):
-    grid = {"n": 500, "weights": [0.4, 0.6], "means": [-mean, mean], "sigmas": [1, 1]}
+def em(mean=2.0, n=500):
+    grid = {"n": n, "weights": [0.4, 0.6], "means": [-mean, mean], "sigmas": [1, 1]}
     return Workload(
-        f"gaussian_mixture `em`, means ±{mean:g}, n 500, one start",
+        f"gaussian_mixture `em`, means ±{mean:g}, n {n:,}, one start",
         {"model": "gaussian_mixture", "estimators": [{"name": "em", "starts": 1}], "targets": "means", "grid": grid},
-        {"Numba": [peers.numba_peer(_mixture, 500, mean)]},
+        {"Numba": [peers.numba_peer(_mixture, n, mean)]},
         (5, "Numba"),
     )
 

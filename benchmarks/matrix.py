@@ -117,6 +117,18 @@ def cauchy(rng, x, n, loc):
     return t, Z / np.sqrt(2 * bend)
 
 
+@inlined
+def cauchy_mean(rng, x, n, loc):
+    total = 0.0
+    for _ in range(n):
+        total += np.tan(np.pi * rng.random())
+    return total / n, 0.0
+
+
+def absolute(estimate, truth):
+    return abs(estimate - truth)
+
+
 @fast
 def _trim(x):
     cut = len(x) // 10
@@ -166,7 +178,9 @@ def _row(model, grid, trial, values, estimators=None, route="auto", **keys):
         route,
     ]
     words += [
-        f"with `{value}`" if key == "measures" else f"with `{key}`" for key, value in keys.items() if key != "targets"
+        f"with `{getattr(value, '__name__', value)}`" if key == "measures" else f"with `{key}`"
+        for key, value in keys.items()
+        if key != "targets"
     ]
     study = {"model": model, "grid": grid, "estimators": estimators, "sampling": route, **keys}
     return Workload(", ".join(words), study, {"Numba": [peers.numba_peer(trial, *values)]}, seconds=0.25)
@@ -198,6 +212,7 @@ def _observations_only():
             "gamma", {"n": n, "shape": 2, "scale": 1}, gamma, (n, 2.0, 1.0), "mle", "observations", targets="shape"
         )
         yield _row("cauchy", {"n": n, "loc": 0}, cauchy, (n, 0.0), "mle", "observations")
+        yield _row("cauchy", {"n": n, "loc": 0}, cauchy_mean, (n, 0.0), "mean", "observations")
         yield fitting.compiled(n)
     yield fitting.compiled(10, (fitting._midrange, fitting._average))
     yield _row(
@@ -213,8 +228,10 @@ def _observations_only():
     yield _row(
         "gamma", {"n": 100, "shape": 2, "scale": 1}, gamma, (100, 2.0, 1.0), "moments", "observations", targets="shape"
     )
-    mixture = {"n": 500, "weights": [0.4, 0.6], "means": [-2, 2], "sigmas": [1, 1]}
-    yield _row("gaussian_mixture", mixture, labelled, (500, 2.0), "labelled", "observations", targets="means")
+    for n in (30, 500, 10_000):
+        mixture = {"n": n, "weights": [0.4, 0.6], "means": [-2, 2], "sigmas": [1, 1]}
+        yield _row("gaussian_mixture", mixture, labelled, (n, 2.0), "labelled", "observations", targets="means")
+    yield from (replace(fitting.em(n=n), floor=(1, "Numba")) for n in (30, 10_000))
 
 
 def _awkward():
@@ -247,6 +264,7 @@ def _estimators_and_measures():
     normal = {"n": 100, "mu": 1.0, "sigma": 2.0}
     for name in ("wilson", "agresti_coull", "clopper_pearson", "jeffreys"):
         yield _row("bernoulli", {"n": 100, "p": 0.3}, tabled, (100, 0.3), name)
+    yield _row("bernoulli", {"n": 10**9, "p": 0.3}, bernoulli_count, (10**9, 0.3), "clopper_pearson")
     for name in ("agresti_caffo", "newcombe"):
         yield _row("two_binomials", {"n": 100, "p1": 0.7, "p2": 0.3}, peers.two_counts, (100, 0.7, 0.3), name)
     for name in ("mle", "score", "garwood"):
@@ -257,7 +275,7 @@ def _estimators_and_measures():
         yield _row("gaussian_vector", {"n": 1, "dim": 10, "mu": 1, "sigma": 1}, vector, (10, 1, 1), name)
     yield _row("uniform", {"n": 100, "theta": 2}, uniform_statistic, (100, 2.0), "unbiased")
     yield _row("switching_variance", {"n": 100, "theta": 1}, switching_statistic, (100, 1.0), "weighted")
-    extras = [{"measures": name} for name in ("kl", "covariance", "biased_bound", "bias_eliminated_coverage")]
+    extras = [{"measures": name} for name in ("kl", "covariance", "biased_bound", "bias_eliminated_coverage", absolute)]
     for extra in (*extras, {"reference": "mle"}, {"margin": 0.1, "null": 0}, {"keep": 1000}):
         yield _row("gaussian", normal, peers.gaussian_statistic, (100, 1.0, 2.0), targets="mu", **extra)
     yield _row("bernoulli", {"n": 100, "p": 0.3}, bernoulli_count, (100, 0.3), measures="exact")

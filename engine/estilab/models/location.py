@@ -3,11 +3,12 @@
 from math import nan
 
 import numpy as np
+from scipy import special
 
 from estilab.estimates import Estimate
 from estilab.kernels.arguments import Columns, component
 from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import reals, sqrt
+from estilab.kernels.lanes import maximum, reals, sqrt
 from estilab.kernels.memory import Floats
 from estilab.kernels.reductions import squares_about, sum_about
 from estilab.kernels.selection import has_nan, median_of, network, select, sort_lanes
@@ -34,6 +35,15 @@ def mean(x: np.ndarray) -> Estimate:
         return Estimate(nan)
     average, squares = mean_and_squares(y)
     return Estimate(average, se=sqrt(squares / (len(y) - 1) / len(y)), df=len(y) - 1)
+
+
+def mean_on_lanes(sample: Columns, t: Floats) -> Estimate:
+    n, shift, total, squares = sample.size, component(sample, 0), reals(0.0), reals(0.0)
+    for i in range(1, n):
+        gap = component(sample, i) - shift
+        total, squares = total + gap, squares + gap * gap
+    value, se = shift + total / n, sqrt(maximum(squares - total * total / n, 0.0) / (n - 1) / n)
+    return Estimate(value, se, value - t[0] * se, value + t[0] * se)
 
 
 def median(x: np.ndarray, se: bool) -> Estimate:
@@ -90,7 +100,15 @@ def trimmed_mean_on_lanes(sample: Columns, trim: float, inner: Floats, scratch: 
 
 _SE = Parameter("bool", default=False)
 LOCATION_ESTIMATORS = (
-    Estimator("mean", (), mean, summary="the sample mean, with the t interval", reports=False),
+    Estimator(
+        "mean",
+        (),
+        mean,
+        summary="the sample mean, with the t interval",
+        on_lanes=mean_on_lanes,
+        constants={"t": lambda n, level: special.stdtrit([n - 1], (1 + level) / 2)},
+        reports=False,
+    ),
     Estimator(
         "median",
         (),

@@ -83,12 +83,17 @@ class Estimating:
             given = tuple((key, {**cell, "level": level}[key]) for key in others)
             return make(formula, given, level, *tabulation.window(self.model, cell))
 
-        def lookups(values: Values) -> list[Any]:
+        def lookups(make: Callable[..., Any], values: Values) -> list[Any]:
             columns = {key: values[key] for key in parameters}
-            return for_each(partial(prepare, tabulation.table), columns, len(values[parameters[0]]))
+            return for_each(partial(prepare, make), columns, len(values[parameters[0]]))
 
-        if not self.design.wide:
-            return on_lanes(tabulation.look_up, {"count": count, "entries": self.wiring.word("table", lookups)}, out)
+        if formula.smooth or not self.design.wide:
+            make, read = (
+                (tabulation.series, tabulation.interpolate)
+                if self.design.wide
+                else (tabulation.table, tabulation.look_up)
+            )
+            return on_lanes(read, {"count": count, "entries": self.wiring.word("table", partial(lookups, make))}, out)
         call = Call(0)
         bound = {key: argument for key in parameters if (argument := self.sampling.named(key))}
         evaluator = self.sampling.python.caller(partial(prepare, tabulation.evaluator), bound, call)
@@ -110,7 +115,9 @@ class Estimating:
         assert estimator.on_lanes
         given = self.sampling.options(variant.options)
         for name, function in estimator.constants.items():
-            given[name] = self.wiring.word("table", partial(tables, function, variant.options))
+            given[name] = self.wiring.word(
+                "table", partial(tables, function, variant.options | {"level": self.design.level})
+            )
         if not estimator.reports:
             self.plain.add(number)
         self.sampling.reads_data = True

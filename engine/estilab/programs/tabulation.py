@@ -5,20 +5,22 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from estilab.estimates import Estimate
+from estilab.kernels.compiler import inline
 from estilab.kernels.estimate_type import interval
-from estilab.kernels.lanes import Lanes, maximum, minimum
+from estilab.kernels.lanes import Lanes, fma, maximum, minimum, reals
 from estilab.kernels.maths import to_words
 from estilab.kernels.memory import Floats, gather, offset
 from estilab.models.interface import Formula, Model, apply, arguments
 from estilab.tally import Array
 
-TABLE_LIMIT = 1 << 17  # counts; a cell with more is evaluated trial by trial
+TABLE_LIMIT = 1 << 17  # counts; a cell with more has no table
 _EXACT_LIMIT = 2048  # counts; over more, a smooth formula is interpolated, to rounding
 _ROUNDING = 128  # windows grow to multiples of it, so that neighbouring cells share a table
+_TERMS = 17  # of an interpolant
 _HEADER = 2
 Given = tuple[tuple[str, Any], ...]
 
@@ -37,30 +39,49 @@ def window(model: Model, cell: dict[str, Any]) -> tuple[int, int]:
     return low // _ROUNDING * _ROUNDING, -(-high // _ROUNDING) * _ROUNDING
 
 
-@lru_cache(maxsize=64)
 def evaluator(formula: Formula, given: Given, level: float, low: int, high: int) -> Callable[[Array], Array]:
-    """The formula's four fields as a function of counts from low to high."""
+    """The formula's four fields as a function of counts."""
     count = next(iter(arguments(formula.function)))
 
     def direct(counts: Array) -> Array:
         with np.errstate(all="ignore"):
             return fields(formula.function(**{count: counts}, **dict(given)), level)
 
-    if not formula.smooth or high - low <= _EXACT_LIMIT:
-        return direct
-    nodes = (low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(17) + 0.5) / 17)
-    curves = [Chebyshev.fit(nodes, row, 16, (low, high)) if np.isfinite(row).all() else None for row in direct(nodes)]
+    return direct
 
-    def interpolated(counts: Array) -> Array:
-        return np.stack([curve(counts) if curve else np.full(len(counts), np.nan) for curve in curves])
 
-    return interpolated
+@lru_cache(maxsize=64)
+def series(formula: Formula, given: Given, level: float, low: int, high: int) -> Array:
+    """The middle and the half-width of the counts, then by degree the four fields' Chebyshev coefficients."""
+    middle, half, nodes = (low + high) / 2, (high - low) / 2, chebyshev.chebpts1(_TERMS)
+    rows = evaluator(formula, given, level, low, high)(middle + half * nodes)
+    curves = [chebyshev.chebfit(nodes, row, _TERMS - 1) if np.isfinite(row).all() else row * np.nan for row in rows]
+    return np.concatenate([[middle, half], np.transpose(curves).ravel()])
 
 
 @lru_cache(maxsize=64)
 def table(formula: Formula, given: Given, level: float, low: int, high: int) -> Array:
-    rows = evaluator(formula, given, level, low, high)(np.arange(low, high + 1.0))
+    counts = np.arange(low, high + 1.0)
+    if formula.smooth and high - low > _EXACT_LIMIT:
+        middle, half, *terms = series(formula, given, level, low, high)
+        rows = chebyshev.chebval((counts - middle) / half, np.reshape(terms, (_TERMS, 4)))
+    else:
+        rows = evaluator(formula, given, level, low, high)(counts)
     return np.concatenate([[low, high - low], rows.T.ravel()])
+
+
+@inline
+def _clenshaw(x: Lanes, terms: Floats) -> Lanes:
+    last = before = reals(0.0)
+    for degree in range(_TERMS - 1, 0, -1):
+        last, before = fma(2 * x, last, terms[4 * degree] - before), last
+    return fma(x, last, -before) + terms[0]
+
+
+def interpolate(count: Lanes, entries: Floats) -> Estimate:
+    x, terms = (count - entries[0]) / entries[1], offset(entries, _HEADER)
+    value, se = _clenshaw(x, terms), _clenshaw(x, offset(terms, 1))
+    return Estimate(value, se, _clenshaw(x, offset(terms, 2)), _clenshaw(x, offset(terms, 3)))
 
 
 def look_up(count: Lanes, entries: Floats) -> Estimate:

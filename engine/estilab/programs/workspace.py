@@ -41,8 +41,8 @@ class Workspace:
             self.series[np.array(outputs, int) + FIELD[field]] = np.nan
         self.record = Block.new()
         self.block, self.address = self.record[0], address(self.record)
-        self._index = memoryview(self.record["index"])
-        self._seeds = memoryview(self.series.view(np.int64))
+        self._index = self.record["index"].data
+        self._seeds = self.series.view(np.int64).data
         self._tables, self._generator = aligned(2 * LAW_SIZE), aligned(STATE_WORDS)
         self.data = self.scratch = self.trace = np.zeros(0)
         self.datum: Any = None  # a plain Python model's current data set
