@@ -17,6 +17,7 @@ from estilab.kernels.lanes import LANES, MAX_LANES, fma, maximum, reals, total, 
 from estilab.kernels.linear import cholesky
 from estilab.kernels.maths import exp_bounded, log, log_positive
 from estilab.kernels.memory import Floats, aligned_start, lanes_below, load, offset, store
+from estilab.kernels.references import ROOM, stored
 
 TILE = 512  # observations at a time, so that their features stay in the cache
 _STRIDE = TILE + 8
@@ -66,7 +67,7 @@ def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, Any]:
     n, dim = x.shape
     padded, p = -(-n // MAX_LANES) * MAX_LANES, feature_count(dim)
     size, tiles = count * p, count * (dim + 2 + 2 * p)
-    memory = np.empty(dim * padded + padded + tiles * _STRIDE + 3 * size * size + 30 * size + 2 * dim + 512)
+    memory = np.empty(dim * padded + padded + tiles * _STRIDE + 3 * size * size + 30 * size + 2 * dim + 512 + 4 * ROOM)
     start, at = aligned_start(memory), np.zeros(1, np.int64)
     work = Work(
         n,
@@ -87,7 +88,7 @@ def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, Any]:
         _standardise(x, work, j)
     return (
         memory,
-        work,
+        stored(work, _take(at, start, ROOM)),
         (_mixture(at, start, count, dim), _mixture(at, start, count, dim), _mixture(at, start, count, dim)),
     )
 
@@ -95,13 +96,14 @@ def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, Any]:
 @jitable
 def _mixture(at: np.ndarray, start: Floats, count: int, dim: int) -> Mixture:
     square, p = (count, dim, dim), feature_count(dim)
-    return Mixture(
+    mixture = Mixture(
         carray(_take(at, start, count), count),
         carray(_take(at, start, count * dim), (count, dim)),
         carray(_take(at, start, count * dim * dim), square),
         carray(_take(at, start, count * dim * dim), square),
         carray(_take(at, start, count * p), (count, p)),
     )
+    return stored(mixture, _take(at, start, ROOM))
 
 
 @inline

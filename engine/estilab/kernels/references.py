@@ -1,0 +1,51 @@
+"""Named tuples that are passed by address. By value, a tuple of arrays costs some fifty words in every call."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed, lower_getattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, models, register_model
+
+ROOM = 96  # floats, for a stored tuple
+
+
+class ReferenceType(types.Type):
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(f"Reference({target})")
+
+
+@register_model(ReferenceType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: ReferenceType) -> None:
+        super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = ReferenceType
+
+    def generic_resolve(self, kind: ReferenceType, name: str) -> Any:
+        return kind.target[kind.target.fields.index(name)]
+
+
+@lower_getattr_generic(ReferenceType)
+def _field(context: Any, builder: Any, kind: ReferenceType, pointer: Any, name: str) -> Any:
+    place = kind.target.fields.index(name)
+    value = builder.load(cgutils.gep_inbounds(builder, pointer, 0, place))
+    return impl_ret_borrowed(context, builder, kind.target[place], value)
+
+
+@intrinsic
+def stored(typer: Any, value: Any, room: Any) -> Any:
+    """A tuple that reads like `value`, but lies in `room`. It keeps none of its arrays alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        assert context.get_abi_sizeof(values[0].type) <= 8 * ROOM
+        pointer = builder.bitcast(values[1], values[0].type.as_pointer())
+        builder.store(values[0], pointer)
+        return pointer
+
+    return ReferenceType(value)(value, room), emit
