@@ -110,12 +110,19 @@ def test_bad_mixtures_are_refused_by_name(change, complaint):
         estilab.run(study(LINE | change))
 
 
-def test_labelled_gives_each_components_own_moments():
-    apart = study(PLANE | {"n": 101, "means": [[-100, 0], [0, 5], [100, 0]]}, estimators="labelled")
+@pytest.mark.parametrize("n", [101, 301])  # side by side, and one at a time
+def test_labelled_gives_each_components_own_moments(n):
+    apart = study(PLANE | {"n": n, "means": [[-100, 0], [0, 5], [100, 0]]}, estimators="labelled")
     trial = estilab.replay(apart, 0)
     found = trial.answers[0].estimates
     for k, own in enumerate(trial.data[np.rint(trial.data[:, 0] / 100) == k] for k in (-1, 0, 1)):
-        assert found["weights"].value[k] == len(own) / 101
+        assert found["weights"].value[k] == len(own) / n
         assert found["means"].value[k] == approx(own.mean(axis=0))
         assert found["means"].se[k] == approx(stats.sem(own, ddof=0))
         assert found["covariances"].value[k] == approx(np.cov(own.T, ddof=0))
+
+
+def test_labelled_fails_as_a_whole_where_a_component_has_under_two_members():
+    found = table("gaussian_mixture", LINE | {"n": 8}, 100_000, estimators="labelled")
+    chance = stats.binom.cdf(1, 8, 0.4) + stats.binom.cdf(1, 8, 0.6)
+    assert found.failures.nunique() == 1 and found.failures[0] / 100_000 == approx(chance, abs=0.0045)

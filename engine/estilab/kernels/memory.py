@@ -139,6 +139,12 @@ def array_start(array: np.ndarray) -> Floats:
     return floats(array.ctypes.data)
 
 
+@intrinsic
+def keep_alive(typer: Any, owner: Any) -> Any:
+    """Numba frees an array after its last use, which a pointer into it is not."""
+    return types.none(owner), lambda context, *_: context.get_dummy_value()
+
+
 @inline
 def aligned_start(array: np.ndarray) -> Floats:
     """The first element that starts a cache line."""

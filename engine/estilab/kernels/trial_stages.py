@@ -34,7 +34,7 @@ from estilab.kernels.block import (
 )
 from estilab.kernels.compiler import OPTIONS, inline, jitable
 from estilab.kernels.estimate_type import EstimateType, interval
-from estilab.kernels.memory import call, floats, is_set, offset
+from estilab.kernels.memory import call, floats, is_set, keep_alive, offset
 
 _INLINE = {"forceinline": True, **OPTIONS}
 
@@ -106,11 +106,6 @@ def _lend(typer: Any, data: Any) -> Any:
     return types.int64(data), emit
 
 
-@intrinsic
-def _keep_alive(typer: Any, data: Any) -> Any:
-    return types.none(data), lambda context, *_: context.get_dummy_value()
-
-
 def borrower(kind: Any) -> Any:
     """A kernel function that reads the data set at an address."""
 
@@ -131,7 +126,7 @@ def serve(block: Block, step: Step, data: Any) -> None:
     data = _owned(data)
     block.datum = _lend(data)
     run_inner(block, step, step.draws, step.inner_count)
-    _keep_alive(data)
+    keep_alive(data)
 
 
 @jitable
@@ -287,7 +282,7 @@ def estimator(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
         except Exception:
             block.raised += 1
             fail(block, step, RAISED)
-        _keep_alive(own)
+        keep_alive(own)
         return 0
 
     return stage
@@ -305,7 +300,7 @@ def scalar(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
         except Exception:
             block.raised += 1
             value = nan
-        _keep_alive(own)
+        keep_alive(own)
         series(block, step.out)[block.index] = value
         if step.word:
             floats(block.cell)[step.word] = value

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns, component
+from estilab.kernels.arguments import Columns
 from estilab.kernels.compiler import inline
 from estilab.kernels.continuous import standard_cauchy
-from estilab.kernels.lanes import LANES, REALS, Lanes, every_lane, fma, mask_bits, reals, sqrt, total, where
+from estilab.kernels.lanes import REALS, Lanes, every_lane, fma, mask_bits, reals, sqrt, where
 from estilab.kernels.maths import log
-from estilab.kernels.memory import Floats, array_start, lanes_below, load_padded, local
+from estilab.kernels.memory import Floats, local
+from estilab.kernels.samples import Sample, alone, observation, places, pooled, read, side_by_side, unpadded
 from estilab.kernels.selection import median_of
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, REAL, Model, Parameter
@@ -42,38 +43,21 @@ def summarise(x: np.ndarray) -> dict[str, Any]:
 
 
 @inline
-def _alone(x: np.ndarray) -> Columns:
-    """One data set, spread over the lanes. Otherwise each lane has a data set of its own."""
-    return Columns(array_start(x), 1, len(x))
-
-
-@inline
-def _gaps(x: Columns, i: int, loc: Lanes, scale: float) -> Lanes:
-    """(x − loc)/scale for the numbers from i on, and 0 past the last."""
-    return (load_padded(x.start, i, x.size * x.stride, loc) - loc) * (1 / scale)
-
-
-@inline
-def _by_data_set(x: Columns, sums: Lanes) -> Lanes:
-    return sums if x.stride > 1 else reals(total(sums))
-
-
-@inline
-def _height(x: Columns, loc: Lanes, scale: float) -> Lanes:
+def _height(x: Sample, loc: Lanes, scale: float) -> Lanes:
     """The log-likelihood, less its constant. One logarithm serves a run of factors."""
     logs, product = reals(0.0), reals(1.0)
-    for i in range(0, x.size * x.stride, LANES):
-        d = _gaps(x, i, loc, scale)
+    for i in places(x):
+        d = (read(x, i, loc) - loc) * (1 / scale)
         product *= fma(d, d, 1.0)
         full = product > 1e150
         if mask_bits(full):
             logs, product = where(full, logs + log(product), logs), where(full, 1.0, product)
-    return -_by_data_set(x, logs + log(product))
+    return -pooled(x, logs + log(product))
 
 
 @model.log_likelihood
 def _(x: np.ndarray, loc: float, scale: float) -> float:
-    return _height(_alone(x), reals(loc), scale)[0] - len(x) * log(np.pi * scale)
+    return _height(alone(x), reals(loc), scale)[0] - len(x) * log(np.pi * scale)
 
 
 @model.fisher
@@ -92,7 +76,7 @@ def entropy(scale: float) -> float:
 
 
 @inline
-def _climb(x: Columns, loc: Lanes, scale: float, pending: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _climb(x: Sample, loc: Lanes, scale: float, pending: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """For the pending lanes: the nearest peak, its curvature (NaN if none was reached) and the iterations.
 
     Newton's step is taken where it is short. Otherwise the step is EM's, which always climbs.
@@ -100,11 +84,11 @@ def _climb(x: Columns, loc: Lanes, scale: float, pending: Lanes) -> tuple[Lanes,
     curvature, iterations = reals(nan), reals(0.0)
     for _ in range(_MOST_STEPS):
         slope = bend = weight = reals(0.0)
-        for i in range(0, x.size * x.stride, LANES):
-            d = _gaps(x, i, loc, scale)
-            w = where(lanes_below(x.size * x.stride - i), 1 / fma(d, d, 1.0), 0.0)
+        for i in places(x):
+            d = (read(x, i, loc) - loc) * (1 / scale)
+            w = where(unpadded(x, i), 1 / fma(d, d, 1.0), 0.0)
             slope, bend, weight = fma(w, d, slope), fma(w, 2 * w - 1, bend), weight + w
-        slope, bend, weight = _by_data_set(x, slope), _by_data_set(x, bend), _by_data_set(x, weight)
+        slope, bend, weight = pooled(x, slope), pooled(x, bend), pooled(x, weight)
         step = slope / where(abs(slope) < 0.3 * bend, bend, weight)
         loc, iterations = where(pending, fma(scale, step, loc), loc), where(pending, iterations + 1, iterations)
         arrived = pending & (abs(step) < 1e-8 + 2.0**-52 / scale * abs(loc))
@@ -115,18 +99,17 @@ def _climb(x: Columns, loc: Lanes, scale: float, pending: Lanes) -> tuple[Lanes,
 
 
 @inline
-def _start(x: Columns, j: int) -> Lanes:
+def _start(x: Sample, j: int) -> Lanes:
     """Each observation in turn, or some that are spread over a large data set."""
-    i = j * max(x.size, _STARTS) // _STARTS
-    return component(x, i) if x.stride > 1 else reals(x.start[i])
+    return observation(x, j * max(x.n, _STARTS) // _STARTS)
 
 
 @inline
-def _highest_peak(x: Columns, median: Lanes, scale: float) -> tuple[Lanes, Lanes, Lanes]:
+def _highest_peak(x: Sample, median: Lanes, scale: float) -> tuple[Lanes, Lanes, Lanes]:
     """Climb from the median. Every peak lies within a scale of an observation, so try those that are high."""
     loc, information, iterations = _climb(x, median, scale, every_lane(True))
-    doubtful = every_lane(x.size <= _FEW) | ~(information > x.size / (8 * scale**2))
-    starts, heights = min(x.size, _STARTS) if mask_bits(doubtful) else 0, _for_each_start()
+    doubtful = every_lane(x.n <= _FEW) | ~(information > x.n / (8 * scale**2))
+    starts, heights = min(x.n, _STARTS) if mask_bits(doubtful) else 0, _for_each_start()
     best = where(information > 0.0, _height(x, loc, scale), -inf) if starts else reals(inf)
     for j in range(starts):
         heights[j] = _height(x, _start(x, j), scale)
@@ -151,12 +134,14 @@ def _highest_peak(x: Columns, median: Lanes, scale: float) -> tuple[Lanes, Lanes
 
 
 def mle(x: np.ndarray, scale: float) -> Estimate:
-    loc, information, iterations = _highest_peak(_alone(x), reals(median_of(x)), scale)
+    loc, information, iterations = _highest_peak(alone(x), reals(median_of(x)), scale)
     return Estimate(loc[0], 1 / sqrt(information[0]), converged=information[0] > 0, iterations=iterations[0])
 
 
 def mle_on_lanes(sample: Columns, middle: Floats, scratch: Floats, scale: float) -> Estimate:
-    loc, information, iterations = _highest_peak(sample, median_on_lanes(sample, middle, scratch).value, scale)
+    loc, information, iterations = _highest_peak(
+        side_by_side(sample), median_on_lanes(sample, middle, scratch).value, scale
+    )
     return Estimate(loc, 1 / sqrt(information), converged=where(information > 0.0, 1.0, 0.0), iterations=iterations)
 
 

@@ -15,7 +15,7 @@ from estilab.kernels.memory import Floats, load, offset, store
 from estilab.kernels.streams import Stream
 from estilab.models import mixture_bound, mixture_estimators
 from estilab.models.interface import COUNT, Model, Parameter
-from estilab.models.mixture_labelled import labelled
+from estilab.models.mixture_labelled import labelled, labelled_on_lanes
 
 MAX_COMPONENTS, MAX_DIM = 12, 12
 _TARGETS = ("weights", "means", "sigmas", "covariances")
@@ -149,4 +149,6 @@ model.estimator(
         "components": Parameter("int", 1, MAX_COMPONENTS, optional=True),
     },
 )
-model.estimator("labelled", "the MLE with the labels seen", *_TARGETS, function=labelled, reports=False)
+model.estimator(
+    "labelled", "the MLE with the labels seen", *_TARGETS, function=labelled, on_lanes=labelled_on_lanes, reports=False
+)

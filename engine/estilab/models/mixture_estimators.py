@@ -11,6 +11,7 @@ from estilab.estimates import Estimate
 from estilab.kernels.block import Block
 from estilab.kernels.compiler import OPTIONS, inline, jitable, lean
 from estilab.kernels.linear import forward
+from estilab.kernels.memory import keep_alive
 from estilab.models.mixture_em import climb, copy, start_from_data
 from estilab.models.mixture_passes import Mixture, Work, evaluate, feature_count, workspace
 
@@ -129,7 +130,7 @@ def _fit(
         if height == height and (settled > converged or (settled == converged and height > top + 1e-6)):
             top, converged = height, settled
             values, errors = _report(work, fit, _matching(fit, true), squared, settled)
-    memory[0] = 0.0  # it must live until here
+    keep_alive(memory)
     return values, errors, converged, iterations
 
 
@@ -166,5 +167,6 @@ def em(
 def log_likelihood(x: np.ndarray, weights: np.ndarray, means: np.ndarray, sigmas: Any, covariances: Any) -> float:
     memory, work, (m, _, _) = workspace(_columns(x), len(weights))
     _set(work, m, *_flat(weights, means, sigmas, covariances))
-    memory[0] = height = evaluate(work, m, False)
+    height = evaluate(work, m, False)
+    keep_alive(memory)
     return height

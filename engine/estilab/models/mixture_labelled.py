@@ -6,51 +6,81 @@ from typing import Any
 import numpy as np
 
 from estilab.estimates import Estimate
+from estilab.kernels.arguments import Columns, Outputs
+from estilab.kernels.block import FIELDS
 from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import LANES, Lanes, count, fma, reals, sqrt, total, where
-from estilab.kernels.linear import cholesky
-from estilab.kernels.memory import array_start, load_padded
+from estilab.kernels.lanes import LANES, Lanes, fma, reals, sqrt, where
+from estilab.kernels.memory import array_start, keep_alive, load, offset
+from estilab.kernels.samples import Sample, alone, observation, places, pooled, read
 
 
 @inline
-def _from(row: np.ndarray, i: int) -> Lanes:
-    return load_padded(array_start(row), i, len(row), nan)
+def _coordinate(x: Sample, a: int) -> Sample:
+    return Sample(offset(x.start, a * (x.n if x.alone else LANES)), x.stride, x.n, x.alone)
 
 
 @inline
-def _moments(x: np.ndarray, labels: np.ndarray, k: int, mean: np.ndarray, covariance: np.ndarray) -> int:
-    """Fill in component k's, from the coordinates in the rows of x. Returns the count of its members."""
-    members = 0
-    for a in range(len(x)):
-        members, sums = 0, reals(0.0)
-        for i in range(0, len(labels), LANES):
-            own = _from(labels, i) == k
-            members, sums = members + count(own), sums + where(own, _from(x[a], i) - x[a, 0], 0.0)
-        mean[a] = x[a, 0] + total(sums) / members
-        for b in range(a + 1):
-            products = reals(0.0)
-            for i in range(0, len(labels), LANES):
-                more = fma(_from(x[a], i) - mean[a], _from(x[b], i) - mean[b], products)
-                products = where(_from(labels, i) == k, more, products)
-            covariance[a, b] = covariance[b, a] = total(products) / members
-    return members
+def _members(labels: Sample, k: int) -> Lanes:
+    members = reals(0.0)
+    for i in places(labels):
+        members += where(read(labels, i, nan) == k, 1.0, 0.0)
+    return pooled(labels, members)
+
+
+@inline
+def _mean(x: Sample, labels: Sample, k: int, members: Lanes) -> Lanes:
+    shift, sums = observation(x, 0), reals(0.0)
+    for i in places(x):
+        sums += where(read(labels, i, nan) == k, read(x, i, nan) - shift, 0.0)
+    return shift + pooled(x, sums) / members
+
+
+@inline
+def _products(x: Sample, mean_x: Lanes, y: Sample, mean_y: Lanes, labels: Sample, k: int) -> Lanes:
+    sums = reals(0.0)
+    for i in places(x):
+        sums = where(read(labels, i, nan) == k, fma(read(x, i, nan) - mean_x, read(y, i, nan) - mean_y, sums), sums)
+    return pooled(x, sums)
+
+
+@inline
+def _written(out: Outputs, number: int) -> Lanes:
+    return load(out.start, number * FIELDS * out.stride)
+
+
+@inline
+def _fit(out: Any, x: Sample, labels: Sample, count: int, dim: int, squared: bool) -> None:
+    """x is the first coordinate. The fit fails as a whole where a component has too few members to span the space."""
+    failed = reals(0.0)
+    for k in range(count):
+        failed = where(_members(labels, k) > dim, failed, nan)
+    for k in range(count):
+        members, means, spreads = _members(labels, k) + failed, count + k * dim, count * (1 + dim) + k * dim * dim
+        out[k] = Estimate(members / x.n, se=sqrt(members * (x.n - members) / x.n) / x.n)
+        for a in range(dim):
+            xa = _coordinate(x, a)
+            mean = _mean(xa, labels, k, members)
+            variance = _products(xa, mean, xa, mean, labels, k) / members
+            out[means + a] = Estimate(mean, se=sqrt(variance / members))
+            spread = variance if squared else sqrt(variance)
+            out[spreads + a * dim + a] = Estimate(spread, se=spread * sqrt((2.0 if squared else 0.5) / members))
+            for b in range(a):
+                s = _products(xa, mean, _coordinate(x, b), _written(out, means + b), labels, k) / members
+                se = sqrt((variance * _written(out, spreads + b * dim + b) + s * s) / members)
+                out[spreads + a * dim + b] = out[spreads + b * dim + a] = Estimate(s, se=se)
 
 
 def labelled(x: np.ndarray, values: np.ndarray, weights: np.ndarray, sigmas: Any) -> Estimate:
-    n, components, dim = len(x), len(weights), x.size // len(x)
+    n, count, dim = len(x), len(weights), x.size // len(x)
     coordinates = x.reshape(1, n) if dim == 1 else np.ascontiguousarray(x.reshape(n, dim).T)
-    size = components * (1 + dim + dim * dim)
-    found, se, s, root = np.empty(size), np.empty(size), np.empty((dim, dim)), np.empty((dim, dim))
-    for k in range(components):
-        means, spreads = components + k * dim, components * (1 + dim) + k * dim * dim
-        members = _moments(coordinates, values[x.size :], k, found[means:], s)
-        found[k] = members / n if members > dim and cholesky(s, root) else nan
-        se[k] = sqrt(found[k] * (1 - found[k]) / n)
-        for a in range(dim):
-            se[means + a] = sqrt(s[a, a] / members)
-            for b in range(dim):
-                found[spreads + a * dim + b] = s[a, b]
-                se[spreads + a * dim + b] = sqrt((s[a, a] * s[b, b] + s[a, b] ** 2) / members)
-        if sigmas is not None:
-            found[spreads], se[spreads] = sqrt(s[0, 0]), sqrt(s[0, 0] / (2 * members))
-    return Estimate(found, se=se)
+    found = np.empty((count * (1 + dim + dim * dim), FIELDS, LANES))
+    out = Outputs(array_start(found), LANES, nan)
+    _fit(out, alone(coordinates[0]), alone(values[x.size :]), count, dim, sigmas is None)
+    keep_alive(coordinates)
+    return Estimate(found[:, 0, 0], se=found[:, 1, 0])
+
+
+def labelled_on_lanes(out: Any, sample: Columns, n: int, weights: np.ndarray, sigmas: Any) -> None:
+    dim = sample.size // n - 1
+    labels = Sample(offset(sample.start, n * dim * LANES), LANES, n, False)
+    _fit(out, Sample(sample.start, dim * LANES, n, False), labels, len(weights), dim, sigmas is None)

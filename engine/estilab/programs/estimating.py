@@ -106,7 +106,7 @@ class Estimating:
         return call
 
     def _runs_on_lanes(self, variant: Variant, estimator: Estimator) -> bool:
-        if not (estimator.on_lanes and self.model.builtin) or self.design.by_trial or "view" in self.model.hooks:
+        if not (estimator.on_lanes and self.model.builtin) or self.design.by_trial:
             return False
         taken = arguments(estimator.on_lanes)
         return all(name in taken or value == estimator.options[name].default for name, value in variant.options.items())
@@ -122,6 +122,7 @@ class Estimating:
             self.plain.add(number)
         self.sampling.reads_data = True
         out, _ = self._place(number, estimator.targets)
+        given["out"] = Argument("out", out)
         self.sampling.on_statistic.append(
             on_lanes(estimator.on_lanes, self.sampling.bind(estimator.on_lanes, given), out)
         )
