@@ -70,7 +70,8 @@ def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
     name = NAMES.get(figure.measure, figure.measure.replace("_", " "))
     named = request.kind in ("heatmap", "nested_loop", "lollipop", "measure")
     heading = request.title or ": ".join(filter(None, [figure.kind.heading, name * named]))
-    return Shown(heading, figure.kind.explanation, svgs, list(dict.fromkeys(figure.notes)))
+    moot = "the bound" in figure.kind.explanation and np.isnan(view["crlb"]).all()
+    return Shown(heading, figure.kind.explanation * (not moot), svgs, list(dict.fromkeys(figure.notes)))
 
 
 def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
