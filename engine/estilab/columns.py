@@ -19,7 +19,7 @@ FIGURE_KINDS = (
 )
 _FILE_NAMES = ("row", "histograms", "kept_trials", "first_failures", "resume_state")
 TARGET_CODE = "the code of target "  # starts the name of a setting that one of two like runs may lack
-PENDING = "it is yet to be worked out"  # the `crlb_reason` of a row whose theory is still to come
+NO_THEORY, BOUND, EXACT = range(3)  # how far a row's theory has come
 
 
 def is_reserved(name: str) -> bool:

@@ -53,7 +53,7 @@ def test_a_run_that_stops_among_its_bounds_keeps_them_and_its_first_trials(study
         stopped = estilab.run(study, "out.h5", threads=1, time_limit=1000)
     pending = np.isnan(stopped["crlb"])
     assert stopped.partial and 0 < pending.sum() < 6 and stopped["trials"].all()
-    assert "yet to be" in stopped["crlb_reason"][pending][0]
+    assert set(stopped["verdict"][pending]) == {"bound pending"}
     derived.clear()
     identical(estilab.run(study, "out.h5"), whole)
     assert set(derived) == set(stopped["n"][pending])
@@ -75,3 +75,22 @@ def test_a_target_may_be_added_but_not_edited(study):
     Path("mine.py").write_text(MINE + "@normal.target\ndef twice(mu):\n    return mu * mu")
     with pytest.raises(estilab.InputError, match="code of target twice"):
         estilab.run(study, "out.h5")
+
+
+def test_a_stopped_extension_takes_no_bound_from_the_other_rows(study):
+    plan = estilab.Study.from_file(study)
+    before = estilab.run(plan.replace(estimators="mean"), "out.h5")
+    stopped = estilab.run(plan.replace(estimators=["mean", "median"]), "out.h5", time_limit=1e-9)
+    assert stopped.partial and stopped.where(estimator="mean")["crlb"].tolist() == before["crlb"].tolist()
+    assert not estilab.run(plan.replace(estimators="median"), "out.h5").partial
+
+
+def test_exact_columns_are_awaited_once_and_then_kept():
+    keys = {"model": "bernoulli", "estimators": ["wilson", "median"], "grid": {"n": [5, 9], "p": 0.3}}
+    study = estilab.Study(**keys, trials=10**5, stop={"bias_mcse": 0.1})
+    before, exactly = estilab.run(study, "out.h5"), study.replace(measures="exact")
+    stopped = estilab.run(exactly, "out.h5", time_limit=1e-9)
+    assert stopped.partial and stopped["crlb"].tolist() == before["crlb"].tolist()
+    whole = estilab.run(exactly, "out.h5")
+    assert whole.where(estimator="wilson")["exact_variance"] == pytest.approx([0.21 / 5, 0.21 / 9])
+    identical(estilab.run(exactly, "out.h5", time_limit=1e-9), whole)

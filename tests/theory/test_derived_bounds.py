@@ -9,6 +9,8 @@ from statsmodels.discrete.discrete_model import Logit
 import estilab
 from helpers import data_sets, near, row, table
 
+LINE = np.linspace(-1, 1, 8)
+
 
 def bounds(model, grid, *targets):
     """The bounds alone, beside an estimator that does no work."""
@@ -307,3 +309,13 @@ def test_drawn_parameters_do_not_inflate_the_bound():
         return rng.standard_normal()
 
     agree(bounds(offset, {"beta": [1, 2, 3, 4, 5]}), [0.1] * 5 + [0.5])
+
+
+def test_a_ridge_that_misses_the_origin_and_levels_off_is_a_failure():
+    @estilab.model(unknown=["a", "b"])
+    def last_only(rng, a, b, count):
+        return count * (np.arange(8) == 7)
+
+    last_only.log_likelihood(lambda y, a, b: np.sum(y * (a + b * LINE) - np.exp(a + b * LINE)))
+    with pytest.raises(estilab.InputError, match="failed all its first trials in every cell"):
+        table(last_only, {"a": -1, "b": 1, "count": [1, 2, 3]}, 10)

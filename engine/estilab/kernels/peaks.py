@@ -130,4 +130,5 @@ def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> t
     for j in range(k):
         kinks += _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True)
         enclosed &= _falls(problem, at, f, j, 1) and _falls(problem, at, f, j, -1)
+    enclosed &= kinks > 0 or shape != FLAT  # a smooth ridge falls along every parameter, and yet has no top
     return kinks <= 1 and enclosed and not levels_off(problem, at, f), False

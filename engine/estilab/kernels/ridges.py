@@ -9,9 +9,19 @@ from math import inf
 import numpy as np
 
 from estilab.kernels.block import log_step
-from estilab.kernels.climbing import GAVE_UP, NEWTON, climb, factorise
+from estilab.kernels.climbing import ARRIVED, GAVE_UP, NEARLY, NEWTON, climb, factorise
 from estilab.kernels.compiler import jitable, lean
-from estilab.kernels.likelihood import Local, Problem, Turn, cross_terms, differentiate, new_local, noise, wanted_fall
+from estilab.kernels.likelihood import (
+    Local,
+    Problem,
+    Turn,
+    cross_terms,
+    differentiate,
+    height_beside,
+    new_local,
+    noise,
+    wanted_fall,
+)
 from estilab.kernels.linear import backward, cholesky
 from estilab.kernels.memory import array_start
 from estilab.kernels.peaks import FLAT, ROUGH, ROUND, fall_ratio, is_smooth, levels_off
@@ -30,13 +40,13 @@ def _is_round(at: Local, f: float) -> bool:
 
 
 @lean
-def _is_ridge(problem: Problem, at: Local, f: float) -> bool:
-    """Rather than a kink, a bound or a plateau."""
+def _is_rough(problem: Problem, at: Local, f: float) -> bool:
+    """As at a kink or a bound."""
     differentiate(problem, at, f)
     for j in range(len(at.point)):  # noqa: SIM110  (Numba compiles no generator here)
         if not is_smooth(problem, at, f, j):
-            return False
-    return not levels_off(problem, at, f)
+            return True
+    return False
 
 
 @lean
@@ -69,7 +79,7 @@ def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit:
         iterations += steps
         differentiate(turned, own, f)
         cross_terms(turned, own, f, True)
-        regular = ending != GAVE_UP
+        regular = ending in (ARRIVED, NEARLY)
         for j in range(k):  # a bent ridge adds a term in the step's fourth power, and a flat one has only that
             ratio = (fall_ratio(turned, own, f, j, 3.0) + fall_ratio(turned, own, f, j, -3.0)) / 2
             regular &= 0.8 < ratio < 3
@@ -83,6 +93,9 @@ def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit:
         _compose(factor, own.factor, axes)
         if regular:
             break
+    for j in range(k):  # 0.03 standard errors should cost 0.00045 either way, which on a plateau they do not
+        for reach in (-0.03, 0.03):
+            regular &= 5e-5 < f - height_beside(turned, own.point, j, reach, j, 0.0) < 0.5
     differentiate(problem, at, f)
     for i in range(k):
         for j in range(k):
@@ -108,8 +121,8 @@ def ascend(problem: Problem, at: Local, method: int, tolerance: float, limit: in
             f, more, ending = climb(problem, at, NEWTON, tolerance, min(limit, _STINT))
             iterations += more
         cross_terms(problem, at, f, True)
-        shape = ROUND if _is_round(at, f) else FLAT if _is_ridge(problem, at, f) else ROUGH
-        if shape == FLAT:
+        shape = ROUND if _is_round(at, f) else ROUGH if _is_rough(problem, at, f) else FLAT
+        if shape == FLAT and not levels_off(problem, at, f):
             f, more, ending, shape = _along_ridge(problem, at, f, tolerance, limit)
             iterations += more
         if ending != GAVE_UP or iterations >= limit:

@@ -15,6 +15,7 @@ from estilab.results.state import PARAMETER, State
 from estilab.tally import Array, Nodes
 
 _FREE = ("sampling",)  # it matters only through the route
+_OWN = ("variant", "goal", "theory goal")  # of a row's columns, those that two files need not share
 
 
 def difference(old: dict[str, Any], new: dict[str, Any], ignore: Sequence[str] = _FREE) -> str:
@@ -81,12 +82,10 @@ def _absorb(state: State, other: State, path: Path) -> State:
     ended_here, ended_there = ended_here & (theirs <= ours), ended_there & (ours <= theirs)
     state.rows["goal"][rows] = np.select([ended_here, ended_there], [goal, their_goal], np.maximum(goal, their_goal))
     state.about["trials"] = max(state.about["trials"], other.about["trials"])
-    learnt = state.lacks_theory()[rows] & ~common.lacks_theory()
-    theory = (name for name in common.rows if name not in ("variant", "goal") and not name.startswith(PARAMETER))
+    learnt = state.rows["theory"][rows] < common.rows["theory"]
+    state.rows["theory goal"][rows] = np.maximum(state.rows["theory goal"][rows], common.rows["theory goal"])
+    theory = (name for name in common.rows if name not in _OWN and not name.startswith(PARAMETER))
     state.put(rows[learnt], {name: common.rows[name][learnt] for name in theory})
-    for name in (name for name in common.rows if name.startswith("exact_")):
-        column = state.rows.setdefault(name, np.full(len(state), np.nan))
-        column[rows] = np.where(np.isnan(column[rows]), common.rows[name], column[rows])
     new = np.setdiff1d(np.arange(len(other)), known)
     return state.followed_by(other.select(new)) if len(new) else state
 

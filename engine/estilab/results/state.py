@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from estilab.columns import PENDING
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, run_starts
 
 PARAMETER = "parameter "  # starts the name of a parameter among the rows' columns
@@ -55,7 +54,7 @@ class State:
 
     key: half its cell's key. variant: its place in `variants`. target. components: for a whole
     vector, how many rows before it are its components. chunk. goal: the trials that it is to have.
-    Then each parameter, and the theory.
+    "theory" and "theory goal": how far that has come, and is to. Then each parameter, and the theory itself.
     """
 
     settings: dict[str, Any]
@@ -108,12 +107,10 @@ class State:
         put(self.rows, len(self), places, columns)
 
     def lacks_theory(self) -> Array:
-        return self.rows["crlb_reason"] == PENDING
+        return self.rows["theory"] < self.rows["theory goal"]
 
     def unfinished(self) -> Array:
-        """Rows that have left the study keep what they have, and wait for nothing."""
-        goal = self.rows["goal"]
-        return (self.trials() < goal) | (self.lacks_theory() & (goal >= self.about["trials"]))
+        return (self.trials() < self.rows["goal"]) | self.lacks_theory()
 
     def ended_early(self) -> Array:
         """The rows that want no more trials, though they have fewer than the study's."""

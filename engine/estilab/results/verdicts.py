@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estilab.columns import NO_THEORY
 from estilab.results.measures import Sums
 from estilab.tally import Array
 
@@ -38,6 +39,7 @@ def verdicts(sums: Sums, table: dict[str, Array]) -> Array:
     rules = {
         "not started": table["trials"] == 0,
         "unreliable": (table["failures"] > FAILURE_SHARE * table["trials"]) | few,
+        "bound pending": sums.rows["theory"] == NO_THEORY,
         "no bound": np.isnan(table["crlb"]),
         "biased": biased & judged,
         "inefficient": departs & (gap < 0) & judged,

@@ -49,9 +49,10 @@ def _pilot(run: sweep.Sweep, demands: list[Demand]) -> None:
 
 
 def _theory_seconds(run: sweep.Sweep) -> float:
-    """From one piece on each core."""
-    todo, began = run.theory_to_do(), time.monotonic()
-    sample = todo[:: len(todo) // run.workers.cores or 1][: run.workers.cores]
+    """From one piece on each core, after one that pays for compiling."""
+    todo = run.theory_to_do()
+    run.work_out(todo[:1], 1)
+    sample, began = (todo[1:] or todo)[:: len(todo) // run.workers.cores or 1][: run.workers.cores], time.monotonic()
     run.work_out(sample, len(sample))
     return (time.monotonic() - began) * len(todo) / max(len(sample), 1)
 

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 import scipy
 
+from estilab.columns import NO_THEORY
 from estilab.errors import InputError, choose
 from estilab.kernels.compiler import processor
 from estilab.programs.design import CORE_COLUMNS, OBSERVATIONS, STATISTIC
@@ -18,7 +19,7 @@ from estilab.results.merging import clashing_label, difference
 from estilab.results.state import PARAMETER, State, put
 from estilab.runner import replay
 from estilab.study import identity
-from estilab.study.known import is_quick, known_columns
+from estilab.study.known import blank_columns, is_quick, known_columns, theory_goal
 from estilab.study.plan import Group, Plan, natural_route
 from estilab.study.study import Study
 from estilab.tally import Array
@@ -37,6 +38,8 @@ def _identify(plan: Plan, group: Group) -> dict[str, Any]:
         "components": np.array([design.size(row.target) * (row.component < 0) for row in kinds]),
         "chunk": group.chunk[:, None],
         "goal": np.int64(plan.study.keys.trials),
+        "theory": np.int8(NO_THEORY),
+        "theory goal": np.int8(theory_goal(plan)),
         "margin": np.array([design.margin.get(r.target, np.nan) if r.component >= 0 else np.nan for r in kinds]),
         "constant": np.array([plan.constant[row.variant] for row in kinds], np.int8),
         "has_kl": np.array([fitted[row.variant] for row in kinds], np.int8),
@@ -92,35 +95,45 @@ def _still_valid(old: State, new: State, redo: Sequence[str], path: Path | None)
     return old.select(np.flatnonzero([label not in dropped for label in labels])) if dropped else old
 
 
+def _joined(plan: Plan, old: State, new: State) -> State:
+    """The plan's rows with what the old state knows of them, then its other rows, which wait for nothing more."""
+    source = old.places_of(new)
+    fresh = source < 0
+    ended = ~fresh & old.ended_early()[source] & bool(plan.study.stop and old.about["stop"] == plan.study.stop)
+    source[fresh] = len(old) + np.arange(fresh.sum())
+    others = np.setdiff1d(np.flatnonzero(old.trials()), source, assume_unique=True)
+    state = old.followed_by(new.select(np.flatnonzero(fresh))).select(np.concatenate([source, others]))
+    state.include(CORE_COLUMNS, new.kept.shape[2])
+    goals = np.where(ended, state.rows["goal"][: len(new)], new.rows["goal"])
+    state.rows["goal"] = np.concatenate([goals, old.trials()[others]])
+    state.rows["theory goal"] = np.concatenate([new.rows["theory goal"], old.rows["theory"][others]])
+    swept = {variant["label"]: variant["swept"] for variant in new.variants}
+    for variant in state.variants:
+        variant["swept"] = list(dict.fromkeys([*variant["swept"], *swept.get(variant["label"], ())]))
+    state.settings = new.settings | state.settings
+    return state
+
+
+def _begin_theory(plan: Plan, state: State) -> None:
+    """What is quick is filled in. The rest is left to the run, and no row loses what it has meanwhile."""
+    lacking = state.lacks_theory()
+    for group in plan.groups:
+        cells = np.flatnonzero(lacking[group.rows].any(axis=1))
+        rows = group.rows[cells]
+        if len(cells) and is_quick(plan):
+            state.put(rows, known_columns(plan, group, cells))
+        elif len(cells):
+            bare, columns = state.rows["theory"][rows] == NO_THEORY, blank_columns(plan, group, cells)
+            state.put(rows[bare], {name: np.broadcast_to(c, rows.shape)[bare] for name, c in columns.items()})
+
+
 def starting_state(plan: Plan, old: State | None, path: Path | None, redo: Sequence[str]) -> State:
     """Its first rows are the plan's, in order. Rows that only the old state has follow them."""
-    state = new = _blank(plan)
-    redo = [choose(label, (v["label"] for v in new.variants), "estimator to redo") for label in redo]
-    fresh = np.ones(len(new), bool)
-    if old is not None and len(old := _still_valid(old, new, redo, path)):
-        source = old.places_of(new)
-        fresh = source < 0
-        source[fresh] = len(old) + np.arange(fresh.sum())
-        others = np.setdiff1d(np.flatnonzero(old.trials()), source, assume_unique=True)
-        state = old.followed_by(new.select(np.flatnonzero(fresh))).select(np.concatenate([source, others]))
-        state.include(CORE_COLUMNS, new.kept.shape[2])
-        ended = np.append(old.ended_early() & (old.about["stop"] == plan.study.stop), np.zeros(fresh.sum(), bool))[
-            source
-        ]
-        goals = (
-            np.where(ended, state.rows["goal"][: len(new)], new.rows["goal"]) if plan.study.stop else new.rows["goal"]
-        )
-        state.rows["goal"] = np.concatenate([goals, old.trials()[others]])
-        swept = {variant["label"]: variant["swept"] for variant in new.variants}
-        for variant in state.variants:
-            variant["swept"] = list(dict.fromkeys([*variant["swept"], *swept.get(variant["label"], ())]))
-        state.settings = new.settings | state.settings
-        if "exact" in plan.study.measures and "support" in plan.model.hooks:
-            fresh |= np.isnan(state.rows.get("exact_bias", np.full(len(state), np.nan))[: len(new)])
-    for group in plan.groups:
-        cells = np.flatnonzero(fresh[group.rows].any(axis=1))
-        if len(cells):
-            state.put(group.rows[cells], known_columns(plan, group, cells, map if is_quick(plan) else None))
+    state = _blank(plan)
+    redo = [choose(label, (v["label"] for v in state.variants), "estimator to redo") for label in redo]
+    if old is not None and len(old := _still_valid(old, state, redo, path)):
+        state = _joined(plan, old, state)
+    _begin_theory(plan, state)
     state.about = _about(plan) | {"seconds": old.about["seconds"] if old is not None else 0.0}
     return state
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.columns import BOUND
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels.block import Block
@@ -99,6 +100,7 @@ def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **n
     assert outcome
     rows = dict.fromkeys(("key", "variant", "components"), 0 * one) | {"chunk": job.chunk, "goal": job.stop}
     rows |= {name: np.array([given.get(name, np.nan)]) for name in ("truth", "margin", "crlb")}
+    rows |= dict.fromkeys(("theory", "theory goal"), BOUND * one)
     rows |= dict.fromkeys(("truth_mcse", "crlb_mcse"), np.zeros(1))
     rows |= dict.fromkeys(("target", "crlb_reason"), np.array([""], object))
     settings: dict[str, Any] = {
@@ -108,7 +110,6 @@ def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **n
         "measures": [],
     }
     state = State.fresh(settings, [{"label": "", "swept": []}], rows, _BINS, counters(design))
-    state.about["trials"] = rows["goal"][0]
     state.add_nodes(Nodes(outcome.task, outcome.start, outcome.stop, outcome.sums[:, 0]), outcome.columns)
     state.add_counts(0 * one, outcome.frames[0], outcome.histograms[0], outcome.first_failures[0])
     columns = tabulate(state).columns

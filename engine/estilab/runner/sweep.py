@@ -68,8 +68,8 @@ def earlier_state(options: Options) -> State | None:
         state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
-    pending = state.lacks_theory()
-    return state if state.trials().any() or pending.any() != pending.all() else None
+    simulated = state.trials().any() or np.any(state.rows["crlb_mcse"] > 0)
+    return state if simulated else None
 
 
 def hire(plan: Plan, options: Options) -> Workers:

@@ -1,37 +1,56 @@
 """What is known of each row without trials: its truth, its bound and its exact measures."""
 
+from typing import Any
+
 import numpy as np
 
-from estilab.columns import PENDING
+from estilab.columns import BOUND, EXACT
+from estilab.programs.design import Values
 from estilab.study.plan import Group, Plan
 from estilab.tally import Array
 from estilab.theory import exact
-from estilab.theory.bounds import Mapper, bounds, no_bounds
+from estilab.theory.bounds import Bounds, Mapper, bounds, no_bounds, why_none
 from estilab.theory.truths import over_cells
+
+
+def theory_goal(plan: Plan) -> int:
+    return EXACT if "exact" in plan.study.measures and "support" in plan.model.hooks else BOUND
 
 
 def is_quick(plan: Plan) -> bool:
     """Whether the theory is a formula on whole columns of the grid, or else nothing."""
-    model = plan.model
-    if "exact" in plan.study.measures and "support" in model.hooks:
-        return False
-    return model.vectorised or not (model.unknown and {"fisher", "log_likelihood", "bound"} & set(model.hooks))
+    return theory_goal(plan) == BOUND and bool(plan.model.vectorised or why_none(plan.model))
 
 
-def known_columns(plan: Plan, group: Group, cells: Array, mapper: Mapper | None = map) -> dict[str, Array]:
-    """For some of a group's cells: cells × rows by column. With no mapper, what takes long is left pending."""
-    design, model, rows, truths = group.design, plan.model, group.design.rows, group.truths[cells]
-    values, columns = {name: group.values[name][cells] for name in design.example}, {}
+def known_columns(plan: Plan, group: Group, cells: Array, mapper: Mapper = map) -> dict[str, Array]:
+    """For some of a group's cells: cells × rows by column."""
+    design, values = group.design, _values(group, cells)
     with plan.study.blamed():
-        if mapper:
-            found = bounds(group.portable, values, group.keys[cells], group.size[cells], mapper)
-        else:
-            found = no_bounds(design, len(cells), PENDING)
-        if "exact" in design.measures:
-            columns = {f"exact_{k}": v for k, v in exact.exact(design, values, truths, only_check=not mapper).items()}
+        found = bounds(group.portable, values, group.keys[cells], group.size[cells], mapper)
+        columns = _columns(group, cells, found) | {"theory": np.array(theory_goal(plan), np.int8)}
+        return columns | (exact.exact(design, values, group.truths[cells]) if "exact" in design.measures else {})
+
+
+def blank_columns(plan: Plan, group: Group, cells: Array) -> dict[str, Array]:
+    """What stands in the table until `known_columns` has run. It refuses now what that could not enumerate."""
+    design = group.design
+    columns = _columns(group, cells, no_bounds(design, len(cells), "it is yet to be worked out"))
+    if "exact" in design.measures:
+        with plan.study.blamed():
+            exact.enumerable(design, _values(group, cells), len(cells))
+        columns |= dict.fromkeys(exact.columns(design), np.array(np.nan))
+    return columns
+
+
+def _values(group: Group, cells: Array) -> Values:
+    return {name: group.values[name][cells] for name in group.design.example}
+
+
+def _columns(group: Group, cells: Array, found: Bounds) -> dict[str, Any]:
+    design, model, rows, truths = group.design, group.design.model, group.design.rows, group.truths[cells]
     firsts = dict(zip(design.targets, np.cumsum([0, *map(design.size, design.targets)]), strict=False))
     place = np.array([firsts[row.target] + max(row.component, 0) for row in rows])
-    columns |= {
+    columns = {
         "crlb": found.variance[:, place],
         "crlb_mcse": found.mcse[:, place],
         "crlb_reason": found.reason[:, place],
@@ -56,6 +75,6 @@ def known_columns(plan: Plan, group: Group, cells: Array, mapper: Mapper | None 
         columns |= {f"scale.{i}": found.scales[:, i, None] + 0 * truths for i in range(k)}
     if "kl" in design.measures and "entropy" in model.hooks:
         columns["entropy"] = (
-            np.array(over_cells(model, model.hooks["entropy"], values, len(cells)))[:, None] + 0 * truths
+            np.array(over_cells(model, model.hooks["entropy"], _values(group, cells), len(cells)))[:, None] + 0 * truths
         )
     return columns

@@ -122,7 +122,7 @@ def _gradients(design: Design, name: str, values: Values, scales: Array) -> tupl
     return found, "the target has no derivative here"
 
 
-def _why_none(model: Model) -> str:
+def why_none(model: Model) -> str:
     return model.irregular or (
         "the model names no unknown parameters" * (not model.unknown)
         or "the model has no log-likelihood" * (not {"fisher", "log_likelihood", "bound"} & set(model.hooks))
@@ -131,7 +131,7 @@ def _why_none(model: Model) -> str:
 
 def is_derived(model: Model) -> bool:
     """Whether the bound comes from the log-likelihood alone."""
-    return not (_why_none(model) or {"fisher", "bound"} & set(model.hooks))
+    return not (why_none(model) or {"fisher", "bound"} & set(model.hooks))
 
 
 def no_bounds(design: Design, count: int, reason: str) -> Bounds:
@@ -144,7 +144,7 @@ def bounds(portable: Portable, values: Values, keys: Array, sizes: Array, mapper
     assert design
     model, count = design.model, len(keys)
     matrices = {"covariance", "biased_bound"} & set(design.measures)
-    if missing := _why_none(model):
+    if missing := why_none(model):
         return no_bounds(design, count, missing)
     with np.errstate(all="ignore"):
         if "bound" in model.hooks and not (matrices and "fisher" in model.hooks):

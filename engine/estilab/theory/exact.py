@@ -73,16 +73,26 @@ def of_row(design: Design, number: int, target: str, cell: dict[str, Any], truth
     return [bias, variance, variance + bias**2, min(covers(truth), 1), width, misses, np.maximum(1 - covers(null), 0)]
 
 
-def exact(design: Design, values: Values, truths: Array, only_check: bool = False) -> dict[str, Array]:
-    """Cells × rows for each measure. A model not of counts, or an estimator that needs the data, gets NaN."""
-    table = np.full((*truths.shape, len(MEASURES)), nan)
-    cells = [{name: column[i : i + 1].tolist()[0] for name, column in values.items()} for i in range(len(truths))]
-    cells = cells if "support" in design.model.hooks else []
+def columns(design: Design) -> dict[str, int]:
+    """Those that the design gets, with their places in `MEASURES`."""
+    wanted = {"miss_rate": design.margin, "rejection_rate": design.null}
+    return {f"exact_{name}": i for i, name in enumerate(MEASURES) if wanted.get(name, True)}
+
+
+def enumerable(design: Design, values: Values, count: int) -> list[dict[str, Any]]:
+    """The cells, if the model is one of counts. It refuses any that has too many outcomes."""
+    count *= "support" in design.model.hooks
+    cells = [{name: column[i : i + 1].tolist()[0] for name, column in values.items()} for i in range(count)]
     for cell in cells:
         check_size(design.model, cell)
-    for i, cell in enumerate([] if only_check else cells):
+    return cells
+
+
+def exact(design: Design, values: Values, truths: Array) -> dict[str, Array]:
+    """Cells × rows by column. A model not of counts, or an estimator that needs the data, gets NaN."""
+    table = np.full((*truths.shape, len(MEASURES)), nan)
+    for i, cell in enumerate(enumerable(design, values, len(truths))):
         for j, row in enumerate(design.rows):
             if design.estimators[row.variant].formulas:
                 table[i, j] = of_row(design, row.variant, row.target, cell, truths[i, j])
-    wanted = {"miss_rate": design.margin, "rejection_rate": design.null}
-    return {name: table[..., i] for i, name in enumerate(MEASURES) if wanted.get(name, True)}
+    return {name: table[..., i] for name, i in columns(design).items()}
