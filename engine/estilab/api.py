@@ -9,11 +9,11 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from estilab.conditions import Where, matching
 from estilab.errors import InputError, choose
 from estilab.estimates import Estimate
 from estilab.report import tables
 from estilab.results import hdf5, merging, storage
-from estilab.results.selection import Where, matching
 from estilab.results.table import Table
 from estilab.results.tabulate import tabulate
 

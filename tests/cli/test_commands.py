@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import estilab
 from estilab.api import seconds
+from estilab.conditions import matching
 from estilab.models.catalogue import MODELS
 from estilab.report.numbers import rounded, with_mcse
-from estilab.results.selection import matching
 from helpers import STUDY, cli, write
 
 

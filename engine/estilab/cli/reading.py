@@ -19,15 +19,16 @@ def table(
     file: Path, where: tuple[str, ...], more: tuple[str, ...], columns: tuple[str, ...], wide: str | None, form: str
 ) -> None:
     """Print the results table."""
+    from estilab import conditions
     from estilab.report import tables
-    from estilab.results import hdf5, selection
+    from estilab.results import hdf5
 
     found = hdf5.read_table(file)
     if more and not where and not set(more[0]) & set("=<>"):
         raise InputError(f"unexpected {more[0]!r}. Join columns with commas and no spaces, as in --columns n,mse.")
     if where or more:
-        found = found.take(selection.matching(found.columns, [*where, *more], len(found)))
-    lines = tables.render(found, form, selection.listed(",".join(columns)), wide)
+        found = found.take(conditions.matching(found.columns, [*where, *more], len(found)))
+    lines = tables.render(found, form, conditions.listed(",".join(columns)), wide)
     if form == "text":
         click.echo(tables.caption(found))
     sys.stdout.writelines(lines)

@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from estilab.columns import FIGURE_KINDS
+from estilab.conditions import Where, matching
 from estilab.errors import InputError, choose
 from estilab.report import convergence, curves, distributions, overviews, style
 from estilab.report.numbers import plain
 from estilab.report.panel import Panel
 from estilab.report.view import View, spread_over
-from estilab.results.selection import Where, matching
 from estilab.results.table import Table
 from estilab.tally import Array
 

@@ -8,13 +8,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from estilab.conditions import Where, conditions, matching
 from estilab.errors import InputError
 from estilab.report import tables
 from estilab.report.findings import NORMAL_ENOUGH, Findings
 from estilab.report.gallery import gallery
 from estilab.report.numbers import plain, series_name
 from estilab.report.view import View, spread_over
-from estilab.results.selection import Where, conditions, matching
 from estilab.results.storage import write_atomically
 from estilab.results.table import Table
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.conditions import Where, conditions, matching
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels.block import ESTIMATED, FIELD, MISSHAPEN, RAISED, TESTED
@@ -17,7 +18,6 @@ from estilab.programs.sampling import Sampling
 from estilab.programs.wiring import Call
 from estilab.programs.workspace import Workspace
 from estilab.report.numbers import series_name
-from estilab.results.selection import Where, conditions, matching
 from estilab.study.grid import describe
 from estilab.study.plan import Group, Plan
 from estilab.tally import Array

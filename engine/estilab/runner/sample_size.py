@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from estilab.conditions import number, parse
 from estilab.errors import InputError, choose
 from estilab.models.interface import COUNT, apply
 from estilab.programs.design import STATISTIC, RowKind
-from estilab.results.selection import number, parse
 from estilab.results.verdicts import SIGNIFICANT
 from estilab.runner import sweep
 from estilab.runner.workers import Threads, default_threads

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from estilab.columns import DESCRIPTIONS, MEASURES, is_reserved
+from estilab.conditions import conditions, matching
 from estilab.errors import InputError, choose
 from estilab.models import user
 from estilab.models.catalogue import builtin_model
 from estilab.models.interface import Estimator, Model
-from estilab.results.selection import conditions, matching
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
 from estilab.study.keys import Figure, refuse_misplaced, validate
