@@ -252,8 +252,7 @@ def _awkward():
         )
     for dim, n, route in ((3, 10, "observations"), (3, 10, "auto"), (1000, 10, "observations"), (1000, 10, "auto")):
         grid = {"n": n, "dim": dim, "mu": 1, "sigma": 1}
-        row = _row("gaussian_vector", grid, vector, (dim, n, n if route != "auto" else 1), "mle", route)
-        yield replace(row, seconds=1) if dim > 100 else row  # a thousand rows take a while to set up
+        yield _row("gaussian_vector", grid, vector, (dim, n, n if route != "auto" else 1), "mle", route)
 
 
 def _estimators_and_measures():

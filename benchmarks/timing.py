@@ -25,9 +25,10 @@ def timed(run, *arguments):
 
 
 def _trials_for(run, seconds, least):
-    """The trials that take about so long, beyond what the fewest do."""
+    """The trials that take about so long beyond what the fewest do; longer, to 3 s, where those take over a tenth."""
     run(least)  # compiles
     trials, fixed = least, min(timed(run, least), timed(run, least))
+    seconds = max(seconds, min(10 * fixed, 3))
     while (took := timed(run, trials := 4 * trials) - fixed) < seconds / 6 or timed(run, trials) - fixed < seconds / 8:
         pass
     return max(int(trials * seconds / took) // least * least, least)

@@ -10,6 +10,7 @@ import numpy as np
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, run_starts
 
 PARAMETER = "parameter "  # starts the name of a parameter among the rows' columns
+_MOST_WAITING = 1 << 24  # sums that may wait to be added, since each addition passes over all the nodes
 _BY_ROW = ("frames", "histograms", "first_failures", "kept")
 
 
@@ -129,7 +130,7 @@ class State:
         self.include(columns)
         self._pending.append(replace(nodes, sums=widened(nodes.sums, columns, self.columns)))
         waiting = sum(part.sums.size for part in self._pending)
-        if waiting > max(2 * self.finished.sums.size, 1 << 22) or len(self._pending) > 200:
+        if waiting > max(2 * self.finished.sums.size, _MOST_WAITING) or len(self._pending) > 200:
             self.finished = self.nodes
 
     def add_counts(self, rows: Array, frames: Array, histograms: Array, first_failures: Array) -> None:
