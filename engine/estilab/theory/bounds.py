@@ -42,7 +42,8 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
     scale = root[..., :, None] * root[..., None, :]
     finite = np.isfinite(matrices).all(axis=(-1, -2))
     usable = finite & (root > 0).all(axis=-1)
-    unit = np.where(usable[..., None, None], matrices / scale, np.eye(k))
+    # With exact ones on the diagonal, no cell's inverse depends on the cells that are inverted with it.
+    unit = np.where(usable[..., None, None] & ~np.eye(k, dtype=bool), matrices / scale, np.eye(k))
     if np.any(unit * (1 - np.eye(k))):
         usable &= np.linalg.eigvalsh(unit)[..., 0] > 1e-12
         unit = np.linalg.inv(np.where(usable[..., None, None], unit, np.eye(k)))
