@@ -49,3 +49,16 @@ def test_gaps_are_what_is_missing(edges, start, stop):
     _, since, until = nodes.gaps(np.array([start]), np.array([stop]))
     assert [i for a, b in zip(since, until, strict=True) for i in range(a, b)] == sorted(set(range(start, stop)) - held)
     assert nodes.totals(1)[0, 0] == nodes.trials(1)[0] == len(held)
+
+
+def test_many_rows_in_shuffled_parts_add_as_each_row_does_alone():
+    rng, rows = np.random.default_rng(0), 30_000
+    leaves = rng.standard_normal((rows, 5, 8))
+    row, leaf = np.divmod(np.arange(5 * rows), 5)
+    every = Nodes(row, 4 * leaf, 4 * leaf + 4, leaves.reshape(-1, 8))
+    parts = [every[some] for some in np.array_split(rng.permutation(5 * rows), 7)]
+    found = Nodes.compact(parts, np.full(rows, 4))
+    four = (leaves[:, 0] + leaves[:, 1]) + (leaves[:, 2] + leaves[:, 3])
+    assert np.array_equal(found.row, np.repeat(np.arange(rows), 2))
+    assert np.array_equal(found.stop, np.tile([16, 20], rows))
+    assert np.array_equal(found.totals(rows), four + leaves[:, 4])

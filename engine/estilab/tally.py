@@ -7,7 +7,7 @@ trials, puts the centre among the errors: central moments then follow without ca
 Float addition is not associative, so tallies add only in one fixed binary tree over the chunks.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Any
@@ -24,6 +24,7 @@ MOST_BINS = 256  # in a histogram
 COVER_POINTS = 256  # candidate centres at which bias-eliminated coverage is counted
 COVER_COUNTERS = 2 * (COVER_POINTS + 1)  # the changes in that count, then in the covering trials' sum of d
 COVER_UNIT = 256  # which is kept in integers, as a multiple of 1/256
+_CACHED_SUMS = 1 << 18
 KEPT = ("value", "se", "lower", "upper", "p_value")
 
 SUMS = np.dtype(
@@ -110,11 +111,6 @@ def run_starts(keys: Array) -> Array:
     return np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
 
 
-def _in_cache(nodes: Array) -> list[Array]:
-    """In parts whose copies stay in the cache."""
-    return [nodes[first : first + 1024] for first in range(0, len(nodes), 1024)]
-
-
 @dataclass(frozen=True)
 class Nodes:
     """Finished nodes of the rows' trees: `sums[i]` covers trials `start[i]` to `stop[i]` of `row[i]`."""
@@ -125,15 +121,33 @@ class Nodes:
     sums: Array
 
     @staticmethod
-    def empty(width: int) -> "Nodes":
-        return Nodes(*(np.zeros(0, np.int64),) * 3, sums=np.zeros((0, width)))
+    def blank(count: int, width: int) -> "Nodes":
+        row, start, stop = np.empty((3, count), np.int64)
+        return Nodes(row, start, stop, np.empty((count, width)))
 
-    def __getitem__(self, which: Array) -> "Nodes":
+    def __getitem__(self, which: Array | slice) -> "Nodes":
         return Nodes(self.row[which], self.start[which], self.stop[which], self.sums[which])
 
     @staticmethod
-    def compact(parts: Iterable["Nodes"], chunk: Array) -> "Nodes":
-        """All the parts' nodes in order, with siblings added until none is left. `chunk` is by row."""
+    def compact(parts: Sequence["Nodes"], chunk: Array) -> "Nodes":
+        """All the parts' nodes in order, with siblings added until none is left. `chunk` is by row.
+
+        It takes a few rows at a time, so that its copies stay in the cache.
+        """
+        most, width = sum(len(part.row) for part in parts), parts[0].sums.shape[1]
+        edges = np.linspace(0, len(chunk), most * width // _CACHED_SUMS + 2)[1:-1]
+        orders = [np.argsort(part.row, kind="stable") for part in parts]
+        shares = [np.split(o, np.searchsorted(part.row[o], edges)) for part, o in zip(parts, orders, strict=True)]
+        whole, used = Nodes.blank(most, width), 0
+        for share in zip(*shares, strict=True):
+            added = Nodes._added((part[own] for part, own in zip(parts, share, strict=True)), chunk)
+            for name, array in vars(added).items():
+                getattr(whole, name)[used : used + len(array)] = array
+            used += len(added.row)
+        return whole[:used]
+
+    @staticmethod
+    def _added(parts: Iterable["Nodes"], chunk: Array) -> "Nodes":
         row, start, stop, sums = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
         source = np.lexsort((start, row))
         row, start, stop = row[source], start[source], stop[source]
@@ -146,8 +160,7 @@ class Nodes:
             left = np.flatnonzero(joins)
             if not len(left):
                 return Nodes(row, start, stop, sums[source])
-            for some in _in_cache(left):
-                sums[source[some]] += sums[source[some + 1]]
+            sums[source[left]] += sums[source[left + 1]]
             stop[left] = stop[left + 1]
             row, start, stop, source = (np.delete(a, left + 1) for a in (row, start, stop, source))
 
@@ -157,7 +170,7 @@ class Nodes:
         starts = run_starts(self.row)
         counts = np.diff(starts, append=len(self.row))
         for place in range(counts.max(initial=0)):
-            for nodes in _in_cache(starts[counts > place] + place):
+            for nodes in np.array_split(starts[counts > place] + place, 4 * totals.size // _CACHED_SUMS + 1):
                 totals[self.row[nodes]] += self.sums[nodes]
         return totals
 

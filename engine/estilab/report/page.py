@@ -106,5 +106,5 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
         listing=_listing(view),
         methods=_methods(view),
     )
-    write_atomically(path, [page.encode()])
+    write_atomically(path, page.encode())
     return path

@@ -64,14 +64,15 @@ def _write_state(group: h5py.Group, state: State) -> None:
     group["counters"] = _narrow(state.histograms[:, state.bins + 2 :])
 
 
-def image(state: State, table: Table) -> list[bytes]:
+def image(state: State, table: Table) -> memoryview:
     """The file's bytes. HDF5 never touches the disk, where a failed write can crash it."""
-    with h5py.File.in_memory(track_order=True, block_size=1 << 20) as file:
+    stream = io.BytesIO()
+    with h5py.File(stream, "w", track_order=True) as file:
         _write_table(file, table)
         _write_state(file.create_group("resume_state"), state)
-        file.flush()
-        data = file.id.get_file_image()
-    return [data, _SEAL + b"%08x" % zlib.crc32(data)]
+    stream.seek(0, io.SEEK_END)
+    stream.write(_SEAL + b"%08x" % zlib.crc32(stream.getbuffer()))
+    return stream.getbuffer()
 
 
 def _is_intact(stream: io.BufferedReader) -> bool:

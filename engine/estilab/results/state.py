@@ -10,7 +10,7 @@ import numpy as np
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, run_starts
 
 PARAMETER = "parameter "  # starts the name of a parameter among the rows' columns
-_MOST_WAITING = 1 << 24  # sums that may wait to be added, since each addition passes over all the nodes
+_MOST_WAITING = 1 << 22  # sums that may wait to be added, since each addition passes over all the nodes
 _BY_ROW = ("frames", "histograms", "first_failures", "kept")
 
 
@@ -83,7 +83,7 @@ class State:
             rows,
             [],
             bins,
-            Nodes.empty(0),
+            Nodes.blank(0, 0),
             np.zeros(count, FRAME),
             np.zeros((count, counters), np.int64),
             np.full((count, FIRST_FAILURES), NO_TRIAL),
@@ -165,7 +165,7 @@ class State:
             self,
             variants=[self.variants[i] for i in used],
             rows={name: column[rows] for name, column in self.rows.items()} | {"variant": variant},
-            finished=Nodes.empty(len(self.columns)),
+            finished=Nodes.blank(0, len(self.columns)),
             _pending=[replace(nodes, row=place[nodes.row])],
             **{name: getattr(self, name)[rows] for name in _BY_ROW},
         )

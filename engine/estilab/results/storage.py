@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from estilab.errors import InputError
@@ -13,14 +13,14 @@ def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}.{suffix}")
 
 
-def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
     path = path.resolve()
     draft = _beside(path, "draft")
     try:
         with draft.open("wb") as stream:
             with contextlib.suppress(OSError):
                 shutil.copymode(path, draft)
-            stream.writelines(pieces)
+            stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)

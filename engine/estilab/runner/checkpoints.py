@@ -64,7 +64,7 @@ class Checkpoints:
             raise EstilabError(f"could not save {self._path}: {error.strerror}. {self._rescue(image)}") from None
         return table
 
-    def _rescue(self, image: list[bytes]) -> str:
+    def _rescue(self, image: memoryview) -> str:
         assert self._path
         try:
             place = Path(tempfile.mkdtemp(prefix="estilab-")) / self._path.name

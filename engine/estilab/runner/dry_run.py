@@ -73,7 +73,7 @@ def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
             sample = state.select(rows)
             sample.rows["components"] = 0 * rows
             sample.finished, sample._pending = sample.nodes[rows[:0]], []
-            sizes.append(len(hdf5.image(sample, tabulate(sample))[0]))
+            sizes.append(len(hdf5.image(sample, tabulate(sample))))
         nodes = len(
             split(run.start[plan.cell_of_row], run.stop[plan.cell_of_row], state.rows["chunk"][: plan.row_count])[0]
         )
