@@ -38,11 +38,13 @@ def rates(workload, repeats):
     """Trials a second, the best of several runs. The contenders take turns, so noise hits them alike."""
     runs = [("estilab", lambda trials: estilab.run(estilab.Study(trials=trials, **workload.study)), 16 * THREADS)]
     runs += [(name, peer, THREADS) for name, tunings in workload.peers.items() for peer in tunings]
-    sized = [(name, run, _trials_for(run, workload.seconds, least)) for name, run, least in runs]
+    counts = [_trials_for(run, workload.seconds, least) for _, run, least in runs]
     best = {}
     for _ in range(repeats):
-        for name, run, trials in sized:
-            best[name] = max(best.get(name, 0), trials / timed(run, trials))
+        for i, (name, run, _) in enumerate(runs):
+            while (took := timed(run, counts[i])) < workload.seconds / 2:  # a stall misled the sizing
+                counts[i] *= 2
+            best[name] = max(best.get(name, 0), counts[i] / took)
     return best
 
 
