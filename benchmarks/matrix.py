@@ -252,7 +252,8 @@ def _awkward():
         )
     for dim, n, route in ((3, 10, "observations"), (3, 10, "auto"), (1000, 10, "observations"), (1000, 10, "auto")):
         grid = {"n": n, "dim": dim, "mu": 1, "sigma": 1}
-        yield _row("gaussian_vector", grid, vector, (dim, n, n if route != "auto" else 1), "mle", route)
+        row = _row("gaussian_vector", grid, vector, (dim, n, n if route != "auto" else 1), "mle", route)
+        yield replace(row, seconds=2) if dim > 100 else row  # setting up 1,001 rows can take 0.1 s
 
 
 def _estimators_and_measures():

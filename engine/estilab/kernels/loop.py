@@ -16,7 +16,6 @@ from estilab.kernels.memory import Floats, Ints, Record, address, call, is_set, 
 from estilab.kernels.tallying import FRAME_SIZE, Tallying, tally_chunk
 from estilab.tally import FIRST_FAILURES, KEPT
 
-TREE_DEPTH = 52
 _KEPT_FIELDS = len(KEPT)
 
 

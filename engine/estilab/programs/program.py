@@ -9,7 +9,7 @@ import numpy as np
 
 from estilab.kernels import loop
 from estilab.kernels.lanes import MAX_LANES
-from estilab.kernels.loop import TREE_DEPTH, Batch, Task
+from estilab.kernels.loop import Batch, Task
 from estilab.kernels.memory import address, aligned
 from estilab.kernels.tallying import EXTRA_BINS, Tallying
 from estilab.kernels.trial_stages import RAW_FIELDS
@@ -131,9 +131,10 @@ class Program(Steps):
         }
         shared = {"tasks": tasks, "ticket": aligned(1), "starts": starts, "stops": stops, "steps": self.steps}
         threads = min(threads, count)
+        depth = int(np.max((stops - starts) // job.chunk[owner])).bit_length() + 1  # sums that wait for their siblings
         trials = int(max(job.chunk.max(), job.pilot.max()))
         with self.workspaces(threads, trials, tasks["size"], tasks["block"], stop) as spaces:
-            views = [self._batch(shared | results, words.shape[1]) for _ in spaces]
+            views = [self._batch(shared | results, words.shape[1], depth) for _ in spaces]
             loop.run_batch([space.record for space in spaces], [view[0] for view in views])
             raised = sum(int(space.block["raised"]) for space in spaces)
         if stop[0]:
@@ -142,14 +143,14 @@ class Program(Steps):
         seconds = (time.perf_counter() - began) * threads
         return Outcome(self.columns, owner, starts, stops, **results, kept=kept, raised=raised, seconds=seconds)
 
-    def _batch(self, shared: dict[str, Array], cell_words: int) -> tuple[Array, ...]:
+    def _batch(self, shared: dict[str, Array], cell_words: int, depth: int) -> tuple[Array, ...]:
         """One thread's `Batch`, and the arrays that it points to."""
         rows, width = len(self._rows), len(self.columns)
         job = Tallying.new()
         job["rows"], job["row_count"], job["width"] = address(self._rows), rows, width
         job["moments"], job["moments_count"] = address(self._moments), len(self._moments)
         job["bins"], job["counters"] = self.design.bins, counters(self.design)
-        batch, stack = Batch.new(), aligned(TREE_DEPTH * rows * width)
+        batch, stack = Batch.new(), aligned(depth * rows * width)
         for name, array in (shared | {"job": job, "stack": stack}).items():
             batch[name] = address(array)
         batch["task_count"], batch["step_count"] = len(shared["tasks"]), len(self.steps)
