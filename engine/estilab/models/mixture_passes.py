@@ -211,7 +211,7 @@ def _two_on_a_line(work: Work, m: Mixture, curvature: bool) -> float:
     slope, shift = m.roots[a, 0, 0] / m.roots[b, 0, 0], (mean - m.means[b, 0]) / m.roots[b, 0, 0]
     odds = log(m.weights[b] / m.weights[a] * slope)
     r0 = r1 = r2 = s0 = s1 = s2 = c0 = c1 = c2 = c3 = c4 = heights = reals(0.0)
-    gaps, lessers = work.shares, work.u
+    gaps, lessers, us, both = work.shares, work.u, work.features, work.weighted
     for first in range(0, work.n, TILE):  # short loops overlap their steps better than one long one
         size, product = min(work.n - first, TILE), reals(1.0)
         for i in range(0, size, LANES):
@@ -220,18 +220,21 @@ def _two_on_a_line(work: Work, m: Mixture, curvature: bool) -> float:
             log_r, log_s = -0.5 * u * u, fma(-0.5 * v, v, odds)
             heights += where(inside, maximum(log_r, log_s), 0.0)
             store(gaps, i, log_s - log_r)
+            store(us, i, u)
         for i in range(0, size, LANES):
             store(lessers, i, exp_bounded(-abs(load(gaps, i))))
         for i in range(0, size, LANES):
-            inside, u = lanes_below(size - i), (load(work.points, first + i) - mean) * inverse
+            inside, u = lanes_below(size - i), load(us, i)
             v, lesser, swapped = fma(slope, u, shift), where(inside, load(lessers, i), 0.0), load(gaps, i) > 0.0
             more, uu = where(inside, 1 / (1.0 + lesser), 0.0), u * u
             r, s = where(swapped, lesser * more, more), where(swapped, more, lesser * more)
             r0, r1, r2, product = r0 + r, fma(r, u, r1), fma(r, uu, r2), fma(product, lesser, product)
             s0, s1, s2 = s0 + s, fma(s, v, s1), fma(s * v, v, s2)
-            if curvature:
-                c = r * s
-                c0, c1, c2, c3, c4 = c0 + c, fma(c, u, c1), fma(c, uu, c2), fma(c * uu, u, c3), fma(c * uu, uu, c4)
+            store(both, i, r * s)
+        for i in range(0, size if curvature else 0, LANES):  # apart, or the sums would not fit in AVX2's registers
+            c, u = load(both, i), load(us, i)
+            uu = u * u
+            c0, c1, c2, c3, c4 = c0 + c, fma(c, u, c1), fma(c, uu, c2), fma(c * uu, u, c3), fma(c * uu, uu, c4)
         heights += log_positive(product)
     m.score[a, 0], m.score[a, 1], m.score[a, 2] = total(r0), total(r1), total(r2 - r0) / 2
     m.score[b, 0], m.score[b, 1], m.score[b, 2] = total(s0), total(s1), total(s2 - s0) / 2
