@@ -2,8 +2,9 @@
 # One shard for each array task. Submit it, and a merge that waits for it:
 #
 #   job=$(sbatch --parsable sweep.slurm study.toml)
-#   sbatch --dependency=afterany:$job --wrap 'estilab merge results/study.shard-*.h5 -o results/study.h5 --overwrite'
+#   sbatch --dependency=afterany:${job%%;*} --wrap 'estilab merge results/study.shard-*.h5 -o results/study.h5 --overwrite'
 #
+# (On a site with several clusters, sbatch prints "id;cluster".)
 # If the merge says that trials are missing, submit both again: each shard resumes.
 
 #SBATCH --array=1-20

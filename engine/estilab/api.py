@@ -200,7 +200,12 @@ def merge(paths: Iterable[str | Path], output: str | Path, *, overwrite: bool = 
         if output.exists() and not overwrite and not any(p.exists() and p.samefile(output) for p in sources):
             raise InputError(f"{output} exists. List it among the files to merge, or add --overwrite.")
         state = merging.merge(sources)
-        table = tabulate(state)
+        if len(state.loose):  # only these need Numba
+            from estilab.runner.loose import tallied
+
+            table = tabulate(tallied(state))
+        else:
+            table = tabulate(state)
         storage.write_atomically(output, hdf5.image(state, table))
     table.about["missing"] = merging.missing(state)
     return Results(table)

@@ -10,7 +10,8 @@ MEASURES = (  # each has a column <name>_mcse
 )
 DESCRIPTIONS = (
     *("crlb", "mean", "skewness", "kurtosis", "normal_distance", "bound_distance", "verdict"),
-    *("median_error", "iqr", "missing_se", "missing_interval", "not_converged", "warnings", "crlb_reason"),
+    *("median_error", "iqr", "missing_se", "missing_interval", "missing_p_value", "malformed"),
+    *("not_converged", "warnings", "crlb_reason"),
 )
 FIGURE_KINDS = (
     *("variance", "mse", "rmse", "efficiency", "bias", "decomposition", "coverage", "width", "mae"),
@@ -18,6 +19,7 @@ FIGURE_KINDS = (
     *("histogram", "qq", "heatmap", "nested_loop", "lollipop", "zip", "ellipse", "convergence"),
 )
 _FILE_NAMES = ("row", "histograms", "kept_trials", "first_failures", "resume_state")
+BUILT_IN = "built in"  # in place of a fingerprint of code
 TARGET_CODE = "the code of target "  # starts the name of a setting that one of two like runs may lack
 NO_THEORY, BOUND, EXACT = range(3)  # how far a row's theory has come
 

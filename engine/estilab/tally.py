@@ -26,6 +26,8 @@ COVER_COUNTERS = 2 * (COVER_POINTS + 1)  # the changes in that count, then in th
 COVER_UNIT = 256  # which is kept in integers, as a multiple of 1/256
 _CACHED_SUMS = 1 << 18
 KEPT = ("value", "se", "lower", "upper", "p_value")
+ESTIMATED, TESTED, FAILED, RAISED, MISSHAPEN = map(float, range(5))  # how a trial ended for an estimator
+ANSWER = (*KEPT, "status")  # the fields that every row's answer to a trial has
 
 SUMS = np.dtype(
     [
@@ -70,6 +72,22 @@ def miss_threshold(margin: float, truth: float, spread: float) -> float:
     """The least size of error that misses. At a margin of 0 it is any error beyond rounding."""
     tie = tie_tolerance(abs(truth) + margin, spread)
     return max(margin - tie, tie + 1e-307)
+
+
+def differences(one: Array, other: Array, rounding: bool = True) -> Array:
+    """Between two tables of trials × numbers: infinite where only one is NaN, and 0 within `rounding`.
+
+    That is a ten-thousandth of a number's spread over the trials, which an iterative fit may leave open,
+    or a millionth of the number itself where it has none.
+    """
+    with np.errstate(all="ignore"):
+        gaps = np.where((one == other) | (np.isnan(one) & np.isnan(other)), 0, np.abs(one - other))
+        finite = np.sort(np.where(np.isfinite(one), one, np.nan), axis=0)
+        count = np.isfinite(one).sum(axis=0, keepdims=True)
+        low, high = (np.take_along_axis(finite, place, 0) for place in (count // 4, np.maximum(3 * count - 1, 0) // 4))
+        size = np.nan_to_num(np.abs(one), posinf=0)
+        allowed = np.where(high - low > 1e-12 * size, 1e-4 * (high - low) + 1e-12 * size, 1e-6 * size)
+    return np.where(np.isnan(gaps), np.inf, np.where(rounding & (gaps <= allowed), 0, gaps))
 
 
 def cover_points(centre: Any, scale: Any) -> tuple[Any, Any]:
@@ -176,6 +194,22 @@ class Nodes:
 
     def trials(self, rows: int) -> Array:
         return np.bincount(self.row, self.stop - self.start, rows).astype(np.int64)
+
+    def holds(self, row: Array, trial: Array) -> Array:
+        """Whether compact nodes hold each trial of each row."""
+        first, last = np.searchsorted(self.row, row), np.searchsorted(self.row, row, "right")
+        which = np.repeat(np.arange(len(row)), last - first)
+        node = first[which] + positions(last - first)
+        inside = (self.start[node] <= trial[which]) & (trial[which] < self.stop[node])
+        return np.bincount(which[inside], minlength=len(row)) > 0
+
+    def with_spans(self, others: Sequence["Nodes"]) -> "Nodes":
+        """These ranges and the others, in order and without sums. None may lie inside another."""
+        parts = [self, *(other for other in others if len(other.row))]
+        if len(parts) == 1:
+            return self
+        row, start, stop = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "start", "stop"))
+        return Nodes(row, start, stop, np.zeros((len(row), 0)))[np.lexsort((start, row))]
 
     def gaps(self, start: Array, stop: Array) -> tuple[Array, Array, Array]:
         """What compact nodes lack of each row's range `start` to `stop`: (row, start, stop)."""

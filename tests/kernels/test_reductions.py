@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pytest import approx
 
-from estilab.kernels.reductions import WithReductions
+from estilab.kernels.semantics import LikePython
 
-compiled = numba.njit(pipeline_class=WithReductions, error_model="numpy")
+compiled = numba.njit(pipeline_class=LikePython, error_model="numpy")
 NUMBERS = st.floats(-1e6, 1e6) | st.sampled_from([1.0, 2.0])
 VECTORS = arrays(float, st.integers(1, 300), elements=NUMBERS) | arrays(
     float, st.integers(1, 40), elements=NUMBERS | st.sampled_from([np.nan, np.inf, -np.inf])

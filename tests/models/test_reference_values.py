@@ -77,7 +77,7 @@ def test_the_poisson_tail_has_no_bound_at_its_jump(sampling):
     near(row(found, lam=3), bias=0.109720)
     assert found.exact_bias.tolist() == approx([-0.000765, 0.109720], abs=1e-6)
     assert found.crlb[0] == approx((np.exp(-2.5) * 2.5**2 / 2) ** 2 * 2.5 / 100)
-    assert np.isnan(found.crlb[1]) and found.verdict[1] == "no bound" and "derivative" in found.crlb_reason[1]
+    assert np.isnan(found.crlb[1]) and found.verdict[1] == "biased" and "derivative" in found.crlb_reason[1]
 
 
 @routes
@@ -135,7 +135,7 @@ def test_uniform(sampling):
     found = table("uniform", {"n": 10, "theta": 1}, estimators=["mle", "unbiased"], sampling=sampling)
     near(row(found, estimator="mle"), bias=-1 / 11, mse=1 / 66, coverage=0.95)
     near(row(found, estimator="unbiased"), bias=0, variance=1 / 120, se_ratio=(1 + 1 / 120) ** 0.5)
-    assert set(found.verdict) == {"no bound"}
+    assert found.verdict.tolist() == ["biased", "no bound"]
 
 
 def test_cauchy_and_its_mean_without_moments():

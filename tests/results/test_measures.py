@@ -143,7 +143,34 @@ def test_verdicts():
 
 def test_noise_is_no_verdict():
     found = table("gaussian", {"n": 5, "mu": np.arange(3000), "sigma": 1}, 8000, targets="mu")
-    assert set(found.verdict) == {"efficient"}
+    assert set(found.verdict) == {"efficient", "too few trials"}
+
+
+@pytest.mark.parametrize("trials", [40, 300, 1500, 5000, 20_000, 50_000])
+def test_efficient_means_shown_to_be(trials):
+    last = estilab.estimator("mu", name="last")(lambda x, dropped: x[dropped:].mean())
+    estimators = {"name": last, "dropped": [5, 3, 1, 0]}  # of 100, so the efficiencies are 0.95, 0.97, 0.99 and 1
+    found = table("gaussian", {"n": 100, "mu": np.arange(100), "sigma": 1}, trials, estimators=estimators)
+    counts = (found.verdict == "efficient").to_numpy().reshape(100, 4).sum(axis=0)
+    assert counts[0] <= 5 and np.all(np.diff(counts) >= 0) and (trials < 50_000 or counts[-1] >= 95)
+
+
+def test_a_skewed_efficient_estimator_is_shown_to_be_at_50_000_trials():
+    found = table("rayleigh", {"n": 1, "b": 1 + np.arange(2000)}, 50_000, targets="b")  # an exponential, of kurtosis 6
+    assert np.mean(found.verdict == "efficient") > 0.94
+
+
+def test_bias_is_judged_without_a_bound_but_not_from_an_event_unseen():
+    shifted = estilab.model(lambda rng, n, mu, shift: mu + shift + rng.standard_normal(n))
+    assert table(shifted, {"n": 1, "mu": 0, "shift": [0, 3]}, 2000).verdict.tolist() == ["no bound", "biased"]
+    own = estilab.model(lambda rng, n, mu: 1.0 * (rng.random(n) < mu))
+    assert table(own, {"n": 10, "mu": 2e-8}, 10_000).verdict[0] == "no bound"
+    for model, grid in (("bernoulli", {"n": 10, "p": 2e-8}), ("poisson", {"n": 3, "lam": 1e-9})):
+        found = table(model, grid, 10_000).iloc[0]
+        assert found.variance == 0 and found.verdict == "too few trials"
+        assert found.bias_mcse == approx(np.sqrt(found.crlb / 9999))
+    stuck = estilab.estimator("mu")(lambda x: 3.0)
+    assert table("gaussian", {"n": 5, "mu": 0, "sigma": 1}, 100, estimators=stuck).verdict[0] == "biased"
 
 
 @pytest.mark.parametrize(

@@ -68,3 +68,8 @@ def test_an_inefficient_estimator_needs_more_and_an_inconsistent_one_never_arriv
     keys = {"model": "gaussian", "targets": "mu", "grid": {"n": 1, "mu": 1, "sigma": 1}, "trials": 40_000}
     found = estilab.samplesize(estilab.Study(estimators=["median", "constant"], **keys), "mse<=0.01")
     assert found.loc[0, SIZES].tolist() == pytest.approx([157] * 3, rel=0.04) and found.loc[1, SIZES].isna().all()
+
+
+def test_the_search_goes_on_while_the_condition_holds_further_out():
+    wald = estilab.Study(model="bernoulli", grid={"n": 2, "p": 0.001}, trials=20_000)
+    assert estilab.samplesize(wald, "coverage>=0.94").first_n[0] == 2860

@@ -319,3 +319,99 @@ def test_a_ridge_that_misses_the_origin_and_levels_off_is_a_failure():
     last_only.log_likelihood(lambda y, a, b: np.sum(y * (a + b * LINE) - np.exp(a + b * LINE)))
     with pytest.raises(estilab.InputError, match="failed all its first trials in every cell"):
         table(last_only, {"a": -1, "b": 1, "count": [1, 2, 3]}, 10)
+
+
+def test_a_likelihood_whose_information_is_off_by_a_tenth_never_gets_a_bound():
+    model = estilab.model(lambda rng, n, mu, v: mu + np.sqrt(v) * rng.standard_normal(n), unknown=["mu"])
+    model.log_likelihood(lambda x, mu: -np.sum((x - mu) ** 2) / 2)
+    found = bounds(model, {"n": 5, "mu": np.arange(40), "v": [0.8, 0.9, 1 / 1.1, 1, 1.1, 1.3]})
+    assert found.crlb[found.v == 1].tolist() == approx([0.2] * 40)
+    assert found.crlb[found.v != 1].isna().all() and found.crlb_reason[found.v != 1].str.contains("disagree").all()
+
+
+def test_so_too_in_one_parameter_of_six_or_at_a_kink():
+    @estilab.model(unknown=["beta"])
+    def tied(rng, beta: np.ndarray, v):
+        return np.cumsum(beta) + rng.standard_normal(6) * np.sqrt(np.array([1, 1, v, 1, 1, 1]))
+
+    tied.log_likelihood(lambda x, beta: -np.sum((x - np.cumsum(beta)) ** 2) / 2)
+    found = bounds(tied, {"beta": [1, 2, 3, 4, 5, 6], "v": [0.9, 1, 1.1]}).query("target == 'beta'")
+    assert found.crlb.tolist() == approx([np.nan, 11, np.nan], nan_ok=True)
+    laplace = estilab.model(lambda rng, n, loc, scale: rng.laplace(loc, scale, n), unknown=["loc"])
+    laplace.log_likelihood(lambda x, loc: -np.abs(x - loc).sum())
+    found = bounds(laplace, {"n": [5, 50], "loc": [0, 1, 2], "scale": [0.9, 1, 1.11]})
+    assert found.crlb.isna().tolist() == (found.scale != 1).tolist()
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(2460000.5, 1), (1.7e9, 1), (2027, 1 / 365), (1e-3, 1e-9)])
+def test_a_line_against_dates_is_identified(origin, unit):
+    def times(origin, unit):
+        return origin + unit * np.linspace(-15, 15, 30)
+
+    @estilab.model(unknown=["a", "b"])
+    def line(rng, a, b, origin, unit):
+        return a + b * times(origin, unit) + rng.standard_normal(30)
+
+    line.log_likelihood(lambda y, a, b, origin, unit: -np.sum((y - a - b * times(origin, unit)) ** 2) / 2)
+    found, squares = bounds(line, {"a": 1, "b": 0.5, "origin": origin, "unit": unit}), 30 * times(0, unit).var()
+    assert found.crlb.tolist() == approx([1 / 30 + origin**2 / squares, 1 / squares], rel=0.01)
+    assert (30 * times(0, 1).var()) ** -0.5 == approx(0.02039, abs=1e-5)
+
+
+@pytest.mark.parametrize("background", [0.001, 0.03])
+def test_a_spot_of_photons_on_a_faint_background(background):
+    u, v = (axis.ravel() for axis in np.meshgrid(np.arange(-5.0, 6), np.arange(-5.0, 6)))
+
+    def rates(x, photons, background):
+        return photons * np.exp(-((u - x) ** 2 + v**2) / 2) / (2 * np.pi) + background
+
+    @estilab.model(unknown=["x", "photons", "background"])
+    def spot(rng, x, photons, background):
+        return rng.poisson(rates(x, photons, background))
+
+    @spot.log_likelihood
+    def _(counts, x, photons, background):
+        return np.sum(counts * np.log(rates(x, photons, background)) - rates(x, photons, background))
+
+    signal = rates(0.2, 1000, 0)
+    slopes = np.array([signal * (u - 0.2), signal / 1000, np.ones(121)])
+    expected = np.diag(np.linalg.inv(slopes / (signal + background) @ slopes.T))
+    found = bounds(spot, {"x": 0.2, "photons": 1000, "background": background})
+    assert np.all(np.abs(found.crlb - expected) < 4.5 * found.crlb_mcse + 0.002 * expected), (
+        found.crlb_reason,
+        expected,
+    )
+
+
+def test_a_rare_success_has_a_bound_and_a_moving_support_none():
+    coin = estilab.model(lambda rng, n, p: 1.0 * (rng.random(n) < p), unknown=["p"])
+    coin.log_likelihood(lambda x, p: np.sum(x * np.log(p) + (1 - x) * np.log(1 - p)))
+    near(row(bounds(coin, {"n": 20, "p": 0.002})), crlb=0.002 * 0.998 / 20)
+    shifted = estilab.model(lambda rng, n, loc, k: loc + rng.weibull(k, n), unknown=["loc"])
+    shifted.log_likelihood(lambda x, loc, k: np.sum((k - 1) * np.log(x - loc) - (x - loc) ** k))
+    assert bounds(shifted, {"n": [5, 50], "loc": [0, 1, 2], "k": [1, 1.5, 2]}).crlb.isna().all()
+
+
+def test_the_mle_of_a_trial_is_that_of_its_data_whatever_the_truth():
+    anchors = np.array([[0.0, 0], [35, 1], [70, -1], [100, 0]])
+
+    def ranges(p):
+        return np.sqrt(((anchors - p) ** 2).sum(axis=1))
+
+    @estilab.model(unknown=["p"])
+    def position(rng, p: np.ndarray):
+        return ranges(p) + rng.standard_normal(4)
+
+    position.log_likelihood(lambda d, p: -np.sum((d - ranges(p)) ** 2) / 2)
+    study = estilab.Study(model=position, grid={"p": [[50, 30], [50, -30]]}, trials=2000, keep=12)
+    found = estilab.run(study)
+    for side, y in enumerate((30, -30)):
+        alone = [
+            estilab.estimate(position, "mle", d, p=[0, 0])["p"].value for d in data_sets(study, 12, p=f"[50, {y}]")
+        ]
+        np.testing.assert_array_equal(found.kept["value"][3 * side : 3 * side + 2].T, alone)
+    assert found.where(target="p")["rmse"] == approx([23.5, 23.5], abs=2.5)
+
+    position.start(lambda d, p: p)
+    with pytest.raises(estilab.InputError, match="would read the truth"):
+        estilab.run(study)

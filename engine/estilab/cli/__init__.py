@@ -15,7 +15,8 @@ from estilab.errors import EstilabError, InputError
 class _Group(click.Group):
     def main(self, *arguments: Any, **named: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+            encoding = None if sys.stdout.isatty() else "utf-8"  # Windows would write a file in its code page
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
         return super().main(*arguments, **named)
 
     def invoke(self, context: click.Context) -> Any:

@@ -54,11 +54,12 @@ def run(
             if dry_run:
                 from estilab.runner.dry_run import described
 
-                return click.echo(described(found, chosen))
+                click.echo(described(found, chosen))
+                return _leave(0)
             ending = sweep.run(found, chosen)
     except signals.Interrupted:
         click.echo("estilab: stopped before any trial. Nothing was changed.", err=True)
-        return _leave()
+        return _leave(STOPPED)
     assert chosen.output
     click.echo(tables.overview(ending.table, _FINAL_ROWS))
     if ending.stopped:
@@ -69,15 +70,15 @@ def run(
         click.echo(f"Saved {chosen.output}. For every column: estilab table {chosen.output} --format csv", err=True)
     if report and not ending.signal:
         click.echo(f"Report: {api.Results(ending.table).report(chosen.output.with_suffix('.html'))}", err=True)
-    return _leave() if ending.stopped else None
+    return _leave(STOPPED) if ending.stopped else None
 
 
-def _leave() -> None:
+def _leave(status: int) -> None:
     """A thread may be deep in one huge trial. It must not run on while Python takes its memory away."""
     if any(thread.name == "estilab jobs" for thread in threading.enumerate()):
         sys.stdout.flush()
-        os._exit(STOPPED)
-    sys.exit(STOPPED)
+        os._exit(status)
+    sys.exit(status)
 
 
 @click.command()

@@ -13,9 +13,6 @@ from estilab.kernels.memory import Floats, Ints, Record, call, offset, pointer_c
 # The first words of a cell's record; its named values follow.
 KEY, TWEAK, NAMED = range(3)
 
-# How a trial ended for an estimator.
-ESTIMATED, TESTED, FAILED, RAISED, MISSHAPEN = map(float, range(5))
-
 
 class Step(Record):
     """One use of a stage."""
@@ -57,6 +54,11 @@ class Block(Record):
     datum: int  # the address of its data set
     generator: Ints  # room for the state of the rng
     raised: int
+    overflowed: int  # the address of the first step whose integers outgrew 64 bits, or 0
+    overflowed_key: int  # its cell's
+    overflowed_trial: int
+    late: Ints  # set once a job has had its time
+    cut: int  # whether the block was then cut short, after its last whole trial
     trace: Floats  # numbers used, numbers allowed, then a row for each step; only where `tracing`
     tracing: int
 
@@ -75,6 +77,7 @@ class Output(NamedTuple):
     iterations: Floats
     unconverged: Floats
     warnings: Floats
+    malformed: Floats  # 1 where the estimate came with an impossible interval, standard error or p-value
     status: Floats
     d: Floats  # the error in the row's frame, NaN on failure
 
@@ -117,6 +120,7 @@ def output(block: Block, first: int) -> Output:
         offset(s, 7 * n),
         offset(s, 8 * n),
         offset(s, 9 * n),
+        offset(s, 10 * n),
     )
 
 

@@ -3,12 +3,13 @@
 from math import frexp, inf, ldexp
 from typing import Any
 
-from estilab.kernels.block import ESTIMATED, Block, output
+from estilab.kernels.block import Block, output
 from estilab.kernels.compiler import inline
 from estilab.kernels.lanes import floor, maximum, minimum
 from estilab.kernels.memory import Floats, offset
 from estilab.kernels.selection import sort_by_rank
 from estilab.kernels.tallying import FRAME_SIZE, Tallying, frame_at
+from estilab.tally import ESTIMATED
 
 _NORMAL_IQR = 1.349
 

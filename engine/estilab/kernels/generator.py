@@ -13,7 +13,6 @@ from estilab.kernels.compiler import OPTIONS, inline
 from estilab.kernels.memory import array_start, local
 from estilab.kernels.streams import word
 
-STATE_WORDS = 6  # SFC64's four, whether half a word is left over, and that half
 _STATE = types.CPointer(types.uint64)
 single_stream, single_float = local(types.uint64, 4), local(types.float64, 1)
 _INLINE = {"forceinline": True, **OPTIONS}
@@ -112,11 +111,12 @@ def _double(bitgen: Any) -> Any:
 
 
 def _uint32(bitgen: Any) -> Any:
-    if bitgen[4]:
-        bitgen[4] = 0
-        return np.uint32(bitgen[5])
+    """As in NumPy, the fifth word says whether half a word is left over, and holds that in its upper half."""
+    if bitgen[4] & 1:
+        bitgen[4] -= np.uint64(1)
+        return np.uint32(bitgen[4] >> 32)
     bits = word(bitgen)
-    bitgen[4], bitgen[5] = 1, bits >> 32
+    bitgen[4] = bits >> 32 << 32 | 1
     return np.uint32(bits)
 
 

@@ -6,12 +6,13 @@ from numba import types
 from numba.extending import overload
 
 from estilab.kernels.arguments import Columns, Outputs, put_estimate, reader, rereader
-from estilab.kernels.block import ESTIMATED, FAILED, FIELD, KEY, STAGE, TWEAK, Block, Step, series
+from estilab.kernels.block import FIELD, KEY, STAGE, TWEAK, Block, Step, series
 from estilab.kernels.compiler import OPTIONS, Kernel, inline, kernel
 from estilab.kernels.estimate_type import EstimateType
 from estilab.kernels.lanes import LANES, REALS, Lanes, as_reals, lane_numbers, where
 from estilab.kernels.memory import offset, store
 from estilab.kernels.streams import SEEDED_AHEAD, Stream, new_stream, new_streams, seed
+from estilab.tally import ESTIMATED, FAILED
 
 _ITERATIONS, _UNCONVERGED, _STATUS = (FIELD[name] for name in ("iterations", "unconverged", "status"))
 

@@ -2,7 +2,9 @@
 
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Annotated, Any
 
 import numba
@@ -32,6 +34,7 @@ class Task(Record):
     kept: Floats  # rows × fields × trials, for the task's trials under `keep_until`
     keep_from: int
     keep_until: int
+    reached: int  # the trial up to which it has been tallied
 
 
 class Batch(Record):
@@ -54,16 +57,22 @@ class Batch(Record):
     sums: Floats
     histograms: Ints
     first_failures: Ints
+    task: int  # the last that this thread took
+    held_from: int  # and its trials that the series hold
+    held_until: int
 
 
 @inline
 def _fill_series(block: Block, batch: Batch, task: Task, start: int, stop: int) -> bool:
+    """Returns whether all the trials were run."""
+    batch.held_from = batch.held_until = start
     for first in range(start, stop, task.block):
         block.first, block.count, block.at = first, min(task.block, stop - first), first - start
         for number in range(batch.step_count):
             step = batch.steps[number]
             call(step.stage, block, step)
-        if is_set(block.stop):
+        batch.held_until += block.count
+        if is_set(block.stop) or is_set(block.late):
             return False
     return True
 
@@ -81,7 +90,7 @@ def _keep(block: Block, job: Tallying, task: Task) -> None:
 
 
 def work(block: Block, batch: Batch) -> int:
-    """A stage: run tasks until none is left, or until told to stop."""
+    """A stage: run tasks until none is left, or until it is late or told to stop."""
     job = batch.job[0]
     rows = job.row_count
     size = rows * job.width
@@ -90,13 +99,13 @@ def work(block: Block, batch: Batch) -> int:
         if number >= batch.task_count:
             return 0
         task = batch.tasks[number]
+        batch.task, batch.held_from, batch.held_until = number, 0, 0
         for i in range(batch.cell_words):  # a copy, since steps write parameters into it
             block.cell[i] = task.cell[i]
         block.size = task.size
         job.truths, job.frames = offset(batch.truths, number * rows), offset(batch.frames, number * rows * FRAME_SIZE)
         job.histograms = offset(batch.histograms, number * rows * job.counters)
         job.first_failures = offset(batch.first_failures, number * rows * FIRST_FAILURES)
-        held_from, held_until = 0, task.pilot  # the trials that the series hold
         if task.pilot:
             if not _fill_series(block, batch, task, 0, task.pilot):
                 return 1
@@ -106,16 +115,14 @@ def work(block: Block, batch: Batch) -> int:
             top = leaves = 0
             for start in range(batch.starts[node], batch.stops[node], task.chunk):
                 stop = min(start + task.chunk, batch.stops[node])
-                if stop > held_until:
-                    held_from, held_until = start, stop
-                    if not _fill_series(block, batch, task, start, stop):
-                        return 1
-                job.first, job.start, job.stop = start, start - held_from, stop - held_from
+                if stop > batch.held_until and not _fill_series(block, batch, task, start, stop):
+                    return 1
+                job.first, job.start, job.stop = start, start - batch.held_from, stop - batch.held_from
                 job.sums = offset(batch.stack, top * size)
                 call(batch.tally_chunk, block, job)
                 if start < task.keep_until:
                     _keep(block, job, task)
-                top, leaves = top + 1, leaves + 1
+                top, leaves, task.reached = top + 1, leaves + 1, stop
                 carry = leaves
                 while carry & 1 == 0:
                     top, carry = top - 1, carry >> 1
@@ -138,10 +145,11 @@ def _on_this_thread(stage: int, block: int, step: int) -> int:
     return call(stage, _block_at(block), _batch_at(step))
 
 
-def call_stage(stage: int, block: int, step: int) -> int:
-    """Run any stage from Python, given three addresses."""
+@cache
+def stage_caller() -> Callable[[int, int, int], int]:
+    """It runs any stage from Python, given three addresses."""
     signature = types.int64(types.int64, types.int64, types.int64)
-    return kernel("call", lambda: _on_this_thread, signature, python=True, nogil=True)(stage, block, step)
+    return kernel("call", lambda: _on_this_thread, signature, python=True, nogil=True)
 
 
 def tallying_stages() -> tuple[int, int]:
@@ -191,7 +199,7 @@ def run_batch(blocks: list[np.ndarray], batches: list[np.ndarray]) -> None:
     stage, threads = _worker(), len(blocks)
     places = np.array([[address(record) for record in records] for records in (blocks, batches)])
     if threads == 1:
-        call_stage(stage, *places[:, 0])
+        stage_caller()(stage, *places[:, 0])
     elif not _Pool.inherited and threads <= numba.config.NUMBA_NUM_THREADS and _Pool.lock.acquire(blocking=False):
         try:
             numba.set_num_threads(threads)
@@ -200,4 +208,4 @@ def run_batch(blocks: list[np.ndarray], batches: list[np.ndarray]) -> None:
             _Pool.lock.release()
     else:
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(call_stage, [stage] * threads, *places))
+            list(pool.map(stage_caller(), [stage] * threads, *places))

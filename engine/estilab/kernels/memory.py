@@ -115,6 +115,11 @@ def pointer_cast(kind: Any) -> Any:
 floats, ints = pointer_cast(FLOATS), pointer_cast(INTS)
 
 
+@intrinsic
+def address_of(typer: Any, record: Any) -> Any:
+    return types.int64(record), lambda context, builder, _, values: builder.ptrtoint(values[0], ir.IntType(64))
+
+
 def local(element: Any, count: int) -> Any:
     """A kernel function that points to room which lasts as long as its caller, in registers if it can."""
 

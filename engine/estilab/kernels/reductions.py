@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import compiler, lowering, typed_passes
-from numba.core.compiler_machinery import register_pass
 
 from estilab.kernels.compiler import inline, jitable
 from estilab.kernels.lanes import LANES, fma, greatest, mask_bits, maximum, reals, total
@@ -80,37 +78,26 @@ _ON_VECTORS = {np.sort: _sorted} | {
 }
 
 
-def _replacement(key: Any, kind: Any) -> Any:
-    if not (isinstance(kind, types.Array) and kind.dtype == types.float64):
+def _in_double(function: Any) -> Any:
+    """For float32, whose sums Numba lets drift: NumPy adds pairwise, which is as good as adding in float64."""
+    return jitable(lambda x: np.float32(function(x.astype(np.float64).ravel())))
+
+
+_ON_SINGLES = {np.median: _in_double(_median)} | {
+    key: _in_double(_METHODS[name])
+    for name in ("sum", "mean", "var", "std")
+    for key in (getattr(np, name), (types.Array, name))
+}
+
+
+def replacement(key: Any, kind: Any) -> Any:
+    """Our form of the function or method that Numba knows by `key`, for one argument of that kind, or None."""
+    if not isinstance(kind, types.Array):
+        return None
+    if kind.dtype == types.float32:
+        return _ON_SINGLES.get(key)
+    if kind.dtype != types.float64:
         return None
     if key is np.median:  # of any array, since Numba's overlooks NaN
         return _median
     return _ON_VECTORS.get(key) if kind.ndim == 1 and kind.layout == "C" else None
-
-
-class _Lower(lowering.Lower):
-    def _lower_call_normal(self, function: Any, call: Any, signature: Any) -> Any:
-        given = [call.func] * bool(signature.recvr) + list(call.args)
-        if len(given) == 1 and not call.kws and not call.vararg:
-            kind, typing = signature.recvr or self.typeof(given[0].name), self.context.typing_context
-            if replacement := _replacement(getattr(function, "typing_key", None), kind):
-                ours = typing.resolve_value_type(replacement)
-                emit = self.context.get_function(ours, ours.get_call_type(typing, (kind,), {}))
-                return emit(self.builder, [self.loadvar(given[0].name)], self.loc)
-        return super()._lower_call_normal(function, call, signature)
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):
-    _name = "estilab_lowering"
-    lowering_class = _Lower
-
-
-class WithReductions(compiler.Compiler):
-    """Numba's compiler, with those calls replaced. Other code in the process is left as it is."""
-
-    def define_pipelines(self) -> list[Any]:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [(_Lowering if p is typed_passes.NativeLowering else p, text) for p, text in pipeline.passes]
-        pipeline.finalize()
-        return [pipeline]

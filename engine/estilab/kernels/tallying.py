@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import numba
 
 from estilab import tally
-from estilab.kernels.block import ESTIMATED, TESTED, Block, Output, output, series
+from estilab.kernels.block import Block, Output, output, series
 from estilab.kernels.compiler import inline
 from estilab.kernels.lanes import LANES, count, every_lane, floor, fma, mask_bits, maximum, minimum, reals, total, where
 from estilab.kernels.maths import to_words
 from estilab.kernels.memory import Floats, Ints, Record, ints, lanes_below, load, local, offset, pointer_cast, store
-from estilab.tally import COVER_POINTS, COVER_UNIT, FIRST_FAILURES, MOST_BINS, NO_TRIAL
+from estilab.tally import COVER_POINTS, COVER_UNIT, ESTIMATED, FIRST_FAILURES, MOST_BINS, NO_TRIAL, TESTED
 
 tie_tolerance = inline(tally.tie_tolerance)
 miss_threshold = inline(tally.miss_threshold)

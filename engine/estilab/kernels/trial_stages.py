@@ -8,8 +8,9 @@ from collections.abc import Callable
 from math import inf, nan
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import carray, types
+from numba import carray, njit, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
@@ -18,35 +19,25 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from estilab.estimates import Estimate
 from estilab.kernels.arguments import reader
-from estilab.kernels.block import (
-    ESTIMATED,
-    FAILED,
-    FIELDS,
-    MISSHAPEN,
-    RAISED,
-    TESTED,
-    Block,
-    Step,
-    inner,
-    output,
-    run_inner,
-    series,
-)
+from estilab.kernels.attempts import BEYOND_INTEGERS, attempt
+from estilab.kernels.block import FIELDS, KEY, Block, Step, inner, output, run_inner, series
 from estilab.kernels.compiler import OPTIONS, inline, jitable
 from estilab.kernels.estimate_type import EstimateType, interval
-from estilab.kernels.memory import call, floats, is_set, keep_alive, offset
+from estilab.kernels.memory import address_of, call, floats, is_set, keep_alive, offset
+from estilab.tally import ESTIMATED, FAILED, MISSHAPEN, RAISED, TESTED
 
 _INLINE = {"forceinline": True, **OPTIONS}
+_attempted = njit(no_cpython_wrapper=True, **_INLINE)
 
 
-def _map_arrays(builder: Any, kind: Any, value: Any, change: Callable[[Any, Any], Any]) -> Any:
-    """A data set with each of its arrays changed."""
+def _map_arrays(context: Any, builder: Any, kind: Any, value: Any, change: Callable[[Any, Any], Any]) -> Any:
+    """A data set of the owned type, with each of its arrays changed."""
     if isinstance(kind, types.Array):
         return change(kind, value)
     if isinstance(kind, types.BaseTuple):
-        for i, member in enumerate(kind):
-            item = _map_arrays(builder, member, builder.extract_value(value, i), change)
-            value = builder.insert_value(value, item, i)
+        members = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
+        items = [_map_arrays(context, builder, member, item, change) for member, item in members]
+        return context.make_tuple(builder, owned_type(kind), items)
     return value
 
 
@@ -74,7 +65,7 @@ def copied(typer: Any, data: Any) -> Any:
         def copy(kind: Any, value: Any) -> Any:
             return context.compile_internal(builder, lambda x: x.copy(), owned_type(kind)(kind), [value])
 
-        return _map_arrays(builder, data, values[0], copy)
+        return _map_arrays(context, builder, data, values[0], copy)
 
     return owned_type(data)(data), emit
 
@@ -100,7 +91,7 @@ def _lend(typer: Any, data: Any) -> Any:
             array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
             return array._getvalue()
 
-        view = _map_arrays(builder, data, values[0], uncounted)
+        view = _map_arrays(context, builder, data, values[0], uncounted)
         return builder.ptrtoint(cgutils.alloca_once_value(builder, view), ir.IntType(64))
 
     return types.int64(data), emit
@@ -135,35 +126,51 @@ def fail(block: Block, step: Step, status: float) -> None:
     for number in range(step.outputs):
         out, i = output(block, step.out + number * FIELDS), block.index
         out.value[i] = out.se[i] = out.lower[i] = out.upper[i] = out.p_value[i] = out.iterations[i] = nan
-        out.status[i], out.unconverged[i] = status, 0.0
+        out.status[i], out.unconverged[i], out.malformed[i] = status, 0.0, 0.0
 
 
 @jitable
 def _abandon(block: Block, step: Step) -> None:
     """The model raised, so every estimator fails this trial."""
-    block.raised += 1
     for number in range(step.draws, step.inner_count):
         fail(block, inner(step, number), RAISED)
+
+
+@inline
+def _raised(block: Block, step: Step, ending: int) -> bool:
+    """Note how an attempt ended."""
+    if ending:
+        block.raised += 1
+    if ending == BEYOND_INTEGERS and not block.overflowed:
+        block.overflowed, block.overflowed_key = address_of(step), block.cell[KEY]
+        block.overflowed_trial = block.first + block.index - block.at
+    return ending != 0
+
+
+@inline
+def _is_last(block: Block) -> bool:
+    """Whether a feeder ends with this trial. If the job is late, the later steps finish the trials so far."""
+    if not block.cut and is_set(block.late):
+        block.count, block.cut = block.index + 1 - block.at, 1
+        return True
+    return is_set(block.stop)
 
 
 def feeder(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
     """Build the stage that gets each data set from `function`."""
     read = reader(kinds)
 
-    @inline
+    @_attempted
     def one_trial(block: Block, step: Step) -> None:
-        """Apart, since on Python 3.13 Numba lets exceptions escape this `try` if it stands in a loop."""
-        try:
-            serve(block, step, function(*read(block, step.slots, block.index, 0)))
-        except Exception:
-            _abandon(block, step)
+        serve(block, step, function(*read(block, step.slots, block.index, 0)))
 
     def stage(block: Block, step: Step) -> int:
         for at in range(block.at, block.at + block.count):
             block.index = at
             run_inner(block, step, 0, step.draws)
-            one_trial(block, step)
-            if is_set(block.stop):
+            if _raised(block, step, attempt(one_trial, (block, step))):
+                _abandon(block, step)
+            if _is_last(block):
                 break
         return 0
 
@@ -180,6 +187,12 @@ def _t_quantile(typer: Any, function: Any, df: Any, p: Any) -> Any:
 
 
 @inline
+def _is_malformed(e: Any) -> bool:
+    one_end = (e.lower == e.lower) != (e.upper == e.upper)
+    return one_end | (e.lower > e.upper) | (e.se < 0) | (e.df <= 0) | (e.p_value < 0) | (e.p_value > 1)
+
+
+@inline
 def put_numbers(block: Block, step: Step, number: int, estimate: Any) -> int:
     """Write an Estimate of floats as the step's output `number`, and return the next number."""
     if number < step.outputs:
@@ -192,6 +205,7 @@ def put_numbers(block: Block, step: Step, number: int, estimate: Any) -> int:
         out.p_value[i] = estimate.p_value if 0 <= estimate.p_value <= 1 else nan
         out.lower[i], out.upper[i] = interval(estimate.value, estimate.se, estimate.lower, estimate.upper, quantile)
         out.iterations[i], out.unconverged[i] = estimate.iterations, not estimate.converged
+        out.malformed[i] = _is_malformed(estimate)
         if estimate.valued:
             out.status[i] = ESTIMATED if estimate.converged and abs(estimate.value) < inf else FAILED
         else:
@@ -207,8 +221,20 @@ def _element(field: Any, i: int) -> float:
 @overload(_element, jit_options=_INLINE, strict=False)
 def _element_any(field: Any, i: Any) -> Any:
     if isinstance(field, types.Array):
-        return lambda field, i: float(field.flat[i]) if i < field.size else nan
+        return lambda field, i: float(field.flat[i if field.size > 1 else 0])
     return lambda field, i: field
+
+
+def _fits(field: Any, size: int) -> bool:
+    """Whether it has a number for each of so many components, or one for all."""
+    return np.size(field) in (1, size)
+
+
+@overload(_fits, jit_options=_INLINE, strict=False)
+def _fits_any(field: Any, size: Any) -> Any:
+    if isinstance(field, types.Array):
+        return lambda field, size: field.size in (1, size)
+    return lambda field, size: True
 
 
 def put(block: Block, step: Step, number: int, result: Any) -> int:
@@ -219,8 +245,11 @@ def put(block: Block, step: Step, number: int, result: Any) -> int:
 @overload(put, jit_options=_INLINE, strict=False)
 def _put_any(block: Any, step: Any, number: Any, result: Any) -> Any:
     def vector(block: Block, step: Step, number: int, result: Any) -> int:
-        e, first, whole = result, number, True
-        for i in range(e.value.size):
+        e, first, whole, size = result, number, True, result.value.size
+        fitting = _fits(e.se, size) and _fits(e.lower, size) and _fits(e.upper, size)
+        if not (fitting and _fits(e.df, size) and _fits(e.p_value, size)):
+            return step.outputs + 1
+        for i in range(size):
             value = _element(e.value, i)
             part = Estimate(
                 value,
@@ -265,24 +294,52 @@ def _present(typer: Any, optional: Any) -> Any:
 
 
 @inline
+def _share_convergence(block: Block, step: Step) -> None:
+    """An estimator that did not converge for one target fails for all."""
+    unconverged, i = False, block.index
+    for number in range(step.outputs):
+        unconverged |= output(block, step.out + number * FIELDS).unconverged[i] != 0
+    if unconverged:
+        for number in range(step.outputs):
+            out = output(block, step.out + number * FIELDS)
+            out.status[i], out.unconverged[i] = FAILED, 1.0
+
+
+@inline
 def put_result(block: Block, step: Step, result: Any) -> None:
     if put(block, step, 0, result) != step.outputs:
         fail(block, step, MISSHAPEN)
+    elif step.outputs > 1:
+        _share_convergence(block, step)
+
+
+def _on_own_data(body: Any, data_type: Any, reads_data: bool) -> Any:
+    """A kernel function that attempts body(block, step, the address of its data), and says whether it raised."""
+    borrow, attempted = borrower(data_type), _attempted(body)
+
+    @inline
+    def raises(block: Block, step: Step) -> bool:
+        data = borrow(block.datum if reads_data else _lend(0))
+        own = copied(data) if step.shares else data
+        ending = attempt(attempted, (block, step, _lend(own)))
+        keep_alive(own)
+        return _raised(block, step, ending)
+
+    return raises
 
 
 def estimator(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
     """Build the stage of an estimator, which may overwrite its data, raise, or return NaN."""
     read, borrow = reader(kinds), borrower(data_type)
 
+    def estimate(block: Block, step: Step, data: int) -> None:
+        put_result(block, step, function(*read(block, step.slots, block.index, borrow(data))))
+
+    raises = _on_own_data(estimate, data_type, "given" in kinds)
+
     def stage(block: Block, step: Step) -> int:
-        data = borrow(block.datum)
-        own = copied(data) if step.shares else data
-        try:
-            put_result(block, step, function(*read(block, step.slots, block.index, borrow(_lend(own)))))
-        except Exception:
-            block.raised += 1
+        if raises(block, step):
             fail(block, step, RAISED)
-        keep_alive(own)
         return 0
 
     return stage
@@ -290,20 +347,18 @@ def estimator(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
 
 def scalar(function: Any, kinds: tuple[str, ...], data_type: Any) -> Any:
     """Build a stage that writes one number to its series, or NaN if the function raises."""
-    read, borrow, reads_data = reader(kinds), borrower(data_type), "given" in kinds
+    read, borrow = reader(kinds), borrower(data_type)
+
+    def evaluate(block: Block, step: Step, data: int) -> None:
+        series(block, step.out)[block.index] = float(function(*read(block, step.slots, block.index, borrow(data))))
+
+    raises = _on_own_data(evaluate, data_type, "given" in kinds)
 
     def stage(block: Block, step: Step) -> int:
-        data = borrow(block.datum if reads_data else _lend(0))
-        own = copied(data) if step.shares else data
-        try:
-            value = float(function(*read(block, step.slots, block.index, borrow(_lend(own)))))
-        except Exception:
-            block.raised += 1
-            value = nan
-        keep_alive(own)
-        series(block, step.out)[block.index] = value
+        if raises(block, step):
+            series(block, step.out)[block.index] = nan
         if step.word:
-            floats(block.cell)[step.word] = value
+            floats(block.cell)[step.word] = series(block, step.out)[block.index]
         return 0
 
     return stage
@@ -323,7 +378,7 @@ def python_feeder(block: Block, step: Step) -> int:
             _abandon(block, step)
         elif outcome == 0:
             run_inner(block, step, step.draws, step.inner_count)
-        if is_set(block.stop):
+        if _is_last(block):
             break
     return 0
 
@@ -345,4 +400,5 @@ def python_estimator(block: Block, step: Step) -> int:
             put_numbers(block, step, number, Estimate(value, se, lower, upper, df, p, converged, iterations))
         else:
             put_numbers(block, step, number, Estimate(p_value=p, converged=converged, iterations=iterations))
+    _share_convergence(block, step)
     return 0

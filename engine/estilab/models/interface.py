@@ -6,10 +6,12 @@ Every function here gets its arguments by name: parameters, options, the statist
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
 from math import inf
 from typing import Any
+
+import numpy as np
 
 from estilab.errors import InputError
 from estilab.kernels.compiler import Function
@@ -17,15 +19,18 @@ from estilab.kernels.compiler import Function
 MAX_N = 10**15  # counts stay exact in float64
 
 
-@cache
+@lru_cache(maxsize=4096)
 def arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     found = inspect.signature(function).parameters
     return {name: p for name, p in found.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
 def apply(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
-    """Call a function with those of the values that it names."""
-    return function(**{name: values[name] for name in arguments(function) if name in values})
+    """Call a function with those of the values that it names. A user's gets its own copies of arrays."""
+    named = {name: values[name] for name in arguments(function) if name in values}
+    if not is_builtin(function):
+        named = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in named.items()}
+    return function(**named)
 
 
 def is_builtin(function: Any) -> bool:

@@ -133,6 +133,7 @@ class Estimating:
         bound = self.sampling.bind(estimator.function, given, data=True, rng=f"estimator {variant.label}")
         place = self._place(number, estimator.targets)
         self.calls[number] = self.sampling.estimator(estimator.function, bound, estimator.jit, *place)
+        self.calls[number].label = variant.label
         self.sampling.on_data.append(self.calls[number])
 
     @cached_property
@@ -164,16 +165,16 @@ class Estimating:
         out, count = self._place(number, [*model.unknown, *derived])
         limits = np.array([_search_range(model, name) for name in model.unknown for _ in range(design.size(name))])
         settings = (*limits.T, starts, origin, METHODS.index(options["method"]), options["tolerance"])
-        values = [*self.places, *map(self.wiring.constant, (*settings, options["max_iterations"]))]
-        inner = [self.log_likelihood(self.point), *map(self._derived, derived)]
+        values = [self.places[0], *map(self.wiring.constant, (*settings, options["max_iterations"]))]
+        inner = [self.log_likelihood(self.point), *(self.derived(name, self.point) for name in derived)]
         self.calls[number] = Call(fixed_stage(optimise.maximise), values, out, count, inner=inner)
         self.sampling.on_data.append(self.calls[number])
 
-    def _derived(self, name: str) -> Call:
-        """A target at the trial point: compiled if it can be, since it runs for every trial."""
+    def derived(self, name: str, point: Bound) -> Call:
+        """A target at a point: compiled if it can be, since it runs for every trial."""
         function, size = self.model.targets[name].truth, self.design.size(name)
         assert function
-        bound, out = self.sampling.bind(function, self.point), self.new_outputs(size)
+        bound, out = self.sampling.bind(function, point), self.new_outputs(size)
         try:
             return self.sampling.estimator(function, bound, self.model.jit, out, size)
         except InputError:
@@ -196,15 +197,23 @@ class Estimating:
             return optimise.FROM_WORDS, [word for argument in given if argument for word in elements(argument)]
         if "start" not in model.hooks:
             return optimise.SEARCH, [0]
-        function, count = model.hooks["start"], design.unknown_count
-        bound, out = self.sampling.bind(function, data=True, rng="start"), self.new_outputs(count)
-        self.sampling.on_data.append(self.sampling.estimator(function, bound, model.jit, out, count))
-        return optimise.FROM_SERIES, list(range(out, out + count * FIELDS, FIELDS))
+        self.sampling.on_data.append(call := self.start_from_data())
+        return optimise.FROM_SERIES, list(range(call.out, call.out + call.outputs * FIELDS, FIELDS))
+
+    def start_from_data(self) -> Call:
+        function, count = self.model.hooks["start"], self.design.unknown_count
+        for name in set(arguments(function)) & set(self.model.unknown):
+            raise InputError(
+                f"@{self.model.name}.start takes the unknown parameter {name}, so mle would read the truth. "
+                'Start from the data alone, or give mle the option start = "truth".'
+            )
+        bound = self.sampling.bind(function, data=True, rng="start")
+        return self.sampling.estimator(function, bound, self.model.jit, self.new_outputs(count), count)
 
     def steps(self) -> list[Call]:
         """All the program's steps, in order. Formulas precede the steps on data, which may start from them."""
         sampling = self.sampling
-        if sampling.on_data and not sampling.on_data[-1].inner:
+        if sampling.on_data and not sampling.on_data[-1].inner and sampling.draws_afresh:
             sampling.on_data[-1].shares = False
         drawing = sampling.feeder(sampling.on_data)
         first = len(drawing) - bool(sampling.on_data)

@@ -1,7 +1,6 @@
-"""The steps and sums behind the measures. `results.measures` reads the sums by the names given here."""
+"""The steps behind the measures."""
 
-from collections.abc import Callable, Sequence
-from itertools import combinations_with_replacement
+from collections.abc import Callable
 from math import nan
 from typing import Any
 
@@ -10,17 +9,16 @@ import numpy as np
 from estilab.kernels.arguments import Columns, component
 from estilab.kernels.block import FIELD, FIELDS, Block, series
 from estilab.kernels.lanes import Lanes, floor, where
-from estilab.kernels.memory import Floats, address, floats
-from estilab.kernels.tallying import Moments, Row
+from estilab.kernels.memory import Floats, floats
 from estilab.models.interface import arguments
-from estilab.programs.design import CORE_COLUMNS, RowKind, Values
+from estilab.programs.design import RowKind, Values
 from estilab.programs.estimating import Estimating
+from estilab.programs.recipe import REFERENCE, SCORE, Source
 from estilab.programs.stages import Bound, on_lanes
-from estilab.programs.wiring import ONES, Argument, Call, elements
-from estilab.tally import Array, moment_columns
+from estilab.programs.wiring import Argument, Call, elements
+from estilab.tally import Array
 
 _VALUE, _LOWER, _UPPER, _P_VALUE, _D = (FIELD[name] for name in ("value", "lower", "upper", "p_value", "d"))
-Term = int | tuple[int, int]  # a series, or the product of two
 
 
 def wrap(out: Columns, truth: Lanes, period: float, null: float) -> None:
@@ -66,13 +64,11 @@ def place_estimates(block: Block, sources: np.ndarray, places: np.ndarray, true_
 
 
 class Measuring:
+    """Adds the steps that the measures need. `sources` says where each row's numbers then lie."""
+
     def __init__(self, estimating: Estimating) -> None:
         self.estimating, self.sampling = estimating, estimating.sampling
         self.design, self.model, self.wiring = estimating.design, estimating.model, estimating.wiring
-        self.columns = list(CORE_COLUMNS)
-        self._moments: list[tuple[int, int, int, int, bool]] = []
-        self._factors: list[Array] = []
-        self.most_terms = 0
         rows = self.design.rows
         self.outs = [
             estimating.output(row.variant, row.target) + row.component * FIELDS
@@ -80,6 +76,7 @@ class Measuring:
             else estimating.new_outputs(1)
             for row in rows
         ]
+        self.terms: list[dict[str, int]] = [{} for _ in rows]
         self.scalar_rows = [number for number, row in enumerate(rows) if row.component >= 0]
         if "kl" in self.design.measures:
             self._regret()
@@ -87,54 +84,35 @@ class Measuring:
             self._score()
         self._centre_and_losses()
         self._pairs()
-        for number, row in enumerate(rows):
-            self._counts(number, row)
+        self.sources = [self._source(number, row) for number, row in enumerate(rows)]
 
-    def records(self) -> tuple[Array, Array]:
-        """The `Row` and `Moments` records."""
-        design = self.design
-        rows = [
-            (
-                out,
-                design.size(row.target) if row.component < 0 else 0,
-                row.variant in self.estimating.plain,
-                design.margin.get(row.target, nan),
-                design.null.get(row.target, nan),
-            )
-            for row, out in zip(design.rows, self.outs, strict=True)
-        ]
-        return np.array(rows, Row.dtype), np.array(self._moments, Moments.dtype)
-
-    def _sum(self, row: int, name: str, terms: Sequence[Term], successes: bool = True) -> None:
-        columns = moment_columns(name, len(terms))
-        if columns[0] not in self.columns:
-            self.columns += columns
-        self._factors.append(np.array([term if isinstance(term, tuple) else (term, ONES) for term in terms], np.int64))
-        self._moments.append((row, self.columns.index(columns[0]), len(terms), address(self._factors[-1]), successes))
-        self.most_terms = max(self.most_terms, len(terms))
-
-    def _counts(self, number: int, row: RowKind) -> None:
-        out = self.outs[number]
-        if row.component < 0:
-            for place, name in enumerate(("squares", "sizes", "deviations")):
-                self._sum(number, name, [out + place])
-            out = self.outs[number - 1]
-        estimator = self.design.estimators[row.variant]
+    def _source(self, number: int, row: RowKind) -> Source:
+        design, whole = self.design, row.component < 0
+        estimator, reported = design.estimators[row.variant], list[str]()
         if estimator.reports and not estimator.formulas:
-            for name in ("iterations", "unconverged", *["warnings"] * (not estimator.jit)):
-                self._sum(number, name, [out + FIELD[name]], successes=False)
+            reported += ["iterations", "unconverged"]
+        if not estimator.jit:
+            reported += ["warnings"]
+        reporter = self.outs[number - 1 if whole else number]
+        terms = self.terms[number] | {name: reporter + FIELD[name] for name in reported}
+        if design.variants[row.variant].own and not whole:
+            terms |= {"malformed": reporter + FIELD["malformed"], "p_values": reporter + _P_VALUE}
+        return Source(
+            self.outs[number],
+            row.variant,
+            design.size(row.target) if whole else 0,
+            row.variant in self.estimating.plain,
+            design.margin.get(row.target, nan),
+            design.null.get(row.target, nan),
+            terms,
+        )
 
     def _pairs(self) -> None:
         design, rows = self.design, self.design.rows
         references = {rows[i].name: self.outs[i] + _D for i in self.scalar_rows if rows[i].variant == design.reference}
         for number in self.scalar_rows:
             if rows[number].name in references:
-                d, r = self.outs[number] + _D, references[rows[number].name]
-                self._sum(number, "reference", [d, (d, d), r, (r, r)])
-        for variant in range(len(design.variants) if "covariance" in design.measures else 0):
-            if own := [i for i in self.scalar_rows if rows[i].variant == variant]:
-                errors = [self.outs[i] + _D for i in own]
-                self._sum(own[0], f"covariance{len(own)}", [*errors, *combinations_with_replacement(errors, 2)])
+                self.terms[number][REFERENCE] = references[rows[number].name]
 
     def _truth(self, row: RowKind, kind: str) -> Argument:
         if row.target in self.sampling.drawn:
@@ -156,7 +134,7 @@ class Measuring:
                 given = {estimate: Argument("number", out.slot), truth: self._truth(row, "number")}
                 bound = sampling.bind(loss.function, given, rng=f"loss {loss.name}")
                 losses.append(sampling.scalar(loss.function, bound, loss.jit, self.wiring.series(1)))
-                self._sum(number, f"loss {loss.name}", [losses[-1].out])
+                self.terms[number][f"loss {loss.name}"] = losses[-1].out
         sampling.after += [sampling.for_each_trial(losses)] if losses else []
         sampling.after += last
 
@@ -173,7 +151,7 @@ class Measuring:
             bound = {"heights": Argument("columns", probe.out), "offsets": offsets, "out": Argument("columns", first)}
             self.sampling.after.append(on_lanes(differences, bound))
         for number in self.scalar_rows:
-            self._sum(number, f"score{count}", [(self.outs[number] + _D, first + j) for j in range(count)])
+            self.terms[number] |= {f"{SCORE}{count} {j}": first + j for j in range(count)}
 
     def _regret(self) -> None:
         """KL(truth ‖ fit), where the fit takes the truth for any parameter that the estimator leaves out."""
@@ -190,9 +168,9 @@ class Measuring:
             else:
                 divisions.append(self._on_fresh_data(variant, fresh, out))
             for number in (i for i, row in enumerate(rows) if row.variant == variant):
-                self._sum(number, "kl", [out])
+                self.terms[number]["kl"] = out
                 if not hooks:
-                    self._sum(number, "log_loss", [out + 1])
+                    self.terms[number]["log_loss"] = out + 1
         if fresh:
             self.sampling.after += [*self.sampling.feeder(fresh, "fresh data"), *divisions]
 

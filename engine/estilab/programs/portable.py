@@ -1,18 +1,22 @@
 """Sending a design to other processes, users' code included, with no shared file system."""
 
+import io
 import sys
 import threading
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, singledispatch
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
 from estilab.errors import InputError
-from estilab.models import code
 from estilab.programs.design import Design
+from estilab.usercode import origins
+from estilab.usercode.reach import GLOBAL_GENERATORS, Reach
 
 _registering = threading.Lock()
+_CACHED = type(lru_cache(int))
 
 
 class Portable:
@@ -28,6 +32,10 @@ class Portable:
         if kind not in self._built:
             self._built[kind] = kind(self.design or _loads(self.packed))
         return self._built[kind]
+
+    def afresh(self) -> Design:
+        """A copy of the design whose code no trial has run. Only for a design that has arrived from elsewhere."""
+        return _loads(self.packed)
 
     def pack(self) -> bytes:
         if not self.packed and self.design:
@@ -51,16 +59,56 @@ def _loads(packed: bytes) -> Design:
     return design
 
 
+def _global_generator(name: str) -> Any:
+    return GLOBAL_GENERATORS[name]
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
+def _dispatching(registry: dict[type, Any]) -> Any:
+    function = singledispatch(registry[object])
+    for kind, form in registry.items():
+        function.register(kind, form)
+    return function
+
+
+def _jitclass(kind: type, fields: list[tuple[str, Any]]) -> Any:
+    from numba.experimental import jitclass
+
+    return jitclass(kind, fields)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A copy of a global generator would repeat in every process. The others do not pickle by themselves."""
+        for name, generator in GLOBAL_GENERATORS.items():
+            if value is generator:
+                return _global_generator, (name,)
+        if isinstance(value, type) and hasattr(value, "class_type"):
+            return _jitclass, (value.__base__, list(value.class_type.struct.items()))
+        is_wrapper = isinstance(value, FunctionType | _CACHED) and hasattr(value, "__wrapped__")
+        if is_wrapper and origins.is_local(sys.modules.get(value.__module__)):
+            if isinstance(value, _CACHED):
+                return _cached, (value.__wrapped__, value.cache_parameters())  # type: ignore[attr-defined]
+            if hasattr(value, "registry"):
+                return _dispatching, (dict(value.registry),)
+        return super().reducer_override(value)
+
+
 def _dumps(design: Design) -> bytes:
-    parts = [*design.model.functions(), *(e.function for e in design.estimators), *(x.function for x in design.losses)]
+    reach = Reach((design.own_functions, [variant.options for variant in design.variants]), jit=False)
+    used = {*reach.modules, *filter(None, map(sys.modules.get, reach.homes))}
+    loaded = [module for module in used if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module]
     with _registering:
         already = cloudpickle.list_registry_pickle_by_value()
-        used, imported = code.local_modules(parts)
-        modules = [module for module in used if module.__name__ not in already]
+        modules = [module for module in loaded if module.__name__ not in already]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps((design, imported))
+            _Pickler(stream := io.BytesIO()).dump((design, [module for module in loaded if module in reach.imported]))
+            return stream.getvalue()
         except Exception as error:
             raise InputError(f"the study's code cannot be sent to other processes: {error}") from error
         finally:

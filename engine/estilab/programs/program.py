@@ -1,27 +1,29 @@
-"""A design's steps, ready to run."""
+"""A design's steps, ready to run jobs."""
 
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from math import inf
 
 import numpy as np
 
 from estilab.kernels import loop
-from estilab.kernels.lanes import MAX_LANES
+from estilab.kernels.block import FIELD
 from estilab.kernels.loop import Batch, Task
 from estilab.kernels.memory import address, aligned
-from estilab.kernels.tallying import EXTRA_BINS, Tallying
-from estilab.kernels.trial_stages import RAW_FIELDS
-from estilab.programs.design import Design, Job, Outcome, Values
+from estilab.kernels.tallying import EXTRA_BINS
+from estilab.programs.design import Answers, Design, Job, Outcome, Tallies
 from estilab.programs.estimating import Estimating
 from estilab.programs.measuring import Measuring
+from estilab.programs.recipe import REFERENCE, Recipe, Source
 from estilab.programs.sampling import Sampling
+from estilab.programs.steps import Steps, block_size, flag
 from estilab.programs.workspace import Workspace
-from estilab.tally import COVER_COUNTERS, FIRST_FAILURES, KEPT, NO_TRIAL, Array, run_starts, split
+from estilab.tally import ANSWER, COVER_COUNTERS, FIRST_FAILURES, KEPT, NO_TRIAL, Array, run_starts, split
 
-_CACHED_NUMBERS = 2048  # data sets of a block, where several groups of lanes fit the first-level cache
-_HELD_NUMBERS = 1 << 27  # and at most, unless one data set is larger
+_SAMPLE_TRIALS, _SAMPLE_ANSWERS = 64, 512  # an outcome's sample has at most so many trials, and rows × trials
+_NOWHERE = -1
 
 
 def counters(design: Design) -> int:
@@ -29,68 +31,28 @@ def counters(design: Design) -> int:
     return design.bins + EXTRA_BINS + COVER_COUNTERS * ("bias_eliminated_coverage" in design.measures)
 
 
-def block_size(size: Array, chunk: Array) -> Array:
-    """How many trials' data sets are held at once."""
-    groups = np.maximum(_CACHED_NUMBERS // MAX_LANES // np.maximum(size, 1), 1) * MAX_LANES
-    return np.where(size, np.clip(_HELD_NUMBERS // np.maximum(size, 1), 1, np.minimum(groups, chunk)), chunk)
+def _fields(source: Source) -> dict[str, int]:
+    """The series that make a row's answer. With them its trial can be tallied later."""
+    fields = {name: source.out + FIELD[name] for name in ANSWER} | source.terms
+    if source.components:  # the tally uses these for itself
+        fields |= dict.fromkeys(("value", "se", "lower"), _NOWHERE)
+    if REFERENCE in fields:
+        out = fields.pop(REFERENCE) - FIELD["d"]
+        fields |= {f"{REFERENCE} {name}": out + FIELD[name] for name in ("value", "status")}
+    return fields
 
 
-class Steps:
-    """Packed steps, with workspaces to run them in."""
-
-    def __init__(self, estimating: Estimating, terms: int = 0) -> None:
-        self.estimating, self.sampling, self.design = estimating, estimating.sampling, estimating.design
-        self.steps = self.sampling.wiring.pack(estimating.steps())
-        self._terms = terms
-        self._idle: list[Workspace] = []
-        self._lock = threading.Lock()
-
-    def held(self, size: Array) -> Array:
-        """The numbers of each data set that must be stored."""
-        return size * (self.sampling.reads_data and self.design.model.builtin and self.sampling.given is None)
-
-    @contextmanager
-    def workspaces(self, count: int, trials: int, size: Array, block: Array, stop: Array) -> Iterator[list[Workspace]]:
-        wiring, python, design = self.sampling.wiring, self.sampling.python, self.design
-        outputs, spaces = self.estimating.all_outputs, []
-        for _ in range(count):
-            with self._lock:
-                space = self._idle.pop() if self._idle else None
-            if space is None or space.capacity < trials:
-                space = Workspace(
-                    wiring.word_count, wiring.series_count, outputs, trials, design.level, bool(self.sampling.on_data)
-                )
-            lead = 0 if design.by_trial else int(size.max())
-            data = int((size * (block if design.by_trial else np.maximum(block, MAX_LANES))).max())
-            scratch = max((trials + 2 * MAX_LANES) * (self._terms + 2), lead * MAX_LANES, len(outputs) * RAW_FIELDS)
-            space.reserve(lead, data, scratch)
-            space.set(by_trial=design.by_trial, stop=stop, raised=0)
-            python.workspaces[space.address] = space
-            spaces.append(space)
-        with python.counting_warnings() if self.sampling.calls_python else nullcontext():
-            yield spaces
-        for space in spaces:
-            if space.error:
-                raise space.error
-        self._idle += spaces
-
-    @contextmanager
-    def trials(
-        self, values: Values, key: Array, size: int, first: int, count: int, trace: bool = False
-    ) -> Iterator[Workspace]:
-        """Run the steps on some trials of one cell, on this thread, and yield the filled series."""
-        words, _tables = self.sampling.wiring.fill(values, key[None])
-        held, stop = self.held(np.array([size])), np.zeros(1, np.int64)
-        block = block_size(held, np.array([count]))
-        with self.workspaces(1, count, held, block, stop) as (space,):
-            space.cell[:] = words[0]
-            if trace:
-                space.start_trace()
-            for at in range(0, count, block[0]):
-                space.set(size=held[0], first=first + at, at=at, count=min(block[0], count - at))
-                for number in range(len(self.steps)):
-                    loop.call_stage(self.steps["stage"][number], space.address, address(self.steps[number:]))
-            yield space
+@contextmanager
+def _set_after(seconds: float) -> Iterator[Array]:
+    late = flag()
+    timer = threading.Timer(seconds, late.fill, [1])
+    timer.daemon = True
+    if seconds < inf:
+        timer.start()
+    try:
+        yield late
+    finally:
+        timer.cancel()
 
 
 class Program(Steps):
@@ -98,18 +60,60 @@ class Program(Steps):
 
     def __init__(self, design: Design) -> None:
         estimating = Estimating(Sampling(design))
-        self._measuring = Measuring(estimating)
-        self.columns = self._measuring.columns
-        self._rows, self._moments = self._measuring.records()
-        super().__init__(estimating, self._measuring.most_terms)
+        self._recipe = Recipe(Measuring(estimating).sources, "covariance" in design.measures)
+        self.columns = self._recipe.columns
+        by_row = [_fields(source) for source in self._recipe.sources]
+        self._names = list(dict.fromkeys(name for fields in by_row for name in fields))
+        self._series = np.array([[fields.get(name, _NOWHERE) for name in self._names] for fields in by_row])
+        self._trials_run = 0
+        super().__init__(estimating, self._recipe.most_terms)
 
     def run(self, job: Job, threads: int = 1, stop: Array | None = None) -> Outcome | None:
-        """Tally a job. Returns None if `stop` was set meanwhile."""
-        began, design, rows, width = time.perf_counter(), self.design, len(self._rows), len(self.columns)
-        stop = np.zeros(1, np.int64) if stop is None else stop
+        """Returns None if `stop` was set meanwhile."""
+        began, stop = time.perf_counter(), flag() if stop is None else stop
+        with _set_after(job.seconds) as late:
+            outcome = self._tallied(job, threads, stop, late) if job.tallied else self._loose(job, stop, late)
+        outcome.seconds = (time.perf_counter() - began) * min(threads, len(job.start))
+        outcome.files = self.sampling.python.files.take()
+        self._trials_run += int(outcome.done.sum())
+        outcome.trials_run = self._trials_run
+        return None if stop[0] else outcome
+
+    def answers(self, job: Job) -> Outcome:
+        """For checks, which add nothing to the results."""
+        with _set_after(job.seconds) as late:
+            outcome = self._loose(job, flag(), late)
+        outcome.files = self.sampling.python.files.take()
+        return outcome
+
+    def _read(self, space: Workspace, task: int, first: int, start: int, stop: int) -> Answers:
+        """Trials `start` to `stop`, from series that begin with trial `first`."""
+        numbers = space.series[self._series, start - first : stop - first]
+        numbers[self._series == _NOWHERE] = np.nan
+        return Answers(np.full(stop - start, task), np.arange(start, stop), numbers.transpose(2, 0, 1), self._names)
+
+    @property
+    def _sample_size(self) -> int:
+        return int(np.clip(_SAMPLE_ANSWERS // len(self._series), 1, _SAMPLE_TRIALS))
+
+    def _loose(self, job: Job, stop: Array, late: Array) -> Outcome:
         words, _tables = self.sampling.wiring.fill(job.values, job.keys)
-        owner, starts, stops = split(job.start, job.stop, job.chunk)
-        count = len(job.start)
+        held, counts = self.held(job.size), job.stop - job.start
+        blocks, done, seconds, parts = block_size(held, counts), 0 * counts, np.zeros(len(counts)), []
+        with self.workspaces(1, int(counts.max()), held, blocks, stop, late) as (space,):
+            for task, first in enumerate(job.start.tolist()):
+                began, space.cell[:] = time.perf_counter(), words[task]
+                done[task] = self.fill(space, held[task], blocks[task], first, counts[task])
+                seconds[task] = time.perf_counter() - began
+                parts.append(self._read(space, task, first, first, first + done[task]))
+                if space.is_interrupted:
+                    break
+            raised = int(space.block["raised"])
+        return Outcome(done, Answers.joined(parts), parts[-1][-self._sample_size :], raised, task_seconds=seconds)
+
+    def _tasks(self, job: Job, words: Array, owner: Array) -> tuple[Array, dict[int, Array]]:
+        """The `Task` records, and room for their kept trials."""
+        count, keep = len(job.start), self.design.keep
         tasks = np.zeros(count, Task.dtype)
         tasks["cell"] = address(words) + np.arange(count) * words.strides[0]
         tasks["chunk"], tasks["size"] = job.chunk, self.held(job.size)
@@ -117,40 +121,52 @@ class Program(Steps):
         tasks["pilot"] = job.pilot * (job.frames["scale"] == 0).any(axis=1)
         tasks["first_node"] = run_starts(owner)
         tasks["last_node"] = np.append(tasks["first_node"][1:], len(owner))
-        tasks["keep_from"], tasks["keep_until"] = job.start, np.minimum(job.stop, design.keep)
+        tasks["keep_from"], tasks["keep_until"], tasks["reached"] = job.start, np.minimum(job.stop, keep), job.start
         kept = {}
-        for number in np.flatnonzero(job.start < design.keep).tolist():
-            kept[number] = np.empty((rows, len(KEPT), tasks["keep_until"][number] - job.start[number]))
+        for number in np.flatnonzero(job.start < keep).tolist():
+            kept[number] = np.empty((len(self._series), len(KEPT), tasks["keep_until"][number] - job.start[number]))
             tasks["kept"][number] = address(kept[number])
+        return tasks, kept
+
+    def _tallied(self, job: Job, threads: int, stop: Array, late: Array) -> Outcome:
+        rows, width, count = len(self._series), len(self.columns), len(job.start)
+        words, _tables = self.sampling.wiring.fill(job.values, job.keys)
+        owner, starts, stops = split(job.start, job.stop, job.chunk)
+        tasks, kept = self._tasks(job, words, owner)
         results = {
-            "truths": np.ascontiguousarray(job.truths),
             "frames": job.frames.copy(),
             "sums": np.empty((len(owner), rows, width)),
-            "histograms": np.zeros((count, rows, counters(design)), np.int64),
+            "histograms": np.zeros((count, rows, counters(self.design)), np.int64),
             "first_failures": np.full((count, rows, FIRST_FAILURES), NO_TRIAL),
         }
-        shared = {"tasks": tasks, "ticket": aligned(1), "starts": starts, "stops": stops, "steps": self.steps}
-        threads = min(threads, count)
+        shared = results | {"tasks": tasks, "ticket": aligned(1), "starts": starts, "stops": stops, "steps": self.steps}
+        shared["truths"] = np.ascontiguousarray(job.truths)
         depth = int(np.max((stops - starts) // job.chunk[owner])).bit_length() + 1  # sums that wait for their siblings
         trials = int(max(job.chunk.max(), job.pilot.max()))
-        with self.workspaces(threads, trials, tasks["size"], tasks["block"], stop) as spaces:
-            views = [self._batch(shared | results, words.shape[1], depth) for _ in spaces]
+        with self.workspaces(min(threads, count), trials, tasks["size"], tasks["block"], stop, late) as spaces:
+            views = [self._batch(shared, words.shape[1], depth) for _ in spaces]
             loop.run_batch([space.record for space in spaces], [view[0] for view in views])
-            raised = sum(int(space.block["raised"]) for space in spaces)
-        if stop[0]:
-            return None
-        del results["truths"]
-        seconds = (time.perf_counter() - began) * threads
-        return Outcome(self.columns, owner, starts, stops, **results, kept=kept, raised=raised, seconds=seconds)
+            raised, reached = sum(int(space.block["raised"]) for space in spaces), tasks["reached"]
+            tallies = Tallies(self.columns, owner, starts, stops, **results, kept=kept)
+            sample, loose, interrupted = Answers.joined([]), [], []
+            for space, (batch, _, stack) in zip(spaces, views, strict=True):
+                task, first, last = (int(batch[name][0]) for name in ("task", "held_from", "held_until"))
+                if last > first:
+                    sample = self._read(space, task, first, max(last - self._sample_size, first), last)
+                if last > first and reached[task] < job.stop[task]:
+                    interrupted.append(task)
+                    untallied = self._read(space, task, first, first, last)
+                    loose.append(untallied[(untallied.trial >= reached[task]) & (untallied.trial < job.stop[task])])
+                    tallies.cut(task, reached[task], job.chunk[task], stack.reshape(depth, rows, width))
+        tallies.drop_unfinished(job.start, reached)
+        answers = Answers.joined(loose)
+        done = reached - job.start + np.bincount(answers.task, minlength=count)
+        return Outcome(done, answers, sample, raised, tallies, interrupted)
 
     def _batch(self, shared: dict[str, Array], cell_words: int, depth: int) -> tuple[Array, ...]:
         """One thread's `Batch`, and the arrays that it points to."""
-        rows, width = len(self._rows), len(self.columns)
-        job = Tallying.new()
-        job["rows"], job["row_count"], job["width"] = address(self._rows), rows, width
-        job["moments"], job["moments_count"] = address(self._moments), len(self._moments)
-        job["bins"], job["counters"] = self.design.bins, counters(self.design)
-        batch, stack = Batch.new(), aligned(depth * rows * width)
+        job = self._recipe.tallying(self.design.bins, counters(self.design))
+        batch, stack = Batch.new(), aligned(depth * len(self._series) * len(self.columns))
         for name, array in (shared | {"job": job, "stack": stack}).items():
             batch[name] = address(array)
         batch["task_count"], batch["step_count"] = len(shared["tasks"]), len(self.steps)

@@ -3,21 +3,24 @@
 import copy
 import ctypes
 import struct
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from math import nan
 from typing import Any
 
 import numpy as np
-from numpy.random import mtrand
 
+from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.block import FAILED, FIELD, FIELDS, MISSHAPEN, RAISED
+from estilab.kernels.block import FIELD, FIELDS
 from estilab.kernels.trial_stages import RAW_FIELDS
-from estilab.programs.wiring import Argument, Call, Wiring, elements
+from estilab.programs.data_files import Watch
+from estilab.programs.randomness import Seeding, borrowed_generators
+from estilab.programs.wiring import OBJECTS, Argument, Call, Wiring, elements
 from estilab.programs.workspace import Workspace
+from estilab.tally import FAILED, MISSHAPEN, RAISED
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _RAW = struct.Struct(f"{RAW_FIELDS}d")
@@ -33,42 +36,47 @@ def numbers(result: Any) -> list[Any]:
         return [row for item in result for row in numbers(item)]
     e = result if isinstance(result, Estimate) else Estimate(result)
     value = nan if e.value is None else e.value
-    fields = (value, e.se, e.lower, e.upper, e.df, e.p_value, e.converged, e.iterations, e.value is not None)
-    if isinstance(value, float | int):
-        return [[nan if field is None else field for field in fields]]
-    if np.iscomplexobj(value):
+    converged = e.converged if isinstance(e.converged, bool) else bool(np.all(e.converged))
+    fields = (value, e.se, e.lower, e.upper, e.df, e.p_value, converged, e.iterations, e.value is not None)
+    if all(isinstance(field, float | int) for field in fields):
+        return [fields]
+    if any(map(np.iscomplexobj, fields)):
         raise TypeError("an estimate must be real")
-    rows = np.stack(np.broadcast_arrays(*(np.asarray(field, float).ravel() for field in fields)), axis=1)
+    columns: list[Any] = [np.ma.asarray(field, float).filled(nan) if np.ma.isMA(field) else field for field in fields]
+    rows = np.stack(np.broadcast_arrays(*(np.asarray(column, float).ravel() for column in columns)), axis=1)
     if not np.isfinite(rows[:, 0]).all():  # a vector fails as one
         rows[:, 0] = nan
     return list(rows)
 
 
+def copied(data: Any) -> Any:
+    return data.copy("K") if type(data) is np.ndarray and not data.dtype.hasobject else copy.deepcopy(data)
+
+
 class PythonSteps:
     """Makes a program's Python steps, and keeps them alive."""
-
-    _one_at_a_time = threading.Lock()  # warnings' filters belong to the whole process
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self.workspaces: dict[int, Workspace] = {}
+        self.files = Watch()
         self._callbacks: list[Any] = []
+        self._seedings: list[Seeding] = []
         self._warned = 0
         self.fetch: Callable[[int], Any] | None = None  # copies a data set that compiled code has lent
+        self.around: Callable[[Callable[[], Any]], Any] | None = None  # makes each call of users' code
 
     @contextmanager
-    def counting_warnings(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
+        """Count warnings, seed generators and note data files, and then leave the process as it was."""
+
         def count(*_: Any, **__: Any) -> None:
             self._warned += 1
 
-        with self._one_at_a_time, warnings.catch_warnings():
+        with borrowed_generators(self._seedings), warnings.catch_warnings(), self.files.watching():
             warnings.simplefilter("always")
             warnings.showwarning = count
-            bits = mtrand.get_bit_generator()
-            try:
-                yield
-            finally:
-                mtrand.set_bit_generator(bits)
+            yield
 
     def stage(self, body: Body) -> int:
         """The address of a stage that calls body(workspace, the step's address)."""
@@ -85,12 +93,18 @@ class PythonSteps:
         self._callbacks.append(_STAGE(callback))
         return int(ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0)
 
-    def data(self, workspace: Workspace, shares: bool) -> Any:
+    def data(self, workspace: Workspace) -> Any:
+        """Always a copy: a plain model may return an object that it keeps."""
         if self.fetch:
             return self.fetch(workspace.block["datum"])
-        return copy.deepcopy(workspace.datum) if shares else workspace.datum
+        try:
+            return copied(workspace.datum)
+        except TypeError as error:
+            raise InputError(
+                f"each estimator needs its own copy of a data set, which cannot be made: {error}"
+            ) from None
 
-    def _reader(self, argument: Argument, call: Call) -> Callable[[Workspace, int], Any]:
+    def _reader(self, argument: Argument) -> Callable[[Workspace, int], Any]:
         kind, slot, constant = argument
         if "array" in kind:
             first = elements(argument)[0]
@@ -103,21 +117,27 @@ class PythonSteps:
             "text": lambda w, at: self._wiring.text_at[w.cell.item(slot)],
             "none": lambda w, at: None,
             "object": lambda w, at: constant,
+            "option": lambda w, at: copied(constant),
             "number": lambda w, at: w.series.item(slot, at),
             "rng": lambda w, at: w.rng(slot, at),
-            "given": lambda w, at: self.data(w, call.shares),
+            "given": lambda w, at: self.data(w),
         }
         return readers[kind]
 
     def caller(self, function: Callable[..., Any], bound: Mapping[str, Argument], call: Call) -> Body:
         """Calls a function on the current trial. The data, if it takes them, go first and by position."""
-        readers = {name: self._reader(argument, call) for name, argument in bound.items()}
+        readers = {name: self._reader(argument) for name, argument in bound.items()}
         first = [readers.pop(name) for name, argument in bound.items() if argument.kind == "given"]
+        objects = [argument.constant for argument in bound.values() if argument.kind in OBJECTS]
+        seeding = Seeding((function, *objects) if call.global_seeds else None)
+        self._seedings.append(seeding)
 
         def run(w: Workspace, at: int) -> Any:
-            if call.global_seeds:  # for libraries that draw from np.random unless told otherwise
-                mtrand.set_bit_generator(w.rng(call.global_seeds, at, which=1).bit_generator)
-            return function(*[read(w, at) for read in first], **{name: read(w, at) for name, read in readers.items()})
+            if call.global_seeds:
+                seeding.start(w.rng(call.global_seeds, at, which=1).bit_generator)
+            self.files.reader = call.label
+            data, named = [read(w, at) for read in first], {name: read(w, at) for name, read in readers.items()}
+            return self.around(partial(function, *data, **named)) if self.around else function(*data, **named)
 
         return run
 
@@ -153,7 +173,7 @@ class PythonSteps:
             at = w.index
             try:
                 value = float(run(w, at))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 value = nan
                 if w.block["tracing"]:
                     w.tracebacks[call.out] = error

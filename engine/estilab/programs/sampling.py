@@ -1,7 +1,7 @@
 """The steps that draw a design's data, and the names by which functions ask for values."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,12 +12,14 @@ from estilab.errors import InputError
 from estilab.kernels import trial_stages
 from estilab.kernels.lane_stages import seeds
 from estilab.models.interface import apply, arguments, is_builtin
-from estilab.programs import stages
+from estilab.programs import randomness, stages
 from estilab.programs.design import STATISTIC, Design, Values
+from estilab.programs.fixed_seed import FixedSeed
 from estilab.programs.python_steps import PythonSteps
-from estilab.programs.stages import NO_DATA, VECTOR, Bound, Compiled, DataType, on_lanes
+from estilab.programs.stages import VECTOR, Bound, Compiled, DataType, on_lanes
 from estilab.programs.wiring import Argument, Call, Wiring, for_each
 from estilab.programs.workspace import Workspace
+from estilab.usercode.compiling import uncompiled
 
 DATA = Argument("given")
 _SUPPLIED = {  # to this package's own functions
@@ -40,6 +42,10 @@ def _nothing() -> int:
     return 0
 
 
+def _takes_data(bound: Bound) -> bool:
+    return any(argument.kind == DATA.kind for argument in bound.values())
+
+
 def salt_of(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little", signed=True)
 
@@ -53,8 +59,10 @@ def tables(function: Callable[..., Any], options: dict[str, Any], values: Values
 class Sampling:
     """Collects a program's steps in groups: before the data, on the statistic, on each data set, and after."""
 
-    def __init__(self, design: Design, plain: bool = False, sharing: int = 0, given: Any = None) -> None:
-        """`plain` runs all users' code as Python. `given` is a data set to use in place of drawn ones."""
+    def __init__(
+        self, design: Design, plain: Collection[Callable[..., Any]] = (), sharing: int = 0, given: Any = None
+    ) -> None:
+        """`plain` are users' functions to run as Python. `given` is a data set to use in place of drawn ones."""
         self.design, self.model, self.plain, self.given = design, design.model, plain, given
         self.wiring = Wiring()
         self.python = PythonSteps(self.wiring)
@@ -74,7 +82,10 @@ class Sampling:
             self.statistic[name] = Argument("columns" if shape else "lanes", first, shape)
 
     def compiles(self, jit: bool, function: Callable[..., Any]) -> bool:
-        return jit and (is_builtin(function) or not self.plain)
+        return jit and function not in self.plain
+
+    def _in_python(self, function: Callable[..., Any], jit: bool) -> Callable[..., Any]:
+        return uncompiled(function) if jit and function in self.plain else function
 
     def rng(self, name: str, sharing: int = 0) -> Argument:
         """A stream for each trial, keyed by a name. The data's own has the empty name."""
@@ -133,48 +144,50 @@ class Sampling:
 
     def estimator(self, function: Callable[..., Any], bound: Bound, jit: bool, out: int, outputs: int) -> Call:
         """A step that fills outputs."""
-        call = Call(0, list(bound.values()), out, outputs, shares=DATA in bound.values())
+        call = Call(0, list(bound.values()), out, outputs, shares=_takes_data(bound), name=function.__name__)
         if self.compiles(jit, function):
             call.stage = self._compiled(function, bound).stage(trial_stages.estimator)
         else:
             call.stage = stages.fixed_stage(trial_stages.python_estimator)
             call.global_seeds = self.rng(f"global {function.__name__}").slot
-            call.python = Call(self.python.estimator(function, bound, call))
+            call.python = Call(self.python.estimator(self._in_python(function, jit), bound, call))
             self._note_python(bound)
         return call
 
     def scalar(self, function: Callable[..., Any], bound: Bound, jit: bool, out: int, word: int = 0) -> Call:
         """A step that fills one series."""
-        call = Call(0, list(bound.values()), out, shares=DATA in bound.values(), word=word)
+        call = Call(0, list(bound.values()), out, shares=_takes_data(bound), word=word, name=function.__name__)
         if self.compiles(jit, function):
             call.stage = self._compiled(function, bound).stage(trial_stages.scalar)
         else:
-            call.stage = self.python.scalar(function, bound, call)
+            call.global_seeds = self.rng(f"global {function.__name__}", self._sharing if word else 0).slot
+            call.stage = self.python.scalar(self._in_python(function, jit), bound, call)
             self._note_python(bound)
         return call
 
-    def spy(self, seen: list[Any]) -> Call:
-        """A step that keeps each data set."""
+    def spy(self, seen: dict[int, Any]) -> Call:
+        """A step that keeps each data set, by its place in the series."""
         self._note_python({"x": DATA})
-        return Call(self.python.stage(lambda w, step: seen.append(self.python.data(w, shares=True))))
+        return Call(self.python.stage(lambda w, step: seen.update({w.index: self.python.data(w)})))
 
     def _note_python(self, bound: Bound) -> None:
         self.calls_python = True
-        if DATA in bound.values() and self._source:
+        if _takes_data(bound) and self._source:
             self.python.fetch = stages.fetcher(self._source.result if self._views else VECTOR)
 
     def _compiled(self, function: Callable[..., Any], bound: Bound) -> Compiled:
-        if DATA not in bound.values():
-            return Compiled(function, bound)
+        learnt = self.design.learnt
+        if not _takes_data(bound):
+            return Compiled(function, bound, learnt)
         if self._source:
-            return Compiled(function, bound, self._source.result if self._views else VECTOR)
+            return Compiled(function, bound, learnt, self._source.result if self._views else VECTOR)
         if self._python_type is None:
             raise InputError(
                 f"{function.__name__} is compiled, but model {self.model.name!r} gives a "
-                f"{type(self._example).__name__}. Return an array or a named tuple of arrays, or use jit=False."
+                f"{self._data_type[1]}. Return an array or a named tuple of arrays, or use jit=False."
             )
         self._lends = True
-        return Compiled(function, bound, self._python_type)
+        return Compiled(function, bound, learnt, self._python_type)
 
     @property
     def _views(self) -> bool:
@@ -189,22 +202,38 @@ class Sampling:
         """The compiled function that gives each data set, if there is one."""
         if self.given is not None or not self.compiles(self.model.jit, self._sampler):
             return None
-        return Compiled(self._sampler, self.bind(self._sampler))
+        return Compiled(self._sampler, self.bind(self._sampler), self.design.learnt)
+
+    @property
+    def draws_afresh(self) -> bool:
+        """Whether each data set is new memory, which its last reader may overwrite."""
+        return self._source is not None
 
     @cached_property
-    def _example(self) -> Any:
+    def _data_type(self) -> tuple[Any, str]:
+        """Of the data sets that Python gives: Numba's type, if it has one, and Python's name for it."""
         if self.given is not None:
-            return self.given
+            return stages.type_of(self.given), type(self.given).__name__
+        if self.model.jit:
+            drawn = Compiled(self._sampler, self.bind(self._sampler), self.design.learnt)
+            return drawn.result.numba, ""
+        if "data type" not in self.design.learnt:  # once for all processes, since the model may be slow
+            example = self._example()
+            self.design.learnt["data type"] = stages.type_of(example), type(example).__name__
+        return self.design.learnt["data type"]
+
+    def _example(self) -> Any:
         values = {**self.design.example, "rng": np.random.default_rng(0)}
         try:
-            values |= {name: apply(draw, values) for name, draw in self.model.draws.items()}
-            return apply(self._sampler, values)
-        except Exception as error:
+            with randomness.seeded(self.model.functions()):
+                values |= {name: apply(draw, values) for name, draw in self.model.draws.items()}
+                return apply(self._sampler, values)
+        except (Exception, SystemExit) as error:
             raise InputError(f"model {self.model.name!r} raised {type(error).__name__}: {error}") from error
 
     @cached_property
     def _python_type(self) -> DataType | None:
-        kind = stages.type_of(self._example)
+        kind = self._data_type[0]
         return kind and stages.known_type(kind)
 
     def feeder(self, steps: list[Call], name: str = "") -> list[Call]:
@@ -217,7 +246,7 @@ class Sampling:
         if steps:
             self.reads_data = True
             draws = self._draws()
-            feeder = Call(0, inner=[*draws, *steps], draws=len(draws))
+            feeder = Call(0, inner=[*draws, *steps], draws=len(draws), name=self._sampler.__name__)
             bound = {} if self.given is not None else self.bind(self._sampler, rng=name)
             if self._source:
                 feeder.stage, feeder.arguments = self._source.stage(trial_stages.feeder), list(bound.values())
@@ -230,7 +259,7 @@ class Sampling:
     def for_each_trial(self, steps: list[Call]) -> Call:
         """A step that runs others, which need no data, on each trial."""
         draws = self._draws()
-        return Call(Compiled(_nothing, {}, NO_DATA).stage(trial_stages.feeder), inner=draws + steps, draws=len(draws))
+        return Call(Compiled(_nothing, {}, {}).stage(trial_stages.feeder), inner=draws + steps, draws=len(draws))
 
     def _draws(self) -> list[Call]:
         calls = []
@@ -244,16 +273,19 @@ class Sampling:
     def _python_model(self, bound: Bound, feeder: Call, name: str) -> int:
         self.calls_python = True
         feeder.global_seeds = self.rng(f"global data {name}").slot
-        draw = self.python.caller(self._sampler, bound, feeder)
+        draw = self.python.caller(self._in_python(self._sampler, self.model.jit), bound, feeder)
+        repeats = None if self.model.jit or self.given is not None else FixedSeed.watch(self.model, bound["rng"])
         data_type = self._python_type if self._lends else None
         lend = data_type and stages.server(data_type)
 
         def body(w: Workspace, step: int) -> int:
             try:
                 w.datum = draw(w, w.index) if self.given is None else self.given
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 w.tracebacks[0] = error
                 return 1
+            if repeats:
+                repeats.check(w)
             if not (lend and data_type):
                 return 0
             data, kind = w.datum, stages.type_of(w.datum)
@@ -270,7 +302,8 @@ class Sampling:
         return self.python.stage(body)
 
     def options(self, options: Mapping[str, Any]) -> dict[str, Argument]:
-        return {name: self.wiring.constant(value) for name, value in options.items()}
+        found = {name: self.wiring.constant(value) for name, value in options.items()}
+        return {name: a._replace(kind="option") if a.kind == "object" else a for name, a in found.items()}
 
 
 def _contiguous(data: Any) -> Any:

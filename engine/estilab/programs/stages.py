@@ -14,11 +14,12 @@ from estilab.kernels import trial_stages
 from estilab.kernels.arguments import argument_type
 from estilab.kernels.block import STAGE, Block, Step
 from estilab.kernels.compiler import kernel
-from estilab.kernels.lane_stages import lane_stage
+from estilab.kernels.lane_stages import identity, lane_stage
 from estilab.kernels.memory import pointer_cast
-from estilab.models import code
 from estilab.models.interface import is_builtin
-from estilab.programs.wiring import Argument, Call
+from estilab.programs.wiring import OBJECTS, Argument, Call
+from estilab.usercode import compiling
+from estilab.usercode.digests import digest
 
 Bound = Mapping[str, Argument]
 
@@ -55,17 +56,24 @@ def known_type(kind: Any) -> DataType:
 class Compiled:
     """A function with the kinds of its arguments."""
 
-    def __init__(self, function: Callable[..., Any], bound: Bound, data: DataType = NO_DATA) -> None:
+    def __init__(
+        self, function: Callable[..., Any], bound: Bound, learnt: dict[Any, Any], data: DataType = NO_DATA
+    ) -> None:
+        """`learnt` is the design's, and keeps the function's digest for the length of a run."""
         self.function, self.data, self.foreign = function, data, not is_builtin(function)
         for name, argument in bound.items():
-            if argument.kind == "object":
+            if argument.kind in OBJECTS:
                 raise InputError(
                     f"{function.__name__}: compiled code cannot take {name} = {argument.constant!r}. "
                     "Give a number, text or an array, or add jit=False to the decorator."
                 )
         own = "own " * self.foreign
         self.kinds = tuple(own * a.kind.startswith("array") + a.kind for a in bound.values())
-        self.identity = (code.digest(function, True), self.kinds, data.identity)
+        if self.foreign and function not in learnt:
+            reach = compiling.compiled_reach(function)
+            learnt[function] = digest(reach), not reach.holds_machine_code
+        code, lasting = learnt[function] if self.foreign else (identity(function), True)
+        self.identity, self._lasting = (code, self.kinds, data.identity), lasting
 
     @cached_property
     def _overload(self) -> tuple[Any, Any]:
@@ -74,7 +82,7 @@ class Compiled:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
             import estilab.kernels.distributions  # noqa: F401
-        dispatcher = code.compilable(self.function, quick_maths="given" in self.kinds)
+        dispatcher = compiling.compilable(self.function, quick_maths="given" in self.kinds)
         try:
             dispatcher.compile(kinds)
         except Exception as error:  # Numba's lowering raises built-in exceptions too
@@ -82,7 +90,7 @@ class Compiled:
                 raise InputError(
                     f"{self.function.__name__} takes an array of real numbers, not {self.data.numba}"
                 ) from error
-            raise code.refusal(self.function, error) from None
+            raise compiling.refusal(self.function, error) from None
         return dispatcher, dispatcher.overloads[kinds].signature.return_type
 
     @property
@@ -96,7 +104,7 @@ class Compiled:
             return builder(self._overload[0], self.kinds, self.data.numba)
 
         try:
-            return kernel((builder.__name__, self.identity), build, STAGE, foreign=True).address
+            return kernel((builder.__name__, self.identity), build, STAGE, foreign=True, lasting=self._lasting).address
         except (NumbaError, UnsupportedBytecodeError):
             if not self.foreign:
                 raise

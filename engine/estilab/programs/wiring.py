@@ -15,14 +15,15 @@ from estilab.programs.design import Values
 from estilab.tally import Array
 
 ONES = 0  # the series of ones
+OBJECTS = ("object", "option")  # kinds that only Python steps take. Each call gets its own copy of an option
 
 
 class Argument(NamedTuple):
-    """A kind of `kernels.arguments`, and where the value lies. Only Python steps take an "object"."""
+    """A kind of `kernels.arguments`, and where the value lies."""
 
     kind: str
     slot: int = 0
-    constant: Any = None
+    constant: Any = None  # a shape, or the object itself
 
 
 @dataclass(eq=False)
@@ -38,7 +39,9 @@ class Call:
     salt: int = 0
     sharing: int = 0
     draws: int = 0
-    global_seeds: int = 0  # for plain Python: the series that seed np.random
+    name: str = ""  # of the user's function that it runs
+    label: str = ""  # of the estimator that it is
+    global_seeds: int = 0  # for plain Python: the series that seed its other generators
     inner: list["Call"] = field(default_factory=list)
     python: "Call | None" = None  # packed after the inner steps
 
@@ -66,6 +69,7 @@ class Wiring:
         self._held: list[Any] = []
         self._texts: dict[str, Array] = {}
         self.text_at: dict[int, str] = {}
+        self.name_at: dict[int, str] = {}  # of the function, by its step's address
 
     def series(self, count: int) -> int:
         self.series_count += count
@@ -126,6 +130,7 @@ class Wiring:
             for name in ("stage", "out", "outputs", "shares", "word", "salt", "sharing", "draws"):
                 step[name] = getattr(call, name)
         self._held.append(steps)
+        self.name_at |= {address(steps[i:]): call.name for i, call in enumerate(calls) if call.name}
         return steps
 
 

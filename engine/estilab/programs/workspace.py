@@ -10,9 +10,10 @@ from scipy import special
 
 from estilab.kernels.block import FIELD, FIELDS, Block
 from estilab.kernels.counts import LAW_SIZE
-from estilab.kernels.generator import STATE_WORDS
 from estilab.kernels.lanes import MAX_LANES
 from estilab.kernels.memory import address, aligned
+from estilab.kernels.numpy_samplers import STATE_WORDS, new_generator
+from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
 from estilab.tally import Array
 
@@ -43,10 +44,11 @@ class Workspace:
         self.block, self.address = self.record[0], address(self.record)
         self._index = self.record["index"].data
         self._seeds = self.series.view(np.int64).data
-        self._tables, self._generator = aligned(2 * LAW_SIZE), aligned(STATE_WORDS)
+        self._tables, self._generator = aligned(2 * LAW_SIZE), new_generator()
         self.data = self.scratch = self.trace = np.zeros(0)
         self.datum: Any = None  # a plain Python model's current data set
         self.error: BaseException | None = None
+        self._pointed_to: dict[str, Array] = {}
         self.tracebacks: dict[int, BaseException] = {}
         self.set(cell=self.cell, series=self.series, stride=stride, tables=self._tables, generator=self._generator)
         self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
@@ -54,7 +56,13 @@ class Workspace:
 
     def set(self, **fields: Any) -> None:
         for name, value in fields.items():
-            self.block[name] = address(value) if isinstance(value, np.ndarray) else value
+            if isinstance(value, np.ndarray):
+                self._pointed_to[name], value = value, address(value)
+            self.block[name] = value
+
+    @property
+    def is_interrupted(self) -> bool:
+        return bool(self._pointed_to["stop"][0] or self._pointed_to["late"][0])
 
     @property
     def index(self) -> int:
@@ -86,7 +94,7 @@ class Workspace:
 
     @cached_property
     def _rngs(self) -> list[tuple[np.random.Generator, Any]]:
-        layout, pair = ctypes.c_int64 * (STATE_WORDS - 1), (np.random.SFC64(0), np.random.SFC64(0))
+        layout, pair = ctypes.c_int64 * STATE_WORDS, (settable_bits(), settable_bits())
         return [(np.random.Generator(bits), layout.from_address(bits.ctypes.state_address)) for bits in pair]
 
     def rng(self, first: int, at: int, which: int = 0) -> np.random.Generator:
@@ -94,3 +102,7 @@ class Workspace:
         (rng, state), seeds = self._rngs[which], self._seeds
         state[:] = seeds[first, at], seeds[first + 1, at], seeds[first + 2, at], seeds[first + 3, at], 0
         return rng
+
+    def has_drawn(self, first: int) -> bool:
+        """Whether the current trial's `rng`, seeded from those series, has moved on."""
+        return self._rngs[0][1][3] != self._seeds[first + 3, self.index]

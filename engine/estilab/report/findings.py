@@ -116,6 +116,14 @@ class Findings:
                 f"\0gives|give\0 no interval for {target}{self.region(rows, lacking)}, in {'up to ' * bool(place)}"
                 f"{self.without_interval[row]:.1%} of the trials{place}. Coverage there describes only the others."
             )
+        for column, what in (("missing_p_value", "no p-value"), ("malformed", "a malformed Estimate")):
+            share = view[column][rows] / view["trials"][rows]
+            if (lacking := share > FAILURE_SHARE).any():
+                row, place = self.worst(rows, lacking, share)
+                yield (
+                    f"\0gives|give\0 {what} for {target}{self.region(rows, lacking)}, in {'up to ' * bool(place)}"
+                    f"{share[lacking].max():.1%} of the trials{place}. The rates there describe only the others."
+                )
         if (few := self.few[rows]).any():
             row, place = self.worst(rows, few, view["kurtosis"][rows])
             middle = rounded(view["median_error"][row], view["iqr"][row] / 50, 2)
@@ -143,7 +151,8 @@ class Findings:
         if (chosen := verdict == "below bound").any():
             yield (
                 f"\0varies|vary\0 less than the bound for {target}{self.region(rows, chosen)}, which takes a bias that "
-                "changes with the parameters, or information that the bound does not count."
+                "changes with the parameters, information that the bound does not count, or a log-likelihood that is "
+                "not the model's."
             )
 
     def no_bound(self) -> Iterator[str]:
@@ -157,7 +166,8 @@ class Findings:
 
     def bias(self, rows: Array, target: str) -> Iterator[str]:
         view = self.view
-        rows = rows[np.isfinite(view["bias_mcse"][rows]) & self.trusted[rows]]
+        has_scale = (view["empirical_se"][rows] > 0) | (view["verdict"][rows] == "biased")
+        rows = rows[np.isfinite(view["bias_mcse"][rows]) & self.trusted[rows] & has_scale]
         bias, mcse, sd, truth = (view[name][rows] for name in ("bias", "bias_mcse", "empirical_se", "truth"))
         with np.errstate(all="ignore"):
             share, large, real = (

@@ -15,6 +15,7 @@ from estilab.report.findings import NORMAL_ENOUGH, Findings
 from estilab.report.gallery import gallery
 from estilab.report.numbers import plain, series_name
 from estilab.report.view import View, spread_over
+from estilab.results.likeness import short_digest
 from estilab.results.storage import write_atomically
 from estilab.results.table import Table
 
@@ -96,6 +97,7 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         about=table.about,
+        digest=short_digest,
         caption=tables.caption(view.table),
         chosen=", ".join(f"{name} {symbol} {plain(value)}" for name, symbol, value in conditions(where)),
         topics=topics,

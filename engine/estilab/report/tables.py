@@ -19,7 +19,8 @@ _MAIN = (
     *("bias", "variance", "mse", "crlb", "efficiency", "coverage", "miss_rate", "exact_miss_rate"),
     *("rejection_rate", "relative_precision", "kl", "biased_bound", "iterations"),
 )
-_COUNTS = ("trials", "failures", "missing_se", "missing_interval", "not_converged", "warnings")
+_TROUBLES = ("missing_interval", "missing_p_value", "malformed", "not_converged", "warnings")
+_COUNTS = ("trials", "failures", "missing_se", *_TROUBLES)
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -43,9 +44,7 @@ def main_columns(table: Table) -> list[str]:
     names += ["trials"] * table.varies("trials") + ["failures"] * bool(table["failures"].any())
     measures = [*_MAIN, *table.about["settings"]["losses"]]
     names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
-    names += [
-        name for name in ("missing_interval", "not_converged", "warnings") if np.any(table.columns.get(name, 0) > 0)
-    ]
+    names += [name for name in _TROUBLES if np.any(table.columns.get(name, 0) > 0)]
     return [*names, "verdict"]
 
 

@@ -11,14 +11,19 @@ from typing import Any
 import h5py
 import numpy as np
 
+from estilab.columns import BUILT_IN
 from estilab.errors import InputError
+from estilab.results import storage
 from estilab.results.state import State
 from estilab.results.table import Table
+from estilab.results.trials import Trials
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SEAL = b"estilab crc32 "  # follows the HDF5 data, where its readers do not look, with 8 hex digits
 _SEAL_SIZE = len(_SEAL) + 8
+_STATUS_FLAGS = slice(20, 24)  # HDF5 sets them while a program has the file open to write, and a crash leaves them
+_NODE_NAMES = {"row": "of_row", "start": "start", "stop": "stop", "sums": "sums"}  # xarray takes `row` for the root's
 _TEXT = h5py.string_dtype()
 _PLAIN_ATTRIBUTES = ("title", "study")
 
@@ -49,6 +54,19 @@ def _write_table(file: h5py.File, table: Table) -> None:
     file.create_group("first_failures")["trial"] = table.first_failures
 
 
+def _write_trials(group: h5py.Group, trials: Trials) -> None:
+    group.attrs["fields"] = json.dumps(list(trials.fields))
+    numbers = np.array(list(trials.fields.values())).reshape(len(trials.fields), len(trials))
+    group.update(of_row=trials.row, trial=trials.trial, spare=trials.spare.astype(np.int8), numbers=numbers)
+
+
+def _read_trials(group: h5py.Group | None) -> Trials:
+    if group is None:
+        return Trials.none()
+    fields = dict(zip(json.loads(group.attrs["fields"]), group["numbers"][()], strict=True))
+    return Trials(group["of_row"][()], group["trial"][()], group["spare"][()] == 1, fields)
+
+
 def _write_state(group: h5py.Group, state: State) -> None:
     group.attrs["columns"] = json.dumps(state.columns)
     rows = group.create_group("rows", track_order=True)
@@ -59,7 +77,10 @@ def _write_state(group: h5py.Group, state: State) -> None:
             rows[name].attrs["texts"] = json.dumps(list(texts))
         else:
             rows[name] = column
-    group.create_group("nodes").update(vars(state.nodes))
+    group.create_group("nodes").update({name: getattr(state.nodes, key) for key, name in _NODE_NAMES.items()})
+    _write_trials(group.create_group("samples"), state.samples)
+    _write_trials(loose := group.create_group("loose"), state.loose)
+    loose["counts"] = _narrow(state.histograms[np.unique(state.loose.row), : state.bins + 2])
     group["frames"] = state.frames.view(float).reshape(len(state), -1)
     group["counters"] = _narrow(state.histograms[:, state.bins + 2 :])
 
@@ -79,11 +100,14 @@ def _is_intact(stream: io.BufferedReader) -> bool:
     """True also without a seal, which another program drops when it edits the file."""
     size = stream.seek(0, io.SEEK_END) - _SEAL_SIZE
     stream.seek(max(size, 0))
-    seal, checksum = stream.read(), 0
+    seal = stream.read()
     if not seal.startswith(_SEAL):
         return True
     stream.seek(0)
-    while size and (piece := stream.read(min(size, 1 << 20))):
+    header = bytearray(stream.read(min(size, _STATUS_FLAGS.stop)))
+    header[_STATUS_FLAGS] = bytes(4)
+    size, checksum = size - len(header), zlib.crc32(header)
+    while size > 0 and (piece := stream.read(min(size, 1 << 20))):
         size, checksum = size - len(piece), zlib.crc32(piece, checksum)
     return seal == _SEAL + b"%08x" % checksum
 
@@ -92,7 +116,7 @@ def _is_intact(stream: io.BufferedReader) -> bool:
 def _opened(path: Path) -> Iterator[h5py.File]:
     """It reads through one descriptor and takes no lock, so a run may replace the file meanwhile."""
     try:
-        stream = path.open("rb")
+        stream = storage.newest(path).open("rb")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     damaged = InputError(f"{path} is truncated or damaged, and was left as it is. Restore it, or run the study anew.")
@@ -162,16 +186,34 @@ def read_state(path: Path) -> State:
         counts, failures = file["histograms/counts"][()], file["first_failures/trial"][()]
         first_failures = np.full((len(counts), FIRST_FAILURES), NO_TRIAL)
         first_failures[~np.isnan(failures)] = failures[~np.isnan(failures)]
-        return State(
+        nodes, loose = _arrays(group["nodes"]), _read_trials(group.get("loose"))
+        if file.attrs["format_version"] == 1:
+            _upgrade_format_1(about, rows, nodes)
+        else:  # the table's histograms count the loose trials too
+            counts = counts.astype(np.int64)
+            counts[np.unique(loose.row)] = group["loose/counts"][()]
+        state = State(
             settings=about.pop("settings"),
             variants=about.pop("estimators"),
             about=about,
             rows=rows,
             columns=json.loads(group.attrs["columns"]),
             bins=counts.shape[1] - 2,
-            finished=Nodes(**_arrays(group["nodes"])),
+            finished=Nodes(**{key: nodes[name] for key, name in _NODE_NAMES.items()}),
             frames=group["frames"][()].view(FRAME)[:, 0],
             histograms=np.concatenate([counts, group["counters"][()]], axis=1).astype(np.int64),
             first_failures=first_failures,
             kept=np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0)),
+            samples=_read_trials(group.get("samples")),
         )
+        state.loose = loose
+        return state
+
+
+def _upgrade_format_1(about: dict[str, Any], rows: dict[str, Array], nodes: dict[str, Array]) -> None:
+    nodes["of_row"], rows["pilot"] = nodes.pop("row"), 0 * rows["chunk"]  # a run fills that in
+    by_label = {variant["label"]: variant for variant in about["estimators"]}
+    for variant in about["estimators"]:
+        start = variant["options"].get("start")
+        if variant["summary"].startswith("the numerical maximum") and isinstance(start, str) and start in by_label:
+            variant |= {"code": BUILT_IN, "start": by_label[start]}  # its digest was only that of its start

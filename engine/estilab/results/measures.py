@@ -51,6 +51,8 @@ class Sums:
         self.m4 = raw[3] - m1 * (4 * raw[2] - m1 * (6 * raw[1] - 3 * square))
         self.bias = self.frames["centre"] + self.scale * m1
         self.bias[self.whole] = np.nan
+        # As with a rare event that has not been seen. An unbiased estimator would vary as much as the bound or more.
+        self.yet_to_vary = (self.m2 == 0) & (self.rows.get("constant", 1) == 0) & (self.rows["components"] == 0)
 
     def __getitem__(self, name: str) -> Array:
         return self._totals[:, self._place[name]] if name in self._place else np.zeros(len(self._totals))
@@ -86,7 +88,8 @@ def _errors(s: Sums) -> Iterator[Measure]:
     n, scale, truth_mcse, whole = s.count, s.scale, s.rows["truth_mcse"], s.whole
     variance = scale**2 * s.m2 * n / (n - 1)
     variance_mcse = scale**2 * np.sqrt(np.maximum(s.m4 - s.m2**2 * (n - 3) / (n - 1), 0) / n)
-    bias_mcse = np.hypot(scale * np.sqrt(s.m2 / (n - 1)), truth_mcse)
+    at_least = np.sqrt(np.nan_to_num(s.rows["crlb"]) / (n - 1))
+    bias_mcse = np.hypot(np.where(s.yet_to_vary, at_least, scale * np.sqrt(s.m2 / (n - 1))), truth_mcse)
     bias_mcse[whole] = np.nan
     b = s.bias / scale
     mse = s.bias**2 + scale**2 * s.m2
@@ -138,10 +141,7 @@ def _reference(s: Sums) -> Iterator[Measure]:
     if s.state.settings["reference"] is None or not s.has("reference"):
         return
     _, means, covariance = s.means("reference", 4)
-    labels = np.array([variant["label"] for variant in s.state.variants], object)[s.rows["variant"]]
-    places = list(zip(s.rows["key"].tolist(), s.rows["target"], strict=True))
-    references = {places[i]: i for i in np.flatnonzero(labels == s.state.settings["reference"])}
-    other = s.frames[np.array([references.get(place, i) for i, place in enumerate(places)])]
+    other = s.frames[s.state.references()]
     (d, dd, r, rr), c, a, c_r, a_r = means.T, s.frames["centre"], s.scale, other["centre"], other["scale"]
     own, theirs = dd - d * d, rr - r * r
     precision = a_r**2 * theirs / (a**2 * own)

@@ -1,49 +1,20 @@
 """Adding results files: shards, or runs of one study over different cells or estimators."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from estilab.columns import TARGET_CODE
 from estilab.errors import InputError
 from estilab.results import hdf5
+from estilab.results.likeness import clashing_label, difference, disagreement, files_difference
 from estilab.results.state import PARAMETER, State
+from estilab.results.trials import Trials
 from estilab.tally import Array, Nodes
 
-_FREE = ("sampling",)  # it matters only through the route
 _OWN = ("variant", "goal", "theory goal")  # of a row's columns, those that two files need not share
-
-
-def difference(old: dict[str, Any], new: dict[str, Any], ignore: Sequence[str] = _FREE) -> str:
-    """The settings that differ, in words."""
-    new = json.loads(json.dumps(new))
-    comparable = (name for name in new if name not in ignore and (name in old or not name.startswith(TARGET_CODE)))
-    changed = [name for name in comparable if old.get(name) != new[name]]
-    return "; ".join(
-        f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new[name])} here" for name in changed
-    )
-
-
-def clashing_label(
-    old: Sequence[dict[str, Any]], new: Sequence[dict[str, Any]], reference: str | None = None
-) -> tuple[str, str] | None:
-    """A label under which unlike estimators would be mixed, and how they differ."""
-    theirs = {variant["label"]: variant for variant in old}
-    for variant in new:
-        if other := theirs.get(variant["label"]):
-            if (other["name"], other["code"]) != (variant["name"], variant["code"]):
-                return variant["label"], "its code, or a helper or constant that it uses, is not the same"
-            swept = {*variant["swept"], *(name for v in old if v["label"] == variant["label"] for name in v["swept"])}
-            options = {name: variant["options"].get(name) for name in (*other["options"], *variant["options"])}
-            if text := difference(
-                other["options"], options, ignore=[] if variant["label"] == reference else list(swept)
-            ):
-                return variant["label"], text
-    return None
 
 
 def _shared_trials(ours: Nodes, theirs: Nodes, rows: int) -> Array:
@@ -56,13 +27,27 @@ def _shared_trials(ours: Nodes, theirs: Nodes, rows: int) -> Array:
     return np.bincount(row[order][:-1][doubled], np.diff(place[order])[doubled], rows).astype(np.int64)
 
 
+def _check_answers(state: State, common: State, rows: Array, path: Path) -> None:
+    """`rows` are the numbers in `state` of the other file's rows."""
+    samples = Trials.united([common.samples.renumbered(rows)])
+    if found := disagreement(state.samples, samples, state.about["versions"] == common.about["versions"]):
+        there, here = found.values()
+        raise InputError(
+            f"{path} does not match the other files: in trial {found.trial}, {state.labels()[found.row]} gave {here} "
+            f"in it and {there} in another. A data file, a package or estilab itself changed between the runs."
+        )
+    state.add_samples(samples)
+
+
 def _absorb(state: State, other: State, path: Path) -> State:
     rows = state.places_of(other)
     known = np.flatnonzero(rows >= 0)
     common, rows = other.select(known), rows[known]
     ended_here, ended_there = state.ended_early()[rows], common.ended_early()
     nodes = replace(common.nodes, row=rows[common.nodes.row])
-    shared, ours, theirs = _shared_trials(state.nodes, nodes, len(state))[rows], state.trials()[rows], common.trials()
+    _check_answers(state, common, rows, path)
+    shared = _shared_trials(state.nodes, nodes, len(state))[rows]
+    ours, theirs = state.nodes.trials(len(state))[rows], common.nodes.trials(len(common))
     if np.any((shared > 0) & (shared < theirs) & (shared < ours)):
         raise InputError(
             f"{path} holds some of the same trials as another file, and some others, which cannot be told apart. "
@@ -76,6 +61,8 @@ def _absorb(state: State, other: State, path: Path) -> State:
     state.include(common.columns, common.kept.shape[2])
     state.add_nodes(nodes[adds[common.nodes.row]], common.columns)
     state.add_counts(rows[adds], common.frames[adds], common.histograms[adds], common.first_failures[adds])
+    loose = Trials.united([state.loose, common.loose.renumbered(rows)])
+    state.loose = loose[~state.nodes.holds(loose.row, loose.trial)]
     kept = state.kept[rows, :, : common.kept.shape[2]]
     state.kept[rows, :, : common.kept.shape[2]] = np.where(np.isnan(kept), common.kept, kept)
     goal, their_goal = state.rows["goal"][rows], common.rows["goal"]
@@ -97,11 +84,17 @@ def merge(paths: Sequence[Path]) -> State:
     for path in paths[1:]:
         other = hdf5.read_state(path)
         text = difference(state.settings | {"bins": state.bins}, other.settings | {"bins": other.bins})
+        if changed := files_difference(state.about.get("files", {}), other.about.get("files", {})):
+            text = text or f"the model: {changed}"
         if clash := clashing_label(state.variants, other.variants, state.settings["reference"]):
             text = text or f"estimator {clash[0]}: {clash[1]}"
         if text:
             raise InputError(f"{path} does not match {paths[0]}: {text}. Merge only runs of one study.")
         state.settings = other.settings | state.settings
+        state.about["files"] = other.about.get("files", {}) | state.about.get("files", {})
+        for ours, theirs in product(state.variants, (variant for variant in other.variants if "files" in variant)):
+            if ours["label"] == theirs["label"]:
+                ours["files"] = theirs["files"] | ours.get("files", {})
         shards |= set(other.about["shards"])
         seconds = state.about["seconds"] + other.about["seconds"]
         state = _absorb(state, other, path)

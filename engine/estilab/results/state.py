@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.results.trials import Trials
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, run_starts
 
 PARAMETER = "parameter "  # starts the name of a parameter among the rows' columns
@@ -54,7 +55,7 @@ class State:
     """`rows` holds what is known of each row without trials:
 
     key: half its cell's key. variant: its place in `variants`. target. components: for a whole
-    vector, how many rows before it are its components. chunk. goal: the trials that it is to have.
+    vector, how many rows before it are its components. chunk. pilot. goal: the trials that it is to have.
     "theory" and "theory goal": how far that has come, and is to. Then each parameter, and the theory itself.
     """
 
@@ -69,6 +70,9 @@ class State:
     histograms: Array  # under, the bins, over, failed; then any counters of bias-eliminated coverage
     first_failures: Array
     kept: Array  # rows × fields × trials
+    samples: Trials = field(default_factory=Trials.none)  # by which a later run tells whether the code behaves alike
+    earlier_versions: Any = None  # of the libraries and the processor, in the run before this one
+    _loose: list[Trials] = field(default_factory=list)
     _pending: list[Nodes] = field(default_factory=list)
 
     @staticmethod
@@ -101,8 +105,42 @@ class State:
             self.finished = Nodes.compact(parts, self.rows["chunk"])
         return self.finished
 
+    @property
+    def loose(self) -> Trials:
+        """The finished trials that are in no node yet."""
+        if len(self._loose) != 1:
+            self._loose = [Trials.united(self._loose)]
+        return self._loose[0]
+
+    @loose.setter
+    def loose(self, trials: Trials) -> None:
+        self._loose = [trials]
+
+    def add_loose(self, trials: Trials) -> None:
+        self._loose = [*(self._loose or [Trials.none()]), trials]
+
+    def add_samples(self, trials: Trials) -> None:
+        self.samples = Trials.united([self.samples, trials])
+
     def trials(self) -> Array:
-        return self.nodes.trials(len(self))
+        counted = self.loose.row[~self.loose.spare]
+        return self.nodes.trials(len(self)) + np.bincount(counted, minlength=len(self))
+
+    def labels(self) -> Array:
+        return np.array([variant["label"] for variant in self.variants], object)[self.rows["variant"]]
+
+    def references(self) -> Array:
+        """For each row, that of the reference estimator for its cell and target, or else itself."""
+        if self.settings["reference"] is None:
+            return np.arange(len(self))
+        places = list(zip(self.rows["key"].tolist(), self.rows["target"], strict=True))
+        found = {places[i]: i for i in np.flatnonzero(self.labels() == self.settings["reference"])}
+        return np.array([found.get(place, i) for i, place in enumerate(places)])
+
+    def copy(self) -> "State":
+        """One to which trials can be added apart from this."""
+        arrays = {name: getattr(self, name).copy() for name in _BY_ROW}
+        return replace(self, finished=self.nodes, _pending=[], _loose=[self.loose], **arrays)
 
     def put(self, places: Array, columns: dict[str, Any]) -> None:
         put(self.rows, len(self), places, columns)
@@ -135,10 +173,12 @@ class State:
 
     def add_counts(self, rows: Array, frames: Array, histograms: Array, first_failures: Array) -> None:
         """`rows` may repeat."""
-        self.frames[rows] = frames
+        fixed = frames["scale"] > 0
+        self.frames[rows[fixed]] = frames[fixed]
         failed = np.flatnonzero(first_failures[:, 0] < self.first_failures[rows, -1])
         for row, more in zip(rows[failed], first_failures[failed], strict=True):
-            self.first_failures[row] = np.sort(np.append(self.first_failures[row], more))[:FIRST_FAILURES]
+            distinct = np.unique(np.append(self.first_failures[row], more))[:FIRST_FAILURES]
+            self.first_failures[row, : len(distinct)] = distinct
         order = np.argsort(rows, kind="stable")
         starts = run_starts(rows[order])
         if len(starts) < len(rows):
@@ -166,6 +206,8 @@ class State:
             variants=[self.variants[i] for i in used],
             rows={name: column[rows] for name, column in self.rows.items()} | {"variant": variant},
             finished=Nodes.blank(0, len(self.columns)),
+            samples=Trials.united([self.samples.renumbered(place)]),
+            _loose=[Trials.united([self.loose.renumbered(place)])],
             _pending=[replace(nodes, row=place[nodes.row])],
             **{name: getattr(self, name)[rows] for name in _BY_ROW},
         )
@@ -183,6 +225,7 @@ class State:
             ]
             places.append(same[0] if same else len(variants))
             variants += [] if same else [variant]
+        moved = len(self) + np.arange(len(other))
         joined: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_ROW}
         theirs = replace(
             other.nodes, row=other.nodes.row + len(self), sums=widened(other.nodes.sums, other.columns, self.columns)
@@ -192,6 +235,8 @@ class State:
             variants=variants,
             rows=stack([self.rows, other.rows | {"variant": np.array(places, np.int64)[other.rows["variant"]]}]),
             finished=self.nodes,
+            samples=Trials.united([self.samples, other.samples.renumbered(moved)]),
+            _loose=[self.loose, other.loose.renumbered(moved)],
             _pending=[theirs],
             **joined,
         )

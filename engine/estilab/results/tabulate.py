@@ -57,7 +57,9 @@ def _counted_apart(sums: Sums) -> dict[str, Array]:
         "missing_se": np.where(sums["ses"] > 0, sums.count - sums["ses"], np.nan),
         "missing_interval": np.where(sums["intervals"] > 0, sums.count - sums["intervals"], np.nan),
     }
-    for name, source in (("not_converged", "unconverged"), ("warnings", "warnings")):
+    if (p_values := sums["p_values.count"]).any():
+        counts["missing_p_value"] = np.where(p_values > 0, sums.count - p_values, np.nan)
+    for name, source in (("not_converged", "unconverged"), ("warnings", "warnings"), ("malformed", "malformed")):
         if sums.has(source):
             counts[name] = np.where(sums[f"{source}.count"] > 0, sums[f"{source}.0"], np.nan)
     return counts
@@ -72,8 +74,9 @@ def tabulate(state: State) -> Table:
     }
     with np.errstate(all="ignore"):
         sums = Sums(state)
-        labels = np.array([variant["label"] for variant in variants], object)[rows["variant"]]
-        table = parameters | {"estimator": labels} | options | {"target": rows["target"], "truth": rows["truth"]}
+        table = (
+            parameters | {"estimator": state.labels()} | options | {"target": rows["target"], "truth": rows["truth"]}
+        )
         table |= {"trials": trials, "failures": sums["failures"].astype(np.int64)} | measures(sums)
         tests = (sums.count == 0) & (sums["tests"] > 0)
         table["crlb"] = np.where(tests, np.nan, rows["crlb"])

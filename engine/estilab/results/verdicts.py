@@ -10,7 +10,8 @@ SIGNIFICANT = 4.5  # MCSEs: among a hundred thousand rows, noise alone passes it
 FAILURE_SHARE = 0.01
 BIAS_SHARE = 0.05  # of the standard deviation
 EFFICIENCY_BAND = 0.01
-LOOSE_EFFICIENCY = 0.02
+EFFICIENT_RANGE = (0.95, 1.1)  # within which the efficiency must be shown to lie,
+SHOWN = 2.33  # by so many MCSEs: at either end, that errs in one row of a hundred
 
 
 def carried_by_few(kurtosis: Array, count: Array) -> Array:
@@ -27,24 +28,30 @@ def is_biased(bias: Array, bias_mcse: Array, empirical_se: Array, truth: Array) 
 def verdicts(sums: Sums, table: dict[str, Array]) -> Array:
     few = carried_by_few(table["kurtosis"], sums.count)
     biased = is_biased(table["bias"], table["bias_mcse"], table["empirical_se"], table["truth"])
+    unknown_spread = sums.yet_to_vary & ~(table["crlb"] > 0)
+    biased &= ~unknown_spread
     if len(whole := sums.whole):  # many small biases may be beyond doubt only together
         squares, noise = (sums.over_components(table[name] ** 2) for name in ("bias", "bias_mcse"))
         doubt = np.sqrt(noise) + SIGNIFICANT * sums.over_components(table["bias_mcse"], np.maximum)
         together = (np.sqrt(squares) > doubt) & (squares - noise > BIAS_SHARE**2 * table["variance"][whole])
+        together &= ~sums.over_components(unknown_spread, np.logical_or)
         biased[whole] = together | sums.over_components(biased, np.logical_or)
         few[whole] = sums.over_components(few, np.logical_or)
     gap, mcse = table["efficiency"] - 1, table["efficiency_mcse"]
-    departs = (np.abs(gap) > EFFICIENCY_BAND) & ((np.abs(gap) > SIGNIFICANT * mcse) | (gap == np.inf))
+    constant = (gap == np.inf) & (sums.rows.get("constant", 1) == 1)
+    departs = (np.abs(gap) > EFFICIENCY_BAND) & ((np.abs(gap) > SIGNIFICANT * mcse) | constant)
+    low, high = EFFICIENT_RANGE
+    shown = (table["efficiency"] - SHOWN * mcse >= low) & (table["efficiency"] + SHOWN * mcse <= high)
     judged = sums.count >= 30  # under that, an MCSE is itself too uncertain to prove a departure
     rules = {
         "not started": table["trials"] == 0,
         "unreliable": (table["failures"] > FAILURE_SHARE * table["trials"]) | few,
+        "biased": biased & judged,
         "bound pending": sums.rows["theory"] == NO_THEORY,
         "no bound": np.isnan(table["crlb"]),
-        "biased": biased & judged,
         "inefficient": departs & (gap < 0) & judged,
         "below bound": departs & judged,
-        "too few trials": ~(mcse <= LOOSE_EFFICIENCY) | ~judged,
+        "too few trials": ~shown | ~judged,
         "efficient": np.ones(len(gap), bool),
     }
     return np.array(list(rules), object)[np.argmax(list(rules.values()), axis=0)]

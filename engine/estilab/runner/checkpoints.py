@@ -8,9 +8,10 @@ from pathlib import Path
 from estilab.errors import EstilabError
 from estilab.results import hdf5
 from estilab.results.state import State
-from estilab.results.storage import write_atomically
+from estilab.results.storage import HeldOpen, write_atomically
 from estilab.results.table import Table
 from estilab.results.tabulate import tabulate
+from estilab.runner import loose
 from estilab.runner.progress import Progress
 
 _FIRST_SECONDS = 2.0  # and later for a large grid, which takes longer to save
@@ -25,13 +26,14 @@ class Checkpoints:
         self._counted = time.monotonic()
         self._due = self._counted + min(_FIRST_SECONDS + rows / 10_000, self._interval)
         self.seconds = 0.0  # spent on saving
+        self._told = False  # that the file is held open
 
     def _table(self, state: State) -> Table:
         now = time.monotonic()
         state.about["seconds"] += now - self._counted
         state.about |= {"saved": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "seconds_saving": self.seconds}
         self._counted = now
-        return tabulate(state)
+        return tabulate(loose.tallied(state))
 
     def soon(self) -> None:
         """Bring the next save forward, as when every cell has its first answer."""
@@ -43,6 +45,10 @@ class Checkpoints:
             return
         try:
             write_atomically(self._path, hdf5.image(state, self._table(state)))
+        except HeldOpen as held:
+            if not self._told:
+                self._progress.say(f"{held} The run goes on.", always=True)
+            self._told = True
         except OSError as error:
             self._progress.say(
                 f"could not save {self._path}: {error.strerror}. The last saved file is whole; "

@@ -1,93 +1,108 @@
 """What a run would take, from a short pilot. Nothing is written."""
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import replace
-from itertools import takewhile
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
 import psutil
 
-from estilab.programs.program import Program
 from estilab.results import hdf5
+from estilab.results.state import State
 from estilab.results.tabulate import tabulate
+from estilab.results.trials import Trials
 from estilab.runner import sweep
 from estilab.runner.checkpoints import Checkpoints
 from estilab.runner.progress import count, duration
-from estilab.runner.schedule import Demand, Order, orders
 from estilab.study.study import Study
 from estilab.tally import split
 
+_PATIENCE_SECONDS = 6.0  # for a first trial, and for the first bounds
 _PILOT_SECONDS = 1.5
 _PILOT_CELLS = 256
+_DATA_SETS = 30_000  # about so many are drawn for a cell's derived bound
 _COPIES = 4  # of the file's bytes that saving holds at once, with the state itself
 
 
-def _until(deadline: float, waiting: Iterator[Order]) -> Iterator[Order]:
-    return takewhile(lambda _: time.monotonic() < deadline, waiting)
+def _pilot(run: sweep.Sweep, sampled: np.ndarray) -> None:
+    """Run ever more trials of some cells, until the time is up."""
+    schedule, attend = run.schedule, run.dispatch.attend
+    start = np.minimum(
+        schedule.start
+        + run.state.trials()[: run.plan.row_count][np.unique(run.plan.cell_of_row, return_index=True)[1]],
+        schedule.stop,
+    )
 
+    def attend_briefly() -> None:
+        if schedule.seconds_a_trial().any():
+            run.deadline = min(run.deadline, time.monotonic() + _PILOT_SECONDS)
+        attend()
 
-def _pilot(run: sweep.Sweep, demands: list[Demand]) -> None:
-    """Time a sample of each demand's cells, on a copy of the state."""
-    scratch = replace(run.state, frames=run.state.frames.copy())
-    for demand in demands:
-        cells = demand.cells[:_PILOT_CELLS]
-        began, reach = time.monotonic(), demand.part.group.pilot[cells]
-        while time.monotonic() < began + _PILOT_SECONDS / len(demands) and reach.max() < 1 << 40:
-            sample = Demand(demand.part, demand.wanted, cells, 0 * reach, reach)
-            for order, outcome in run.outcomes(
-                _until(began + 2 * _PILOT_SECONDS, orders([sample], scratch, lambda: run.workers))
-            ):
-                order.learn(outcome)
-                rows = order.part.group.first_row[order.cells, None] + order.part.rows
-                scratch.frames[rows] = outcome.frames
-            if np.all(reach >= (demand.stop - demand.start)[:_PILOT_CELLS]):
+    run.deadline, run.dispatch.attend, reach = time.monotonic() + _PATIENCE_SECONDS, attend_briefly, schedule.opening
+    with suppress(sweep.Stop):
+        while True:
+            run.dispatch.reach(np.where(sampled, start + reach, 0))
+            if np.all((start + reach >= schedule.stop)[sampled]):
                 break
             reach = reach * 4
+        run.dispatch.wait_for_checks()
+    run.dispatch.attend = attend
 
 
 def _theory_seconds(run: sweep.Sweep) -> float:
     """From one piece on each core, after one that pays for compiling."""
-    todo = run.theory_to_do()
-    run.work_out(todo[:1], 1)
-    sample, began = (todo[1:] or todo)[:: len(todo) // run.workers.cores or 1][: run.workers.cores], time.monotonic()
-    run.work_out(sample, len(sample))
+    todo, cores = run.theory_to_do(), run.dispatch.workers.cores
+    if run.theory_is_slow:
+        return len(todo) * _DATA_SETS * run.dispatch.checks.data_set_seconds / cores
+    sample = (todo[1:] or todo)[:: len(todo) // cores or 1][:cores]
+    began = time.monotonic()
+    run.deadline = began + _PATIENCE_SECONDS
+    with suppress(sweep.Stop):
+        run.work_out(todo[:1], 1)
+        began = time.monotonic()
+        run.work_out(sample, len(sample))
     return (time.monotonic() - began) * len(todo) / max(len(sample), 1)
+
+
+def _file_bytes(run: sweep.Sweep, state: State) -> float:
+    plan, schedule, sizes = run.plan, run.schedule, []
+    for length in (1, min(len(state), 1000)):  # the file's fixed part, and its growth with the rows
+        rows = np.arange(length)
+        sample = state.select(rows)
+        sample.rows["components"] = 0 * rows
+        sample.finished, sample.loose, sample.samples = sample.nodes[rows[:0]], Trials.none(), Trials.none()
+        sizes.append(len(hdf5.image(sample, tabulate(sample))))
+    spans = schedule.start[plan.cell_of_row], schedule.stop[plan.cell_of_row]
+    nodes = len(split(*spans, state.rows["chunk"][: plan.row_count])[0])
+    return sizes[0] + (sizes[1] - sizes[0]) * len(state) / max(len(rows) - 1, 1) + nodes * 8 * (len(state.columns) + 3)
 
 
 def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
     with ExitStack() as resources:
         run = sweep.prepared(study, options, resources)
         run.checkpoints = Checkpoints(None, run.progress, 0)
-        plan, state = run.plan, run.state
-        theory_seconds = _theory_seconds(run)
-        demands = run.schedule.demands(state, run.start, run.stop)
-        _pilot(run, demands)
-        for number in range(len(plan.groups)):
-            state.include(run.schedule.part(number).design.built(Program).columns)
-        sizes = []
-        for length in (1, min(len(state), 1000)):  # the file's fixed part, and its growth with the rows
-            rows = np.arange(length)
-            sample = state.select(rows)
-            sample.rows["components"] = 0 * rows
-            sample.finished, sample._pending = sample.nodes[rows[:0]], []
-            sizes.append(len(hdf5.image(sample, tabulate(sample))))
-        nodes = len(
-            split(run.start[plan.cell_of_row], run.stop[plan.cell_of_row], state.rows["chunk"][: plan.row_count])[0]
-        )
-        file_bytes = (
-            sizes[0] + (sizes[1] - sizes[0]) * len(state) / max(len(rows) - 1, 1) + nodes * 8 * (len(state.columns) + 3)
-        )
+        plan, state, schedule = run.plan, run.state, run.schedule
+        file_bytes, demands = _file_bytes(run, state), schedule.demands(state, schedule.stop)
+        sampled = np.zeros(plan.cell_count, bool)
+        for demand in demands:
+            sampled[demand.part.group.cells[demand.cells[:_PILOT_CELLS]]] = True
+        run.begin()
+        _pilot(run, sampled)
+        cores, timed = run.dispatch.workers.cores, all(demand.part.measured for demand in demands)
+        trials = int(sum(np.sum(demand.stop - demand.start, dtype=float) for demand in demands))
+        if timed:
+            seconds = sum(demand.seconds for demand in demands) / cores + _theory_seconds(run)
+        else:  # allowing the workers half the wait to start
+            seconds = trials * _PATIENCE_SECONDS / 2 / cores
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         return {
             "cells": plan.cell_count,
             "rows": plan.row_count,
             "route": plan.route,
-            "trials_to_run": int(sum(np.sum(d.stop - d.start, dtype=float) for d in demands)),
-            "cores": run.workers.cores,
-            "seconds": theory_seconds + sum(demand.seconds for demand in demands) / run.workers.cores,
+            "trials_to_run": trials,
+            "cores": cores,
+            "timed": timed,
+            "seconds": seconds,
             "memory_bytes": sum(process.memory_info().rss for process in processes) + _COPIES * file_bytes,
             "file_bytes": file_bytes,
         }
@@ -95,13 +110,17 @@ def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
 
 def described(study: Study, options: sweep.Options) -> str:
     found = dry_run(study, options)
-    bound = "at most" if study.stop else "about"
+    time_taken = f"{duration(found['seconds'])} on {found['cores']} core{'s' * (found['cores'] > 1)}"
+    if not found["timed"]:
+        time_taken = f"over {time_taken}, and perhaps far more: no trial ended within {_PATIENCE_SECONDS:g} s"
+    else:
+        time_taken = f"{'at most' if study.stop else 'about'} {time_taken}"
     lines = {
         "cells": f"{found['cells']:,}",
         "rows": f"{found['rows']:,}",
         "route": found["route"],
         "trials": f"{found['trials_to_run']:,} to run",
-        "time": f"{bound} {duration(found['seconds'])} on {found['cores']} core{'s' * (found['cores'] > 1)}",
+        "time": time_taken,
         "memory": f"about {count(found['memory_bytes'])}B",
         "file size": f"about {count(found['file_bytes'])}B, at {options.output}",
     }

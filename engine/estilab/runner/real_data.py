@@ -1,5 +1,7 @@
 """An estimator applied to one data set of the user's."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,10 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.models.interface import Model, Parameter, apply, arguments
-from estilab.programs.design import Design, Variant
+from estilab.programs.comparison import Place, compare
+from estilab.programs.design import Design, Values, Variant
 from estilab.programs.wiring import kind_of
-from estilab.runner.replay import answers
+from estilab.runner.replay import Answer, answers
 from estilab.study import variants
 from estilab.study.own_code import OwnCode
 from estilab.study.study import find_model
@@ -19,10 +22,39 @@ from estilab.study.values import checked, kind_from, real_numbers
 from estilab.theory.exact import on_statistic
 
 
+def _each_array(x: Any, change: Callable[[np.ndarray], np.ndarray]) -> Any:
+    if isinstance(x, tuple):
+        return getattr(type(x), "_make", tuple)(_each_array(member, change) for member in x)
+    return change(np.asanyarray(x)) if isinstance(x, np.ndarray | list) else x
+
+
+def _unmasked(array: np.ndarray) -> np.ndarray:
+    if np.ma.is_masked(array):
+        raise InputError(
+            "the data have masked values, and a compiled estimator would not see the mask. Pass x.compressed(), "
+            "or x.filled(np.nan) if the estimator allows for NaN."
+        )
+    return np.asarray(array)
+
+
+def _as_floats(array: np.ndarray) -> np.ndarray:
+    return array.astype(float) if array.dtype.kind in "iu" else array
+
+
+def _answer(design: Design, values: Values, x: Any) -> Answer:
+    key, label = np.zeros(2, np.int64), design.variants[0].label
+    compare(design, [Place(values, key, 1, 0, 1, "")], x)
+    (answer,) = answers(design, values, key, 1, 0, given=x)[2]
+    if "raised" in answer.failure or "must return" in answer.failure:
+        again = answers(design, values, key, 1, 0, plain=True, given=x)[2][0]
+        raise InputError(f"{label} failed: {answer.failure}\n{again.traceback}".rstrip())
+    return answer
+
+
 def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
     """The data as estimators take them, and what they say of the parameters and the statistic."""
     if not model.builtin:
-        x = np.asarray(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
+        x = np.asanyarray(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
         return x, {"n": len(x)} if "n" in model.parameters and not isinstance(x, tuple) and np.ndim(x) else {}
     if not model.ragged:
         try:
@@ -72,7 +104,8 @@ def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, 
     variant, *others = variants.resolve(model, [{"name": estimator, **options}], own_code)
     if others:
         raise InputError("give each option one value")
-    x, seen = _prepared(model, x)
+    compiled = variant.own.jit if variant.own else model.jit or not variant.numerical
+    x, seen = _prepared(model, _each_array(x, _unmasked) if compiled and not model.builtin else x)
     for name in (name for name in known if model.builtin and name in seen and known[name] != seen[name]):
         raise InputError(f"{name} = {known[name]}, but the data have {name} = {seen[name]}. Give every observation.")
     chosen = variant.estimator(model)
@@ -96,8 +129,7 @@ def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, 
             kinds[name], shapes[name] = kind_of(cell[name]), cell[name].shape
     design = Design(replace(model, draws={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
     values = {name: np.array([value]) for name, value in cell.items()}
-    (answer,) = answers(design, values, np.zeros(2, np.int64), 1, 0, given=x)[2]
-    if "raised" in answer.failure or "must return" in answer.failure:
-        again = answers(design, values, np.zeros(2, np.int64), 1, 0, plain=True, given=x)[2][0]
-        raise InputError(f"{variant.label} failed: {answer.failure}\n{again.traceback}".rstrip())
-    return answer.estimates
+    if not model.builtin:  # whole numbers are most often measurements, but may be counts or indexes
+        with suppress(InputError):
+            return _answer(design, values, _each_array(x, _as_floats)).estimates
+    return _answer(design, values, x).estimates

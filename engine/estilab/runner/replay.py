@@ -10,17 +10,17 @@ import numpy as np
 from estilab.conditions import Where, conditions, matching
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.block import ESTIMATED, FIELD, MISSHAPEN, RAISED, TESTED
+from estilab.kernels.block import FIELD
 from estilab.programs.design import STATISTIC, Design, Values
 from estilab.programs.estimating import Estimating
-from estilab.programs.program import Steps
 from estilab.programs.sampling import Sampling
+from estilab.programs.steps import Steps
 from estilab.programs.wiring import Call
 from estilab.programs.workspace import Workspace
 from estilab.report.numbers import series_name
 from estilab.study.grid import describe
 from estilab.study.plan import Group, Plan
-from estilab.tally import Array
+from estilab.tally import ESTIMATED, MISSHAPEN, RAISED, TESTED, Array
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,9 @@ def _traceback(error: BaseException) -> str:
 def answers(
     design: Design, values: Values, key: Array, size: int, trial: int, plain: bool = False, given: Any = None
 ) -> tuple[Any, dict[str, float], list[Answer]]:
-    """The data, the drawn parameters, and the answers. `plain` and `given` are as for `Sampling`."""
-    sampling = Sampling(design, plain, given=given)
-    estimating, seen, paths = Estimating(sampling), list[Any](), dict[int, Array]()
+    """The data, the drawn parameters, and the answers. `plain` runs users' code as Python; `given` are data."""
+    sampling = Sampling(design, design.own_functions if plain else (), given=given)
+    estimating, seen, paths = Estimating(sampling), dict[int, Any](), dict[int, Array]()
     if design.route != STATISTIC and given is None:
         sampling.on_data.append(sampling.spy(seen))
     firsts: dict[int, dict[str, int]] = {}
@@ -130,7 +130,7 @@ def answers(
                 )
             )
         drawn = {name: space.series[series, 0].item() for name, series in sampling.drawn.items()}
-    return statistic if design.route == STATISTIC else seen[0] if seen else None, drawn, results
+    return statistic if design.route == STATISTIC else seen.get(0), drawn, results
 
 
 def _replay(group: Group, cell: int, trial: int, active: tuple[int, ...] | None = None) -> Replay:

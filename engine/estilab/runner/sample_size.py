@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count, takewhile
 from math import inf, nan, prod
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from estilab.models.interface import COUNT, apply
 from estilab.programs.design import STATISTIC, RowKind
 from estilab.results.verdicts import SIGNIFICANT
 from estilab.runner import sweep
+from estilab.runner.failures import NeverSucceeds
 from estilab.runner.workers import Threads, default_threads
 from estilab.study import files
 from estilab.study.known import known_columns
@@ -196,9 +198,21 @@ class Search:
         def at(line: Line, n: int) -> tuple[float, float]:
             return exact.of_row(design, line.row.variant, line.row.target, cell(n), truths[line.row])[place], 0.0
 
-        while reached < (horizon := self._wanted_horizon(lines)):
+        def is_affordable(horizon: int) -> bool:
             outcomes = prod(len(counts) for counts, _ in apply(design.model.hooks["support"], cell(horizon)))
-            if horizon * (outcomes / 2 + _CALL_WORK) > _EXACT_WORK:
+            return horizon * (outcomes / 2 + _CALL_WORK) <= _EXACT_WORK
+
+        def holds_further_on(line: Line) -> int:
+            """A size beyond those enumerated at which the condition holds, among a few spot checks, or else 0."""
+            sizes = takewhile(is_affordable, (int(reached * 2 ** (step / 4)) for step in count(1)))
+            return next((n for n in sizes if self.condition.holds(at(line, n)[0])), 0)
+
+        def next_horizon() -> int:
+            open_lines = [line for line in lines if reached and np.isnan(line.edges(self.condition)[1])]
+            return self.horizon or max([self._wanted_horizon(lines), *map(holds_further_on, open_lines)])
+
+        while reached < (horizon := next_horizon()):
+            if not is_affordable(horizon):
                 if reached and all(line.edges(self.condition)[1] < reached for line in lines):
                     break
                 for line in lines:
@@ -215,8 +229,8 @@ class Search:
     def _run(self, cell: int, lines: list[Line], sizes: set[int]) -> None:
         try:
             table = sweep.run(self._at(cell, sizes), sweep.Options(threads=self.threads)).table
-        except InputError as error:
-            if "failed all its first trials" not in str(error) or max(sizes) > 64:
+        except NeverSucceeds:
+            if max(sizes) > 64:
                 raise
             for line in lines:  # too few observations to fit
                 line.seen |= dict.fromkeys(sizes, (nan, nan))
@@ -251,7 +265,12 @@ class Search:
 
     def _improves(self, line: Line) -> bool:
         """Whether more data could still meet the condition."""
-        if self.condition.measure == "coverage" or not line.needed > 0:
+        if self.condition.measure == "coverage":  # while the last fourfold rise of n clearly brought it nearer
+            sizes = sorted(line.seen)
+            (before, noise), (now, more) = (line.seen[n] for n in (sizes[max(len(sizes) - 3, 0)], sizes[-1]))
+            towards = 1 if ">" in self.condition.symbol else -1
+            return bool(towards * (now - before) > _DOUBT * np.hypot(noise, more))
+        if not line.needed > 0:
             return False
         (before, _), (now, _) = (line.variances.get(n, (inf, False)) for n in sorted([0, *line.seen])[-2:])
         return bool(now < before) and line.seen[max(line.seen)][0] == line.seen[max(line.seen)][0]

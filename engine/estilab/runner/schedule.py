@@ -1,84 +1,25 @@
-"""Cutting missing trials into jobs. Timings size the jobs, but the tree makes every cut give the same sums."""
+"""Cutting missing trials into jobs. Timings size the jobs, but the tree makes every cut give the same sums.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+Quick trials are tallied in their job, a chunk or more at a time. Slow ones come back loose, a few at a time.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from estilab.programs.design import Job, Outcome
-from estilab.programs.portable import Portable
-from estilab.programs.program import Program, counters
 from estilab.results.state import State
-from estilab.runner.shards import TRIAL_OVERHEAD
+from estilab.runner import shards
+from estilab.runner.orders import Order, Part
 from estilab.runner.workers import Workers
-from estilab.study.plan import Group, Plan
+from estilab.study.plan import Plan
 from estilab.tally import Array, Nodes, positions
 
 _TASKS_PER_THREAD = 32  # so that threads finish a job within a few percent of each other
 _SHUFFLED_RUNS = 2048  # of neighbouring cells, which keep together for the cache's sake
-_JOB_NUMBERS = 1 << 20  # in a job's results
-
-
-class Part:
-    """Some of a group's estimators, and what they have been seen to cost."""
-
-    def __init__(self, group: Group, active: tuple[int, ...] | None) -> None:
-        self.group, design = group, replace(group.design, active=active)
-        self.design = Portable(design)
-        place = {row: i for i, row in enumerate(group.design.rows)}
-        self.rows = np.array([place[row] for row in design.rows])
-        width = len(self.design.built(Program).columns)
-        self.most_tasks = max(_JOB_NUMBERS // (len(self.rows) * (counters(design) + 4 * width)), 2)
-        self.measured = False
-        self.unit_seconds = 1e-9 if design.model.builtin and not design.needs_processes else 1e-7
-
-    def units(self, cells: Array) -> Array:
-        """The cost of one trial, by formula."""
-        return self.group.size[cells] + float(TRIAL_OVERHEAD)
-
-    def job(self, state: State, cells: Array, start: Array, stop: Array) -> Job:
-        group = self.group
-        return Job(
-            {name: column[cells] for name, column in group.values.items()},
-            group.keys[cells],
-            group.truths[cells[:, None], self.rows],
-            state.frames[group.first_row[cells, None] + self.rows],
-            start,
-            stop,
-            group.chunk[cells],
-            group.pilot[cells],
-            group.size[cells],
-        )
-
-
-@dataclass
-class Order:
-    """A job, and where its results go."""
-
-    part: Part
-    cells: Array
-    wanted: Array  # of the part's rows: the others have these trials already
-    job: Job
-
-    def learn(self, outcome: Outcome) -> None:
-        units = np.sum((self.job.stop - self.job.start) * self.part.units(self.cells))
-        self.part.unit_seconds = max(outcome.seconds / units, self.part.unit_seconds / 1000)
-        self.part.measured = True
-
-    def deliver(self, outcome: Outcome, state: State) -> None:
-        self.learn(outcome)
-        rows = (self.part.group.first_row[self.cells, None] + self.part.rows)[:, self.wanted]
-        count = rows.shape[1]
-
-        def flat(array: Array) -> Array:
-            return (array if self.wanted.all() else array[:, self.wanted]).reshape(-1, *array.shape[2:])
-
-        spans = np.repeat(outcome.start, count), np.repeat(outcome.stop, count)
-        state.add_nodes(Nodes(rows[outcome.task].ravel(), *spans, flat(outcome.sums)), outcome.columns)
-        state.add_counts(rows.ravel(), *map(flat, (outcome.frames, outcome.histograms, outcome.first_failures)))
-        for task, kept in outcome.kept.items():
-            first = self.job.start[task]
-            state.kept[rows[task], :, first : first + kept.shape[2]] = kept[self.wanted]
+_LOOSE_CELLS = 64  # that take turns at once, which bounds the loose trials that a large grid holds
+_LOOSE_TRIALS = 1024  # in a task
+_MOST_LOOSE = 2_000_000  # rows × trials, up to which a study with fewer trials than a pilot runs no others
 
 
 @dataclass
@@ -90,12 +31,31 @@ class Demand:
     cells: Array
     start: Array
     stop: Array
+    loose: bool
 
     @property
     def seconds(self) -> float:
-        return float(np.sum((self.stop - self.start) * self.part.units(self.cells)) * self.part.unit_seconds)
+        return float(np.sum((self.stop - self.start) * self.part.seconds(self.cells)))
 
     def next_order(self, state: State, workers: Workers) -> Order:
+        return self._next_loose(state, workers) if self.loose else self._next_tallied(state, workers)
+
+    def _next_loose(self, state: State, workers: Workers) -> Order:
+        """Of the first cells, those that are furthest behind. A cell of unknown cost gets one trial."""
+        part, turn = self.part, np.argsort(self.start[: max(_LOOSE_CELLS, 2 * workers.cores)], kind="stable")
+        cost, left = part.seconds(self.cells[turn]), (self.stop - self.start)[turn]
+        budget = min(workers.job_seconds, max(self.seconds / (2 * workers.cores), workers.job_seconds / 25))
+        least = part.least_trials
+        counts = np.minimum(np.clip(budget // cost, least, _LOOSE_TRIALS).astype(np.int64) // least * least, left)
+        taken = max(int(np.searchsorted(np.cumsum(counts * cost), budget)), 1)
+        turn, counts = turn[:taken], counts[:taken]
+        order = part.order(state, self.cells[turn], self.start[turn], self.start[turn] + counts, self.wanted, False)
+        self.start[turn] += counts
+        if (done := self.start[turn] == self.stop[turn]).any():
+            self.cells, self.start, self.stop = (np.delete(a, turn[done]) for a in (self.cells, self.start, self.stop))
+        return order
+
+    def _next_tallied(self, state: State, workers: Workers) -> Order:
         """The cells take turns, so that all advance together and each job has a like mix of them."""
         part, threads = self.part, workers.threads
         budget = workers.job_seconds * threads
@@ -105,7 +65,7 @@ class Demand:
         tasks = min(tasks, part.most_tasks)  # with many rows a task's results are dear, so tasks are few and long
         most = part.most_tasks if part.measured else min(part.most_tasks, 2 * threads)
         cells, start, stop = self.cells[:most], self.start[:most], self.stop[:most]
-        cost, group = part.units(cells) * part.unit_seconds, part.group
+        cost, group = part.seconds(cells), part.group
         piece = 2 ** np.floor(np.log2(np.clip(budget / tasks / cost, 1, 2**50))).astype(np.int64)
         if threads > 1 and len(self.cells) < tasks and budget / 100 < (left := self.seconds) < budget:
             piece >>= int(np.log2(budget / left))
@@ -120,26 +80,33 @@ class Demand:
         counts = np.minimum(needed, turns)[:taken]
         which = np.repeat(np.arange(len(counts)), counts)
         cut = (first[which] + positions(counts)) * piece[which]
-        job = part.job(state, cells[which], np.maximum(cut, start[which]), np.minimum(cut + piece[which], stop[which]))
+        spans = np.maximum(cut, start[which]), np.minimum(cut + piece[which], stop[which])
+        order = part.order(state, cells[which], *spans, self.wanted, True)
         reached = ((first + turns) * piece)[:taken]
         again = np.flatnonzero(reached < stop[:taken])
         self.cells = np.concatenate([self.cells[taken:], cells[again]])
         self.start = np.concatenate([self.start[taken:], reached[again]])
         self.stop = np.concatenate([self.stop[taken:], stop[again]])
-        return Order(part, cells[which], self.wanted, job)
+        return order
 
 
 class Schedule:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, shard: shards.Shard) -> None:
         self.plan = plan
+        self.start, self.stop = shards.owned(plan, shard)
         self._parts: dict[tuple[int, tuple[int, ...] | None], Part] = {}
-        self._group_of, self._local = np.zeros((2, plan.cell_count), np.int64)
-        self.opening = np.zeros(plan.cell_count, np.int64)  # trials in each cell's first task
-        self.units = np.zeros(plan.cell_count)
+        self._group_of, self._local, self._chunk, self._pilot = np.zeros((4, plan.cell_count), np.int64)
+        self.units, open_ended = np.zeros(plan.cell_count), np.zeros(plan.cell_count, bool)
         for number, group in enumerate(plan.groups):
-            self.units[group.cells] = group.size + TRIAL_OVERHEAD
+            self.units[group.cells] = group.size + shards.TRIAL_OVERHEAD
             self._group_of[group.cells], self._local[group.cells] = number, np.arange(len(group.cells))
-            self.opening[group.cells] = np.maximum(group.chunk, group.pilot)
+            self._chunk[group.cells], self._pilot[group.cells] = group.chunk, group.pilot
+            open_ended[group.cells] = group.design.is_open_ended
+        self.opening = np.maximum(self._chunk, self._pilot)  # trials in each cell's first task
+        # These cells run only their own trials, and no pilot. A formula picks them, since their frames may differ.
+        trials, owned = plan.study.keys.trials, self.stop - self.start
+        few = (trials < self._pilot) & (plan.row_count * trials <= _MOST_LOOSE)
+        self._without_pilot = open_ended & (few | ((owned < trials) & (owned <= shards.SMALL_SHARE)))
 
     def part(self, group: int, active: tuple[int, ...] | None = None) -> Part:
         if (group, active) not in self._parts:
@@ -147,33 +114,67 @@ class Schedule:
                 self._parts[group, active] = Part(self.plan.groups[group], active)
         return self._parts[group, active]
 
+    def place(self, cell: int, active: tuple[int, ...] | None = None) -> tuple[Part, Array]:
+        """A cell's part, and its number there as a list of one."""
+        return self.part(int(self._group_of[cell]), active), self._local[[cell]]
+
     def seconds_a_trial(self) -> Array:
         """For each cell, at the dearest rate seen."""
         seconds = np.zeros(self.plan.cell_count)
-        for (number, _), part in self._parts.items():
-            cells = self.plan.groups[number].cells
-            seconds[cells] = np.maximum(seconds[cells], part.units(np.arange(len(cells))) * part.unit_seconds)
+        for part in (part for part in self._parts.values() if part.measured):
+            cells = part.group.cells
+            seconds[cells] = np.maximum(seconds[cells], np.nan_to_num(part.seconds(np.arange(len(cells))), posinf=0))
         return seconds
 
-    def samples(self, state: State, cells: Array, most: int = 32) -> Iterator[Order]:
-        """The first task of some cells, spread over those given, one to a job."""
-        for cell in cells[np.unique(np.linspace(0, len(cells) - 1, min(most, len(cells))).astype(int))]:
-            part, local = self.part(self._group_of[cell]), self._local[[cell]]
-            job = part.job(state, local, np.zeros(1, np.int64), self.opening[[cell]])
-            yield Order(part, local, np.ones(len(part.rows), bool), job)
-
-    def gaps(self, state: State, start: Array, stop: Array) -> tuple[Array, Array, Array]:
+    def gaps(self, held: Nodes, rows: int, start: Array, stop: Array) -> tuple[Array, Array, Array]:
         """What the plan's rows lack of their cells' ranges."""
-        others = (0, len(state) - self.plan.row_count)
-        return state.nodes.gaps(*(np.pad(limit[self.plan.cell_of_row], others) for limit in (start, stop)))
+        others = (0, rows - self.plan.row_count)
+        return held.gaps(*(np.pad(limit[self.plan.cell_of_row], others) for limit in (start, stop)))
 
-    def demands(self, state: State, start: Array, stop: Array) -> list[Demand]:
-        row, start, stop = self.gaps(state, start, stop)
+    def _with_pilots(self, state: State, held: Nodes, begun: Array, reach: Array) -> tuple[Array, Array, Array]:
+        """The gaps; and where loose trials wait for a frame, any of its pilot that others own."""
+        ranges = [(self.start, reach)]
+        if begun.any():
+            unframed = np.bincount(self.plan.cell_of_row, state.frames["scale"][: self.plan.row_count] == 0) > 0
+            pilot = self._pilot * (begun & unframed & ~self._without_pilot)
+            ranges += [(0 * pilot, np.minimum(self.start, pilot)), (self.stop, pilot)]
+        row, start, stop = map(
+            np.concatenate, zip(*(self.gaps(held, len(state), *pair) for pair in ranges), strict=True)
+        )
+        owned = (start >= self.start[self.plan.cell_of_row[row]]) & (stop <= self.stop[self.plan.cell_of_row[row]])
+        needed = owned | (state.frames["scale"][row] == 0)
+        return row[needed], start[needed], stop[needed]
+
+    def demands(self, state: State, reach: Array | int, running: Collection[Order] = ()) -> list[Demand]:
+        """For the trials under `reach` that are neither done nor running."""
+        under_way = [state.loose.as_nodes(), *(order.spans() for order in running)]
+        loose_until = np.zeros(self.plan.cell_count, np.int64)  # a chunk that was begun loose must be finished so
+        for spans in (under_way[0], *(order.spans() for order in running if not order.job.tallied)):
+            planned = spans[spans.row < self.plan.row_count]
+            np.maximum.at(loose_until, self.plan.cell_of_row[planned.row], planned.stop)
+        begun = loose_until > 0
+        loose_until = np.maximum(-(-loose_until // self._chunk) * self._chunk, self._pilot * begun)
+        row, start, stop = self._with_pilots(
+            state, state.nodes.with_spans(under_way), begun, np.minimum(reach, self.stop)
+        )
+        demands = []
+        for part, wanted, local, start_at, stop_at in self._by_part(row, start, stop):
+            cells = part.group.cells[local]
+            slow = part.is_slow(local) | self._without_pilot[cells]
+            finishing = ~slow & (start_at < loose_until[cells])
+            stop_at = np.where(finishing, np.minimum(stop_at, loose_until[cells]), stop_at)
+            for loose, chosen in ((True, slow | finishing), (False, ~slow & ~finishing)):
+                if chosen.any():
+                    demands.append(Demand(part, wanted, local[chosen], start_at[chosen], stop_at[chosen], loose))
+        return demands
+
+    def _by_part(self, row: Array, start: Array, stop: Array) -> Iterator[tuple[Part, Array, Array, Array, Array]]:
+        """Gaps by the rows that share them: a part, which of its rows, and the ranges of its cells."""
         cell = self.plan.cell_of_row[row]
         order = np.lexsort((stop, start, cell))
         row, cell, start, stop = row[order], cell[order], start[order], stop[order]
         firsts = np.flatnonzero(np.diff([cell, start, stop], prepend=-1).any(axis=0))
-        counts, demands = np.diff(firsts, append=len(row)), []
+        counts = np.diff(firsts, append=len(row))
         for number in np.flatnonzero(np.bincount(self._group_of[cell[firsts]])).tolist():
             group, own = self.plan.groups[number], self._group_of[cell[firsts]] == number
             size = len(group.design.rows)
@@ -187,9 +188,7 @@ class Schedule:
                     part, local = self.part(number, active), self._local[cell[ranges]]
                     run = len(group.cells) // _SHUFFLED_RUNS + 1
                     mixed = np.argsort(group.keys[local - local % run, 0], kind="stable")
-                    spans = local[mixed], start[ranges][mixed], stop[ranges][mixed]
-                    demands.append(Demand(part, np.isin(part.rows, rows), *spans))
-        return demands
+                    yield part, np.isin(part.rows, rows), local[mixed], start[ranges][mixed], stop[ranges][mixed]
 
 
 def orders(demands: list[Demand], state: State, workers: Callable[[], Workers]) -> Iterator[Order]:

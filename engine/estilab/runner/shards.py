@@ -13,6 +13,7 @@ from estilab.study.plan import Plan
 from estilab.tally import Array
 
 MAX_SHARDS = 100_000
+SMALL_SHARE = 6400  # trials of a cell. A shard with more repeats its pilot, which then adds at most 2%
 TRIAL_OVERHEAD = 16  # seeding, estimating and tallying cost about as much as drawing so many numbers
 
 
@@ -52,6 +53,8 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
             heapq.heapreplace(loads, (load + int(cost[cell]), number))
             mine[cell] = number == shard.number
         return np.zeros(count, np.int64), trials * mine
+    if plan.groups[0].design.own_functions:  # its trials may take hours, so a small share is cut to the trial
+        chunk[float(cost.sum()) * trials / shard.of / cost < SMALL_SHARE - 1] = 1
     # The cells lie end to end in the order of their keys, which mixes whatever the formula misjudges.
     order, before = np.argsort(key), np.zeros(count, np.int64)
     before[order] = np.cumsum(cost[order]) - cost[order]
@@ -67,7 +70,8 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
 
 def check_held(plan: Plan, state: State, start: Array, stop: Array, path: Path | None) -> None:
     """A shard's file may hold only its own trials, or it could not be merged with the others."""
-    nodes = state.nodes[state.nodes.row < plan.row_count]
+    nodes = state.nodes.with_spans([state.loose[~state.loose.spare].as_nodes()])
+    nodes = nodes[nodes.row < plan.row_count]
     cell = plan.cell_of_row[nodes.row]
     if np.any((nodes.start < start[cell]) | (nodes.stop > stop[cell])):
         raise InputError(

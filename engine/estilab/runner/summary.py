@@ -97,7 +97,8 @@ def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **n
         one,
     )
     outcome = Program(design).run(job)
-    assert outcome
+    assert outcome and outcome.tallies
+    tallies = outcome.tallies
     rows = dict.fromkeys(("key", "variant", "components"), 0 * one) | {"chunk": job.chunk, "goal": job.stop}
     rows |= {name: np.array([given.get(name, np.nan)]) for name in ("truth", "margin", "crlb")}
     rows |= dict.fromkeys(("theory", "theory goal"), BOUND * one)
@@ -110,8 +111,8 @@ def summarize(estimates: Any, truth: float, se: Any, lower: Any, upper: Any, **n
         "measures": [],
     }
     state = State.fresh(settings, [{"label": "", "swept": []}], rows, _BINS, counters(design))
-    state.add_nodes(Nodes(outcome.task, outcome.start, outcome.stop, outcome.sums[:, 0]), outcome.columns)
-    state.add_counts(0 * one, outcome.frames[0], outcome.histograms[0], outcome.first_failures[0])
+    state.add_nodes(Nodes(tallies.task, tallies.start, tallies.stop, tallies.sums[:, 0]), tallies.columns)
+    state.add_counts(0 * one, tallies.frames[0], tallies.histograms[0], tallies.first_failures[0])
     columns = tabulate(state).columns
     return {
         name: column.tolist()[0]

@@ -1,8 +1,7 @@
 """A run: rounds of jobs over all cells, until the trials are done or something says to stop."""
 
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from math import inf
@@ -12,23 +11,22 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import EstilabError, InputError
-from estilab.programs.design import Outcome
 from estilab.results import hdf5, storage
 from estilab.results.state import State
 from estilab.results.table import Table
-from estilab.runner import replay, resume, shards, signals, stopping, theory
+from estilab.runner import failures, loose, outputs, resume, shards, signals, stopping, theory
 from estilab.runner.checkpoints import Checkpoints
+from estilab.runner.dispatch import Dispatch
 from estilab.runner.progress import Progress
-from estilab.runner.schedule import Order, Schedule, orders
-from estilab.runner.workers import Cluster, Processes, Threads, Workers, default_threads, finished
+from estilab.runner.schedule import Schedule
+from estilab.runner.workers import Cluster, Processes, Threads, Workers, default_threads
+from estilab.study.identity import Identity
 from estilab.study.plan import Plan
 from estilab.study.study import Study
-from estilab.tally import Array
 
 MAX_THREADS = 4096
 _ROUND_SECONDS = 1.0  # at least, once the cost is known; and each round has 16 times the trials so far
-_LEAK_BYTES = 64 << 20
-_EXPLAINED = 3  # estimators whose failures are explained after a run
+_SLOW_MODEL_SECONDS = 0.003  # for a data set and its log-likelihood: a cell's derived bound then takes minutes
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,7 @@ class Options:
 
     def named_after(self, study: Study) -> "Options":
         """With the command line's default output."""
-        assert study.path
-        shard = f".shard-{self.shard.number}-of-{self.shard.of}" * (self.shard.of > 1)
-        return replace(self, output=self.output or Path("results", f"{study.path.stem}{shard}.h5"))
+        return replace(self, output=self.output or outputs.default(study, self.shard, self.overwrite))
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class Ending:
     signal: int = 0
 
 
-class _Stop(Exception):
+class Stop(Exception):
     """Time is up, or a signal came."""
 
 
@@ -82,163 +78,129 @@ def hire(plan: Plan, options: Options) -> Workers:
 
 
 class Sweep:
-    def __init__(self, plan: Plan, state: State, schedule: Schedule, workers: Workers, options: Options) -> None:
-        self.plan, self.state, self.schedule, self.workers, self.options = plan, state, schedule, workers, options
+    def __init__(self, state: State, schedule: Schedule, workers: Workers, options: Options) -> None:
+        self.plan, self.state, self.schedule, self.options = schedule.plan, state, schedule, options
+        self.deadline = options.deadline
         self.progress = Progress(options.progress)
         self.checkpoints = Checkpoints(options.output, self.progress, len(state))
-        self.start, self.stop = shards.owned(plan, options.shard)
-        if options.shard.of > 1:
-            shards.check_held(plan, state, self.start, self.stop, options.output)
-        self._running: dict[Future[Outcome | None], Order] = {}
-        self._resident = 0  # bytes, when compiled code first raised
-        self.resources = ExitStack()
+        self.dispatch = Dispatch(schedule, state, workers, options.output, self.progress)
+        self.dispatch.attend = self._attend
         self.signals = signals.Signals()
+        if options.shard.of > 1:
+            shards.check_held(self.plan, state, schedule.start, schedule.stop, options.output)
+        planned = state.loose.row < self.plan.row_count  # spare trials count once the study asks for them
+        cell, trial = self.plan.cell_of_row[state.loose.row[planned]], state.loose.trial[planned]
+        state.loose.spare[planned] &= (trial < schedule.start[cell]) | (trial >= schedule.stop[cell])
+
+    def begin(self) -> None:
+        """Start the checks, and do any theory that the trials need."""
+        self._count_work()
+        if "biased_bound" in self.plan.study.measures:
+            self._all_theory()
+        self.dispatch.checks.begin(self.progress.work_left > 0, self.options.shard.of > 1)
 
     def run(self) -> None:
-        self._count_work()
+        schedule, dispatch = self.schedule, self.dispatch
+        self.begin()
         if self.progress.work_left and self.state.trials().any():
             self.progress.say(f"adding to the results in {self.options.output}")
         if "exact" in self.plan.study.measures and "support" not in self.plan.model.hooks:
             self.progress.say(
                 "the exact columns will be empty: only bernoulli, two_binomials and poisson can be enumerated"
             )
-        # Faults in a log-likelihood show before any trial, but every cell has a rough answer before the rest.
-        todo = self.theory_to_do()
-        first = len(todo) if "biased_bound" in self.plan.study.measures else self.workers.cores
-        self.work_out(todo[:first], len(todo))
-        self._round(self.start + self.schedule.opening)
-        self._check_failures()
+        dispatch.reach(schedule.start + schedule.opening, wait=False)  # so that every cell has a rough answer early
+        dispatch.wait_for_checks(blocking=True)
+        if dispatch.is_idle:
+            self._judge_failures()
         self.checkpoints.soon()
-        self.work_out(todo[first:], len(todo) - first)
+        if not self.theory_is_slow:
+            self._all_theory()
         if self.plan.study.stop:
             self._until_precise()
-        reach = int(self.schedule.opening.min())
-        while reach < (self.stop - self.start).max():
-            affordable = _ROUND_SECONDS * self.workers.cores / max(self.schedule.seconds_a_trial().sum(), 1e-12)
+        reach = int(schedule.opening.min())
+        while reach < (schedule.stop - schedule.start).max():
+            affordable = _ROUND_SECONDS * dispatch.workers.cores / max(schedule.seconds_a_trial().sum(), 1e-12)
             reach = max(16 * reach, 1 << int(min(affordable, 2**50)).bit_length())
-            self._round(self.start + reach)
+            dispatch.reach(schedule.start + reach, wait=False)
+        if not dispatch.is_idle:
+            dispatch.reach(schedule.stop)
+        self._judge_failures()
+        dispatch.wait_for_checks()
+        dispatch.checks.finish()
+        self._all_theory()
+        dispatch.wait_for_checks()
+
+    def _judge_failures(self) -> None:
+        tallied = loose.tallied(self.state)
+        self.dispatch.checks.compare_failures(tallied)
+        failures.check_first_trials(self.dispatch, tallied)
+
+    @property
+    def theory_is_slow(self) -> bool:
+        """A derived bound draws thousands of data sets. For a slow model, the trials go first."""
+        return self.dispatch.checks.data_set_seconds > _SLOW_MODEL_SECONDS
 
     def theory_to_do(self) -> list[theory.Piece]:
-        return theory.pieces(self.plan, self.state, self.stop > self.start)
+        return theory.pieces(self.plan, self.state, self.schedule.stop > self.schedule.start)
+
+    def _all_theory(self) -> None:
+        todo = self.theory_to_do()
+        self.work_out(todo, len(todo))
 
     def work_out(self, todo: list[theory.Piece], left: int) -> None:
-        with closing(theory.work_out(self.plan, self.state, self.workers, todo)) as counts:
+        with closing(theory.work_out(self.plan, self.state, self.dispatch.workers, todo)) as counts:
             for done in counts:
                 self.progress.busy = f"working out the theory, with {left - done:,} parts to go"
+                self.dispatch.gather()
                 self._attend()
         self.progress.busy = ""
         theory.share_scales(self.plan, self.state)
 
     def _attend(self) -> None:
-        if self.signals.received or time.monotonic() > self.options.deadline:
-            raise _Stop
-        self.checkpoints.if_due(self.state)
+        if self.signals.received or time.monotonic() > self.deadline:
+            raise Stop
+        self.dispatch.workers.attend(self.progress.say)
+        if not self.dispatch.checks.blocking:
+            self.checkpoints.if_due(self.state)
         self.progress.refresh()
 
     def _until_precise(self) -> None:
-        self.progress.at_most = True
+        self.progress.at_most, stop = True, self.schedule.stop
         for mark in stopping.marks():
-            self._round(mark)
-            ends = stopping.ending(self.plan, self.state, mark) & (self.stop > mark)
+            self.dispatch.reach(mark)
+            ends = stopping.ending(self.plan, self.state, mark) & (stop > mark)
             if ends.any():
-                self.stop[ends] = mark
+                stop[ends] = mark
                 self.state.rows["goal"][: self.plan.row_count][ends[self.plan.cell_of_row]] = mark
                 self._count_work()
-            if mark >= self.stop.max():
+            if mark >= stop.max():
                 break
-        if unmet := stopping.unmet(self.plan, self.state):
+        if unmet := stopping.unmet(self.plan, loose.tallied(self.state)):
             self.progress.say(
                 f"{unmet:,} of {self.plan.cell_count:,} cells did not meet [stop] within the trials allowed. "
                 "To go on, raise `trials` and run again."
             )
 
     def _count_work(self) -> None:
-        row, start, stop = self.schedule.gaps(self.state, self.start, self.stop)
-        self.progress.work_left = float(np.sum((stop - start) * self.schedule.units[self.plan.cell_of_row[row]]))
-
-    def _round(self, reach: Array | int) -> None:
-        demands = self.schedule.demands(self.state, self.start, np.minimum(reach, self.stop))
-        for order, outcome in self.outcomes(orders(demands, self.state, lambda: self.workers)):
-            order.deliver(outcome, self.state)
-            trials = order.job.stop - order.job.start
-            self.progress.advance(
-                float(trials @ order.part.units(order.cells) * order.wanted.sum()), float(trials.sum())
-            )
-
-    def outcomes(self, waiting: Iterator[Order]) -> Iterator[tuple[Order, Outcome]]:
-        running = self._running
-        while True:
-            while len(running) < 2 * self.workers.jobs and (order := next(waiting, None)):
-                running[self.workers.start(order.part.design, order.job)] = order
-            if not running:
-                return
-            self._attend()
-            for future in finished(running):
-                order, outcome = running.pop(future), future.result()
-                assert outcome is not None
-                yield order, outcome
-                if outcome.raised:
-                    self._contain_leak()
-
-    def _contain_leak(self) -> None:
-        """Numba leaks the arrays alive at an exception. Once that tells, go on in processes that get replaced."""
-        import psutil
-
-        resident = psutil.Process().memory_info().rss
-        self._resident = self._resident or resident
-        if isinstance(self.workers, Threads) and resident > self._resident + _LEAK_BYTES:
-            self.workers = self.resources.enter_context(closing(Processes(self.workers.cores)))
-
-    def _failing(self) -> dict[str, tuple[Array, Array, Array]]:
-        """For each label: its rows in the plan, their failures and their trials."""
-        state, count = self.state, self.plan.row_count
-        failures = np.bincount(state.nodes.row, state.nodes.sums[:, state.columns.index("failures")], len(state))
-        if not failures.any():
-            return {}
-        labels, trials = (
-            np.array([v["label"] for v in state.variants], object)[state.rows["variant"][:count]],
-            state.trials(),
-        )
-        rows = {label: np.flatnonzero(labels == label) for label in dict.fromkeys(labels[failures[:count] > 0])}
-        return {label: (own, failures[own], trials[own]) for label, own in rows.items()}
-
-    def _check_failures(self) -> None:
-        for label, (rows, failures, trials) in self._failing().items():
-            if np.all(failures == trials) and not self._succeeds_elsewhere(rows[trials == 0]):
-                row = rows[np.argmax(trials > 0)]
-                why = replay.explain(self.plan, row, int(self.state.first_failures[row, 0]), whole=True)
-                raise InputError(f"estimator {label} failed all its first trials in every cell. {why}")
-
-    def _succeeds_elsewhere(self, rows: Array) -> bool:
-        """Try some of the cells that other shards own."""
-        cells = np.unique(self.plan.cell_of_row[rows])
-        for order, outcome in self.outcomes(self.schedule.samples(self.state, cells)):
-            own = np.isin(order.part.group.first_row[order.cells, None] + order.part.rows, rows)[outcome.task]
-            failures = outcome.sums[..., outcome.columns.index("failures")]
-            if np.any(own & (failures < (outcome.stop - outcome.start)[:, None])):
-                self._running.clear()
-                return True
-        return False
-
-    def explain_failures(self) -> None:
-        for label, (rows, failures, trials) in list(self._failing().items())[:_EXPLAINED]:
-            row = rows[np.argmax(failures > 0)]
-            why = replay.explain(self.plan, row, int(self.state.first_failures[row, 0]), whole=False)
-            self.progress.say(f"{label} failed in {failures.sum() / trials.sum():.2%} of its trials. {why}")
+        schedule, held = self.schedule, self.state.nodes.with_spans([self.state.loose.as_nodes()])
+        row, start, stop = schedule.gaps(held, len(self.state), schedule.start, schedule.stop)
+        self.progress.work_left = float(np.sum((stop - start) * schedule.units[self.plan.cell_of_row[row]]))
 
 
 def prepared(study: Study, options: Options, resources: ExitStack) -> Sweep:
-    old = earlier_state(options)
-    plan = resume.plan_for(study, old, options.output)
+    old, identity = earlier_state(options), Identity(study)
+    if options.output:
+        resources.callback(identity.overlook_own_calls)
+    plan = resume.plan_for(study, identity, old, options.output)
     workers = resources.enter_context(closing(hire(plan, options)))
-    state = resume.starting_state(plan, old, options.output, options.redo)
+    state = resume.starting_state(plan, identity, old, options.output, options.redo)
     shard = str(options.shard) if options.shard.of > 1 else ""
     state.about |= {"shard": shard, "shards": [shard] if shard else []}
-    schedule = Schedule(plan)
+    schedule = Schedule(plan, options.shard)
     for number in range(len(plan.groups)):  # so that faults in users' code show before any trial
-        schedule.part(number)
-    sweep = Sweep(plan, state, schedule, workers, options)
-    resources.enter_context(sweep.resources)
+        state.include(schedule.part(number).columns)
+    sweep = Sweep(state, schedule, workers, options)
+    resources.enter_context(sweep.dispatch.resources)
     resources.callback(sweep.progress.close)
     return sweep
 
@@ -254,25 +216,30 @@ def run(study: Study, options: Options) -> Ending:
                 sweep, stopped = prepared(study, options, resources), False
             sweep.signals, noted.deferred = noted, True
             try:
-                sweep.run()
-            except _Stop:
-                stopped = True
+                try:
+                    sweep.run()
+                except Stop:
+                    stopped = True
+                    sweep.dispatch.gather()
             except Exception as error:
                 if not noted.received:  # a signal to the whole process group also ends the workers
                     raise _after_saving(sweep, error) from error.__cause__
                 stopped = True
-        table = sweep.checkpoints.finally_(sweep.state)
-        if options.progress and not stopped:
-            sweep.explain_failures()
+            sweep.dispatch.workers.close()
+            table = sweep.checkpoints.finally_(sweep.state)
+            if options.progress and not stopped:
+                for note in failures.notes(sweep.plan, loose.tallied(sweep.state), sweep.schedule.seconds_a_trial()):
+                    sweep.progress.say(note)
         return Ending(table, stopped, noted.received)
 
 
-def _after_saving(sweep: Sweep, error: Exception) -> Exception:
+def _after_saving(sweep: Sweep, error: BaseException) -> BaseException:
     """Keep what a failed run had finished, unless the study itself is at fault."""
-    if not isinstance(error, InputError) and sweep.state.trials().any():
+    if isinstance(error, InputError):
+        return error
+    saves = sweep.options.output and sweep.state.trials().any()
+    if saves:
         sweep.checkpoints.finally_(sweep.state)
-    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-        return EstilabError(
-            "a worker process died, by a crash in the study's code or for lack of memory. What was done is saved."
-        )
+    if cause := sweep.dispatch.workers.cause_of(error):
+        return EstilabError(f"{cause}. What was done is saved, and the same command resumes." if saves else f"{cause}.")
     return error

@@ -5,26 +5,34 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, closing
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import ExitStack, closing, suppress
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from estilab.errors import InputError
+from estilab.errors import EstilabError, InputError
 from estilab.kernels import loop
+from estilab.programs.comparison import Place, compare
 from estilab.programs.design import Job, Outcome
 from estilab.programs.portable import Portable
 from estilab.programs.program import Program
+from estilab.programs.steps import IntegerOverflow
+from estilab.study.grid import describe
+from estilab.tally import Array
 
 _ONE_THREAD = dict.fromkeys(
     (f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")), "1"
 ) | {"VECLIB_MAXIMUM_THREADS": "1"}
+_LOST = "the connection to the Dask scheduler was lost"
 
 
 def default_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, under its affinity and any container's quota."""
+    from loky import cpu_count
+
+    return cpu_count()
 
 
 def finished(running: Iterable[Future[Any]]) -> set[Future[Any]]:
@@ -32,8 +40,16 @@ def finished(running: Iterable[Future[Any]]) -> set[Future[Any]]:
     return wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done
 
 
-def run_job(design: Portable, job: Job) -> Outcome | None:
-    return design.built(Program).run(job)
+def run_job(design: Portable, job: Job, threads: int = 1, stop: Array | None = None) -> Outcome | None:
+    program = design.built(Program)
+    try:
+        return program.run(job, threads, stop)
+    except IntegerOverflow as overflow:  # the comparison can say what Python gives
+        task = int(np.argmax(job.keys[:, 0] == overflow.key))
+        values = job.of_tasks(slice(task, task + 1)).values
+        cell = describe({name: values[name].tolist()[0] for name in program.design.example})
+        compare(program.design, [Place(values, job.keys[task], job.size[task], overflow.trial, 1, cell)])
+        raise
 
 
 class Workers:
@@ -45,8 +61,20 @@ class Workers:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         raise NotImplementedError
 
+    def aside(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """For a call that takes one core."""
+        return self.submit(function, *arguments)
+
     def start(self, design: Portable, job: Job) -> Future[Outcome | None]:
         return self.submit(run_job, design, job)
+
+    def attend(self, say: Callable[[str], None]) -> None:
+        """Called while the run waits for them."""
+
+    def cause_of(self, error: BaseException) -> str:
+        """If it came from the workers themselves."""
+        died = isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
+        return "a worker process died, by a crash in the study's code or for lack of memory" if died else ""
 
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
         futures = [self.submit(function, item) for item in items]
@@ -68,6 +96,7 @@ class Threads(Workers):
         self._stop = np.zeros(1, np.int64)
         self._queue: SimpleQueue[Any] = SimpleQueue()
         self._servers: list[threading.Thread] = []
+        self._crew = None if apart else Threads(threads, apart=True)
 
     def _serve(self) -> None:
         while (item := self._queue.get()) and not self._stop[0]:
@@ -85,10 +114,16 @@ class Threads(Workers):
         self._queue.put((future, function, arguments))
         return future
 
+    def aside(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return (self._crew or self).submit(function, *arguments)
+
     def start(self, design: Portable, job: Job) -> Future[Outcome | None]:
+        if not job.tallied:
+            loop.stage_caller()
+            return self.aside(run_job, design, job, 1, self._stop)
         threads = min(self.threads, len(job.start))
         loop.prepare(threads)
-        return self.submit(design.built(Program).run, job, threads, self._stop)
+        return self.submit(run_job, design, job, threads, self._stop)
 
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
         if len(items) == 1:
@@ -98,23 +133,30 @@ class Threads(Workers):
 
     def close(self) -> None:
         self._stop[0] = 1
-        for _ in self._servers:
+        servers, self._servers = self._servers, []
+        for _ in servers:
             self._queue.put(None)
-        for server in self._servers:
-            server.join(0.5 / len(self._servers))
+        for server in servers:
+            server.join(0.5 / len(servers))
+        if self._crew:
+            self._crew.close()
 
 
 def _become_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
+    import psutil
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.Error):
+            process = psutil.Process(parent)  # on Windows `getppid` outlives it, and elsewhere a zombie still "runs"
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
     loop.prepare(1)
+    loop.stage_caller()
 
 
 class Processes(Workers):
@@ -152,21 +194,34 @@ class Cluster(Workers):
                 client = self._resources.enter_context(Client(client, timeout=10, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise InputError(f"no Dask scheduler answers at {client}: {error}") from None
-        self._client, self._counted = client, -np.inf
+        self._client, self._counted, self._waits, self._said = client, -np.inf, False, False
         self._executor = client.get_executor(pure=False)
         self._count()
 
     def _count(self) -> None:
         if time.monotonic() > self._counted + 2:  # workers come and go
-            self.cores = self.jobs = max(sum(self._client.nthreads().values()), 1)
-            self._counted = time.monotonic()
+            threads = sum(self._client.nthreads().values())
+            self.cores = self.jobs = max(threads, 1)
+            self._counted, self._waits = time.monotonic(), not threads
+
+    def attend(self, say: Callable[[str], None]) -> None:
+        if self._client.status != "running":
+            raise EstilabError(_LOST)
+        self._count()
+        if self._waits and not self._said:
+            say("the Dask cluster has no workers. Waiting for some to join.")
+        self._said = self._waits
+
+    def cause_of(self, error: BaseException) -> str:
+        lost = self._client.status != "running" or isinstance(error, CancelledError | OSError)
+        return super().cause_of(error) or (_LOST if lost else "")
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        self._count()
         return self._executor.submit(_Opaque(function, arguments))
 
     def close(self) -> None:
-        self._executor.shutdown(wait=False)
+        with suppress(OSError):
+            self._executor.shutdown(wait=False)
         self._resources.close()
 
 

@@ -8,7 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from estilab.errors import InputError, choose
-from estilab.models.code import STUDY_MODULE, imported_by
+from estilab.usercode.origins import STUDY_MODULE
+from estilab.usercode.text import imported_by
 
 
 def is_reference(text: Any) -> bool:

@@ -1,6 +1,7 @@
 """From a study to its cells and rows, in groups that share a design."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from estilab.programs.portable import Portable
 from estilab.programs.wiring import kind_of
 from estilab.study import grid
 from estilab.study.study import Study
+from estilab.study.values import shown
 from estilab.tally import MOST_BINS, Array
 from estilab.theory.truths import truth
 
@@ -25,7 +27,7 @@ MAX_MATRIX = 16  # targets or parameters, for the measures that keep a matrix of
 _INTERLEAVED = 512  # numbers in a data set, up to which sorting networks pay
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     design: Design
     cells: Array  # their numbers in the plan
@@ -108,6 +110,27 @@ def as_column(values: Any) -> Array:
                 "" if value is None else value if isinstance(value, str) else json.dumps(plain, default=repr)
             )
     return _objects([texts[id(value)] for value in values])
+
+
+def _refuse_captured(function: Callable[..., Any], first: int, options: dict[str, Any], group: Group) -> None:
+    """From its argument `first` on, a function gets parameters by name, which may be meant as options of its own."""
+    model = group.design.model
+    for name, argument in list(arguments(function).items())[first:]:
+        if name in options or name not in model.parameters:
+            continue
+        if name == "level":
+            raise InputError(
+                f"{function.__name__} takes `level`, which is both the level of intervals and a parameter of "
+                f"{model.name}. Rename the parameter."
+            )
+        if argument.default is argument.empty:
+            continue
+        if name in model.draws or not all(np.array_equal(x, argument.default) for x in group.values[name]):
+            raise InputError(
+                f"{function.__name__} has {name}={shown(argument.default)}, but {name} is also a parameter of "
+                f"{model.name}, whose true value it would get. If it is an option, rename it. If it is to get that "
+                "value, remove the default."
+            )
 
 
 class Plan:
@@ -268,7 +291,11 @@ class Plan:
         for name, count in counts.items():
             if name in design.measures and count > MAX_MATRIX:
                 raise InputError(f"the measure {name} takes at most {MAX_MATRIX} components, and here are {count}")
+        for loss in design.losses:
+            _refuse_captured(loss.function, 2, {}, group)
         for variant, estimator in zip(design.variants, design.estimators, strict=True):
+            if variant.own and variant.own.function:
+                _refuse_captured(variant.own.function, 1, variant.options, group)
             if estimator.check:
                 apply(estimator.check, design.example | variant.options)
             if variant.numerical and isinstance(start := variant.options.get("start"), dict):

@@ -109,7 +109,15 @@ def _expand(model: Model, entry: Any, own_code: OwnCode) -> list[Variant]:
         )
         for values in product(*(values for values, _ in axes.values()))
     )
-    return list({variant.identity: variant for variant in variants}.values())
+    distinct: dict[str, Variant] = {}
+    for variant in variants:
+        twin = distinct.setdefault(variant.identity, variant)
+        for name in (name for name in swept if callable(variant.options[name])):
+            if variant.options[name] is not twin.options[name]:
+                raise InputError(
+                    f"estimator {label}: two values of {name} have one name. Give each function a name of its own."
+                )
+    return list(distinct.values())
 
 
 def single(variants: Sequence[Variant], label: str, what: str) -> int:

@@ -11,12 +11,14 @@ from estilab.errors import InputError
 from estilab.models.interface import Model, apply, arguments
 from estilab.programs.design import Design, Values
 from estilab.programs.portable import Portable
+from estilab.programs.randomness import seeded
 from estilab.tally import Array
 from estilab.theory.information import Information, Prober, derive
 from estilab.theory.truths import over_cells
 
 Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 _FISHER_DRAWS = 20_000
+_LEAST_EIGENVALUE = 2e-14  # of a Fisher matrix with ones on its diagonal. Rounding then costs the bound about 1%
 
 
 @dataclass
@@ -45,7 +47,7 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
     # With exact ones on the diagonal, no cell's inverse depends on the cells that are inverted with it.
     unit = np.where(usable[..., None, None] & ~np.eye(k, dtype=bool), matrices / scale, np.eye(k))
     if np.any(unit * (1 - np.eye(k))):
-        usable &= np.linalg.eigvalsh(unit)[..., 0] > 1e-12
+        usable &= np.linalg.eigvalsh(unit)[..., 0] > _LEAST_EIGENVALUE
         unit = np.linalg.inv(np.where(usable[..., None, None], unit, np.eye(k)))
     reason = np.full(usable.shape, "", object)
     reason[~usable] = "the Fisher matrix is singular: the parameters are not identified"
@@ -61,9 +63,10 @@ def _closed_form(design: Design, values: Values, count: int) -> tuple[list[Array
 
     def averaged(**cell: Any) -> list[Any]:
         given, matrices = {**cell, "rng": np.random.default_rng(0)}, []
-        for _ in range(_FISHER_DRAWS):
-            given |= {name: apply(draw, given) for name, draw in model.draws.items()}
-            matrices.append(apply(function, given))
+        with seeded(model.functions()):
+            for _ in range(_FISHER_DRAWS):
+                given |= {name: apply(draw, given) for name, draw in model.draws.items()}
+                matrices.append(apply(function, given))
         return matrices
 
     if drawn:
@@ -152,16 +155,19 @@ def bounds(portable: Portable, values: Values, keys: Array, sizes: Array, mapper
             return _own_bounds(design, values, count)
         if "fisher" in model.hooks:
             replicates, reasons = _closed_form(design, values, count)
-            inverse = np.mean(replicates, axis=1)
+            inverse, axes = np.mean(replicates, axis=1), None
             scales = 1 / np.sqrt(np.einsum("cii->ci", _invert(inverse)[0]))
         else:
             tasks = [({name: c[i : i + 1] for name, c in values.items()}, keys[i], sizes[i]) for i in range(count)]
             found = list(mapper(partial(_derive, portable), tasks))
             replicates, reasons = [one.inverses for one in found], np.array([one.reason for one in found], object)
             inverse, scales = np.array([r.mean(axis=0) for r in replicates]), np.array([one.scales for one in found])
+            axes = np.array([one.axes for one in found])
         scales = np.where(scales > 0, scales, 1.0)
         parts = [_gradients(design, name, values, scales) for name in design.targets]
         gradient = np.concatenate([part for part, _ in parts], axis=1)
+        if axes is not None:
+            gradient = gradient @ axes.swapaxes(1, 2)
         variance, mcse = np.sum(gradient @ inverse * gradient, axis=2), np.zeros(gradient.shape[:2])
         for i in range(count if "fisher" not in model.hooks or model.draws else 0):
             each = np.sum(gradient[i] @ replicates[i] * gradient[i], axis=2)
@@ -171,6 +177,7 @@ def bounds(portable: Portable, values: Values, keys: Array, sizes: Array, mapper
         reason[variance == 0] = "the target's derivative is zero here"
         variance[variance == 0] = np.nan
         matrix = gradient @ inverse @ gradient.swapaxes(1, 2) if matrices else None
+        inverse = inverse if axes is None else axes.swapaxes(1, 2) @ inverse @ axes
         return Bounds(variance, np.where(np.isnan(variance), np.nan, mcse), reason, matrix, inverse, scales)
 
 

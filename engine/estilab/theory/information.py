@@ -4,16 +4,18 @@ The expectation is over data sets from the model. Differences are taken along ax
 information is near the identity, so a narrow peak or a steep ridge loses no accuracy.
 """
 
+import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from estilab.errors import InputError
 from estilab.programs.design import Design, Values
 from estilab.programs.estimating import Estimating
-from estilab.programs.program import Steps
+from estilab.programs.portable import Portable
 from estilab.programs.sampling import Sampling, salt_of
+from estilab.programs.steps import Steps
 from estilab.tally import Array
 
 GROUP = 128  # data sets that share their drawn parameters, and that give one replicate
@@ -23,8 +25,15 @@ _MOST_ROUNDS = 128  # or so many rounds,
 _MOST_EVALUATIONS = 1e9  # or log-likelihoods times observations (a hundredth of it in plain Python)
 _BLOCKS = 8  # of a group, for the jackknife
 _STEP = 2.0**-3  # in standard errors
-_SCORE_STEP = 2.0**-9  # short, so that a kink in the likelihood costs no accuracy
+_SCORE_STEP = 2.0**-12  # short, so that a kink in the likelihood costs no accuracy,
+_LONG_SCORE_STEP = 2.0**-9  # unless a parameter is too large beside its standard error for that
 _SIGMAS = 5.0
+_CLIFF, _LEAST_SHRINK = 0.02, 2.0**-12  # a share of the data sets; and of the usual steps
+_MOST_TURNS, _MOST_STRETCH, _LARGEST_STRETCH = 6, 1e4, 1e13  # of the axes: in one turn, and in all that float64 holds
+_WRONG_BY = 0.09  # a gap between the two forms of the information that must be ruled out: 1 − 1/1.1
+_SURE = 4.0  # standard errors by which it is
+_MOVING_SUPPORT = "the support depends on the parameters, or the truth is on a boundary"
+_SINGULAR = "the Fisher matrix is singular: the parameters are not identified"
 
 
 class Irregular(Exception):
@@ -35,7 +44,8 @@ class Irregular(Exception):
 class Information:
     """Estimates of the inverse information: their mean is the answer, and their spread gives its error."""
 
-    inverses: Array  # replicates × k × k
+    inverses: Array  # replicates × k × k, along the axes. In the parameters' own units a ridge would cancel in them
+    axes: Array  # one to a row
     scales: Array  # of each parameter: the step over which the log-likelihood falls by ½
     reason: str = ""
 
@@ -46,7 +56,7 @@ class Prober:
     def __init__(self, design: Design, plain: bool = False) -> None:
         self.design, self.k = design, design.unknown_count
         self._room = 1 + 2 * self.k * (self.k + 1)
-        sampling = Sampling(design, plain, sharing=GROUP.bit_length() - 1)
+        sampling = Sampling(design, design.own_functions if plain else (), sharing=GROUP.bit_length() - 1)
         estimating = Estimating(sampling)
         self._probe = estimating.probe(sampling.wiring.word("table", lambda values: values["offsets"]), self._room)
         sampling.on_data.append(self._probe)
@@ -69,11 +79,32 @@ class Prober:
             return next(iter(space.tracebacks.values()), None)
 
 
+def _refuse_fault(design: Design, cell: Values, key: Array, size: int) -> None:
+    """Arithmetic that fails only makes a model irregular. Any other exception is a fault in its code."""
+    error = Prober(design, plain=True).complaint(cell, key, size)
+    if error and not isinstance(error, ArithmeticError | ValueError):
+        raise InputError(f"{design.model.name!r} or its log-likelihood raised {type(error).__name__}: {error}")
+
+
+def seconds_a_data_set(design: Portable, cell: Values, key: Array, size: int) -> float:
+    """What one costs with its log-likelihood. It also shows a fault in that before any trial is added."""
+    prober, times = design.built(Prober), list[float]()
+    while len(times) < 2 and sum(times) < 1:  # the first may import a library
+        began = time.perf_counter()
+        height = prober.heights(cell, key, size, 0, 1, np.zeros((1, prober.k)))
+        times.append(time.perf_counter() - began)
+        if not np.isfinite(height).all():
+            _refuse_fault(prober.design, cell, key, size)
+    return min(times)
+
+
 class _Cell:
     def __init__(self, prober: Prober, cell: Values, key: Array, size: int) -> None:
         self.prober, self.cell, self.size, self.k = prober, cell, size, prober.k
         self.key = key ^ np.array([salt_of("information"), 0])
         self.count = GROUP * (8 if prober.design.model.draws else 1)
+        self.shrink = 1.0  # of the steps
+        self.score_step = _SCORE_STEP
         unknown = prober.design.model.unknown
         self.point = np.concatenate(
             [np.ravel(cell[name][0]) if name in cell else [0.0] for name in unknown], dtype=float
@@ -84,14 +115,12 @@ class _Cell:
 
     def scales(self) -> Array:
         """Grow each step from a tiny one, so that it never leaps a narrow peak."""
-        model, k, point = self.prober.design.model, self.k, self.point
+        k, point = self.k, self.point
         h, ceiling = np.where(point != 0, np.abs(point) * 1e-9, 1e-12), np.full(k, np.inf)
         for _ in range(40):
             f = self.heights(np.concatenate([np.zeros((1, k)), np.diag(h), -np.diag(h)]))
             if not np.isfinite(f[0]).all():
-                error = Prober(self.prober.design, plain=True).complaint(self.cell, self.key, self.size)
-                if error and not isinstance(error, ArithmeticError | ValueError):
-                    raise InputError(f"{model.name!r} or its log-likelihood raised {type(error).__name__}: {error}")
+                _refuse_fault(self.prober.design, self.cell, self.key, self.size)
                 raise Irregular("the log-likelihood is not finite at the true parameters")
             rises = np.stack([f[1 : k + 1], f[k + 1 :]]) - f[0]
             change = np.sqrt(np.mean(rises**2, axis=(0, 2)))  # about h standard errors, by the score's variance
@@ -106,31 +135,28 @@ class _Cell:
         if np.isfinite(ceiling).any():
             if np.all(finite & (change > 1e-4)):
                 return h / _STEP
-            raise Irregular("the support depends on the parameters, or the truth is on a boundary")
+            raise Irregular(_MOVING_SUPPORT)
         raise Irregular("the log-likelihood does not change smoothly with every unknown parameter")
+
+    def _scores(self, axes: Array, first: int, count: int) -> Array:
+        """Data sets × axes."""
+        step = self.shrink * self.score_step
+        f = self.heights(np.concatenate([step * axes, -step * axes]), first, count)
+        if not np.isfinite(f).all():
+            raise Irregular(_MOVING_SUPPORT)
+        return (f[: self.k] - f[self.k :]).T / (2 * step)
 
     def forms(self, axes: Array, first: int, count: int) -> tuple[Array, Array, Array]:
         """For each data set the score, minus the Hessian, and that Hessian's numerical error."""
-        from scipy.differentiate import derivative
-
-        k, (i, j) = self.k, np.triu_indices(self.k)
+        k, (i, j), step = self.k, np.triu_indices(self.k), self.shrink * _STEP
         directions = np.where((i == j)[:, None], axes[i], (axes[i] + axes[j]) / 2)
-        steps = _STEP * np.array([1, -1, 0.5, -0.5])
-        f = self.heights(np.concatenate([np.zeros((1, k)), *(step * directions for step in steps)]), first, count)
+        offsets = [np.zeros((1, k)), *(share * step * directions for share in (1, -1, 0.5, -0.5))]
+        score_step = self.shrink * self.score_step
+        f = self.heights(np.concatenate([*offsets, score_step * axes, -score_step * axes]), first, count)
         if not np.isfinite(f).all():
-            raise Irregular("the support depends on the parameters, or the truth is on a boundary")
-        rises = (f[1:] - f[0]).reshape(4, len(i), count)
-
-        def along_axes(t: Array) -> Array:
-            """SciPy first asks at the truth itself, and then at two steps along each axis."""
-            if t.ndim == 2:
-                return np.zeros_like(t)
-            offsets = (t[:, 0, :, None] * axes[:, None]).reshape(-1, k)
-            return (self.heights(offsets, first, count) - f[0]).reshape(k, -1, count).swapaxes(1, 2)
-
-        start = np.zeros((k, count))
-        score = derivative(along_axes, start, initial_step=_SCORE_STEP, order=2, maxiter=1, preserve_shape=True).df
-        coarse, fine = -(rises[0] + rises[1]) / _STEP**2, -(rises[2] + rises[3]) / (_STEP / 2) ** 2
+            raise Irregular(_MOVING_SUPPORT)
+        rises, (up, down) = (f[1 : -2 * k] - f[0]).reshape(4, len(i), count), f[-2 * k :].reshape(2, k, count)
+        coarse, fine = -(rises[0] + rises[1]) / step**2, -(rises[2] + rises[3]) / (step / 2) ** 2
 
         def matrices(bends: Array) -> Array:
             diagonal, result = bends[i == j], np.empty((count, k, k))
@@ -138,28 +164,62 @@ class _Cell:
             result[:, i, j] = result[:, j, i] = entries.T
             return result
 
-        return score.T, matrices((4 * fine - coarse) / 3), matrices(fine - coarse)  # Richardson
+        return (
+            (up - down).T / (2 * score_step),
+            matrices((4 * fine - coarse) / 3),
+            matrices(fine - coarse),
+        )  # Richardson
+
+    def keep_inside(self, axes: Array) -> None:
+        """Shorten the steps if a parameter lies near the end of its range, as a faint background does near 0.
+
+        Such an end is a cliff: many data sets fall off it, and none at half the step. Where the support moves,
+        they thin out gradually.
+        """
+
+        def share_outside(shrink: float, count: int) -> float:
+            offsets = 4 * shrink * _STEP * np.concatenate([axes, -axes])
+            return float(np.mean(~np.isfinite(self.heights(offsets, 0, count)).all(axis=0)))
+
+        shrink = self.shrink
+        while share_outside(shrink, self.count) > _CLIFF and shrink > _LEAST_SHRINK:
+            shrink /= 2
+        if shrink < self.shrink and not share_outside(shrink, _ROUND):
+            self.shrink = shrink
 
     def axes(self, scales: Array) -> Array:
-        """Directions, one to a row, in which the information is near the identity."""
-        unit = np.spacing(np.abs(self.point)) / _SCORE_STEP  # whole steps are then exact, even at a large offset
+        """Directions, one to a row, in which the information is near the identity.
+
+        Each turn stretches the weak directions by a bounded factor, since rounding hides how weak they are.
+        """
 
         def exact(axes: Array) -> Array:
-            return axes - np.fmod(axes, unit)
+            """Whole steps are then exact, even at a large offset."""
+            return axes - np.fmod(axes, np.spacing(np.abs(self.point)) / self.score_step / self.shrink)
 
-        axes = exact(np.diag(scales))
+        if np.any(np.abs(self.point) > 1e6 * scales):
+            self.score_step = _LONG_SCORE_STEP
+        self.keep_inside(np.diag(scales))
+        axes, stretched = exact(np.diag(scales)), 1.0
         if not np.diag(axes).all():
             raise Irregular("a parameter is too large beside its standard error for float64 to resolve")
-        for _ in range(2):
-            score, _, _ = self.forms(axes, 0, max(self.count, 16 * self.k))
-            _check_score(score)
-            values, vectors = np.linalg.eigh(score.T @ score / len(score))
-            if values[0] < 1e-11 * values[-1]:
-                raise Irregular("the Fisher matrix is singular: the parameters are not identified")
-            axes = exact((vectors / np.sqrt(values)).T @ axes)
-            if values[0] > 0.2:
+        for _ in range(_MOST_TURNS):
+            try:
+                score = self._scores(axes, 0, max(self.count, 16 * self.k))
+                _check_score(score)
+            except Irregular:
+                if stretched > _MOST_STRETCH / 2:  # the long steps have left the neighbourhood of a flat ridge
+                    break
+                raise
+            _, values, vectors = np.linalg.svd(score / np.sqrt(len(score)), full_matrices=False)
+            weakest, values = values[-1] / values[0], np.maximum(values, values[0] / _MOST_STRETCH)
+            axes, stretched = exact(vectors / values[:, None] @ axes), stretched * values[0] / values[-1]
+            if weakest > 0.3:
+                self.keep_inside(axes)
+                return exact(axes)
+            if stretched > _LARGEST_STRETCH:
                 break
-        return axes
+        raise Irregular(_SINGULAR)
 
 
 def _error(samples: Array) -> Array:
@@ -182,16 +242,44 @@ def derive(prober: Prober, cell: Values, key: Array, size: int) -> Information:
         with np.errstate(all="ignore"):
             scales = work.scales()
             axes = work.axes(scales)
-            return Information(axes.T @ _inverses(work, axes) @ axes, scales)
+            return Information(_inverses(work, axes), axes, scales)
     except Irregular as reason:
-        return Information(np.full((1, k, k), np.nan), scales, str(reason))
+        return Information(np.full((1, k, k), np.nan), np.eye(k), scales, str(reason))
+
+
+class _Gap(NamedTuple):
+    """Between the score's variance and the mean curvature, as a share of the latter, in the worst direction."""
+
+    size: float
+    error: float
+    roughness: float  # how far the curvature may be off, for its finite steps
+
+    @staticmethod
+    def of(blocks: Array) -> "_Gap":
+        curvatures, squares, roughnesses = blocks.reshape(3, -1, *blocks.shape[-2:])
+        values, vectors = np.linalg.eigh(curvatures.mean(axis=0))
+        whiten = vectors / np.sqrt(np.maximum(values, 0.1))  # the squares are near the identity
+        gaps = whiten.T @ (squares - curvatures) @ whiten
+        sizes, directions = np.linalg.eigh(gaps.mean(axis=0))
+        errors = _error(np.einsum("ia,rij,ja->ra", directions, gaps, directions))
+        roughness = float(np.linalg.norm(whiten.T @ roughnesses.mean(axis=0) @ whiten, 2))
+        return _Gap(np.abs(sizes).max(), max(errors.max(), _error(gaps).max()), roughness)
+
+    @property
+    def is_small(self) -> bool:
+        return self.size + _SURE * self.error < _WRONG_BY
+
+    def is_real(self, k: int) -> bool:
+        """Noise alone gives a size of up to 2√k errors."""
+        return self.size > (_SIGMAS + 2 * np.sqrt(k - 1)) * self.error + 0.01 + self.roughness
 
 
 def _inverses(work: _Cell, axes: Array) -> Array:
+    """It simulates until the bound is precise or costs too much, and in any case until the gap is decided."""
     model, k = work.prober.design.model, work.k
     cost = _ROUND * (1 + 2 * k * (k + 1)) * max(work.size, 30) * (1 if model.jit else 100)
     scores, groups = [], []
-    for turn in range(int(np.clip(_MOST_EVALUATIONS // cost, 1, _MOST_ROUNDS))):
+    for turn in range(_MOST_ROUNDS):
         score, curvature, roughness = work.forms(axes, turn * _ROUND, _ROUND)
         scores.append(score)
         forms = np.stack([curvature, score[:, :, None] * score[:, None, :], roughness], axis=1)
@@ -200,13 +288,12 @@ def _inverses(work: _Cell, axes: Array) -> Array:
         curvatures, squares, roughnesses = blocks.mean(axis=2)
         kinked = np.abs(roughnesses.mean(axis=0)).max() > 0.02 + _SIGMAS * _error(roughnesses).max()
         best = blocks[1] if kinked or _error(squares).max() < _error(curvatures).max() else blocks[0]
-        inverses = _replicates(best, bool(model.draws))
-        if np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0))):
+        inverses, gap = _replicates(best, bool(model.draws)), _Gap.of(blocks)
+        precise = np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0)))
+        if gap.is_real(k) or (gap.is_small and (precise or (turn + 2) * cost > _MOST_EVALUATIONS)):
             break
     _check_score(np.concatenate(scores))
-    gap = curvatures - squares
-    allowed = (_SIGMAS + 20 / np.sqrt(len(gap))) * _error(gap) + 0.01 + 3 * np.abs(roughnesses.mean(axis=0))
-    if np.any(np.abs(gap.mean(axis=0)) > allowed):
+    if gap.is_real(k) or (not gap.is_small and gap.size > _WRONG_BY / 2 + gap.roughness):
         raise Irregular(
             "the score's variance and the mean curvature disagree: the model is irregular, or the "
             "log-likelihood is not that of the model"

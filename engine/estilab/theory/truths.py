@@ -8,6 +8,7 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.models.interface import Model, apply, arguments
 from estilab.programs.design import Values
+from estilab.programs.randomness import seeded
 from estilab.programs.sampling import salt_of
 from estilab.programs.wiring import for_each
 from estilab.tally import Array
@@ -16,17 +17,23 @@ _WORDS = 1 << 23  # a simulated truth is repeated until it has used so many rand
 _CALLS = (16, 100_000)  # within these numbers of calls. No timing enters, so it is reproducible.
 
 
-def over_cells(model: Model, function: Callable[..., Any], values: Values, count: int) -> Any:
-    """A plain function of the parameters: an array with a first axis of cells, or a list by cell."""
+def over_cells(model: Model, function: Callable[..., Any], values: Values, count: int, seeds: bool = False) -> Any:
+    """A plain function of the parameters: an array with a first axis of cells, or a list by cell.
+
+    With `seeds`, any generators that it draws from start alike in each cell.
+    """
     named = {name: values[name] for name in arguments(function) if name in values}
     with np.errstate(all="ignore"):
         if model.vectorised:
             return _stacked(function(**named), count)
         try:
-            return for_each(function, named, count)
+            if model.builtin or not seeds:
+                return for_each(function, named, count)
+            with seeded(function) as restart:
+                return for_each(lambda **cell: restart(0) or function(**cell), named, count)
         except InputError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(f"{function.__name__} of {model.name!r} raised {type(error).__name__}: {error}") from error
 
 
@@ -40,8 +47,10 @@ def _simulated(function: Callable[..., Any], seed: int, **cell: Any) -> tuple[Ar
     name = repr((seed, function.__name__, {key: np.asarray(value).tolist() for key, value in cell.items()}))
     bits = np.random.SFC64(salt_of(name) % 2**64)
     given, draws = {**cell, "rng": np.random.Generator(bits)}, list[Any]()
-    while len(draws) < _CALLS[0] or (len(draws) < _CALLS[1] and bits.state["state"]["state"][3] < _WORDS):
-        draws += [apply(function, given) for _ in range(max(len(draws) // 4, 1))]
+    with seeded(function) as restart:
+        restart(salt_of(name) % 2**64)
+        while len(draws) < _CALLS[0] or (len(draws) < _CALLS[1] and bits.state["state"]["state"][3] < _WORDS):
+            draws += [apply(function, given) for _ in range(max(len(draws) // 4, 1))]
     return np.mean(draws, axis=0), np.std(draws, axis=0, ddof=1) / np.sqrt(len(draws))
 
 
@@ -56,10 +65,10 @@ def truth(model: Model, name: str, values: Values, count: int, seed: int) -> tup
         if argument not in (*values, "rng") and declared.default is declared.empty:
             raise InputError(f"target {name!r} takes {argument!r}, which is not a parameter of {model.name!r}")
     if "rng" not in arguments(function):
-        return over_cells(model, function, values, count), None
+        return over_cells(model, function, values, count, seeds=True), None
     named = {key: values[key] for key in arguments(function) if key in values}
     try:
         pairs = for_each(lambda **cell: _simulated(function, seed, **cell), named, count)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"target {name!r} raised {type(error).__name__}: {error}") from error
     return [mean for mean, _ in pairs], [error for _, error in pairs]

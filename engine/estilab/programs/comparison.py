@@ -1,0 +1,287 @@
+"""Holding users' compiled functions to their plain Python forms, on a few trials."""
+
+import ctypes
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.kernels.block import FIELD
+from estilab.models.interface import arguments, is_builtin
+from estilab.models.user import Loss
+from estilab.programs.design import Design, Values
+from estilab.programs.estimating import Estimating
+from estilab.programs.sampling import Sampling
+from estilab.programs.steps import BEYOND_INTEGERS, USE_FLOATS, IntegerOverflow, Steps
+from estilab.programs.wiring import Argument, Call
+from estilab.programs.workspace import Workspace
+from estilab.tally import ESTIMATED, KEPT, TESTED, Array, differences
+
+_SECONDS = 0.5  # for each function's plain form, and four times as long to tell a difference from rounding
+_TOTAL_SECONDS = 5.0
+_MORE_TRIALS = 128  # in which to look for signs that a function magnifies rounding
+_ROUNDING_MARGIN = 32  # times the effect of rounding every operation one way
+# fesetround's directed modes on Windows, x86 and Arm. It refuses those of other systems.
+_DIRECTED_MODES = (0x100, 0x200, 0x300) if sys.platform == "win32" else (0x400, 0x800, 0xC00, 1 << 22, 2 << 22, 3 << 22)
+
+
+class Place(NamedTuple):
+    """Some trials of a cell."""
+
+    values: Values  # columns of length 1
+    key: Array
+    size: int
+    first: int
+    trials: int
+    cell: str  # in words
+
+
+class _OutOfTime(BaseException):
+    """No handler of the user's may take it for an error."""
+
+
+class _Leash:
+    """Runs plain code in a given rounding mode, and interrupts it when its time is up."""
+
+    def __init__(self) -> None:
+        self.mode, self._expired, self._inside, self._lock = 0, False, False, threading.Lock()
+
+    def __call__(self, function: Callable[[], Any]) -> Any:
+        with self._lock:
+            if self._expired:
+                raise _OutOfTime
+            self._inside = True
+        try:
+            if self.mode:
+                _set_rounding(self.mode)
+            return function()
+        finally:
+            with self._lock:
+                self._inside = False
+
+    @contextmanager
+    def limited(self, seconds: float) -> Iterator[None]:
+        thread = ctypes.c_ulong(threading.get_ident())
+
+        def expire() -> None:
+            with self._lock:
+                self._expired = True
+                if self._inside:
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_OutOfTime))
+
+        self._expired = self._inside = False
+        timer = threading.Timer(seconds, expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            with suppress(_OutOfTime):
+                yield
+        finally:
+            timer.cancel()
+            timer.join()
+            if self.mode:
+                self.mode = _set_rounding(0)
+
+
+def _set_rounding(mode: int) -> int:
+    """Of this thread. It returns 0 if the system has that mode."""
+    return int(ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fesetround(mode))
+
+
+Reader = Callable[[Workspace, int], Array]  # the numbers that a function gave in one trial
+
+
+@dataclass
+class _Subject:
+    """A compiled function, and how to add a step that calls it."""
+
+    function: Callable[..., Any]
+    add: Callable[[Estimating], Reader]
+    fields: Sequence[str] = ()  # what its numbers are, in turn
+
+
+def _flat(data: Any) -> Array:
+    if isinstance(data, tuple):
+        return np.concatenate([[], *map(_flat, data)])
+    array = np.asarray(data)
+    parts = np.stack([array.real, array.imag], axis=-1) if np.iscomplexobj(array) else array
+    return np.concatenate([parts.ravel(), array.shape], dtype=float)
+
+
+def _data(estimating: Estimating) -> Reader:
+    seen: dict[int, Any] = {}
+    estimating.sampling.on_data.append(estimating.sampling.spy(seen))
+    return lambda space, at: _flat(seen.pop(at, np.nan))
+
+
+def _number(series: int) -> Reader:
+    return lambda space, at: np.where(np.isfinite(x := space.series[series, at : at + 1]), x, np.nan)
+
+
+def _estimates(call: Call) -> Reader:
+    def read(space: Workspace, at: int) -> Array:
+        fields = space.outputs(call.out, call.outputs)[:, :, at]
+        succeeded = np.isin(fields[:, FIELD["status"]], (ESTIMATED, TESTED))
+        return np.where(succeeded[:, None], fields[:, : len(KEPT)], np.nan).ravel()
+
+    return read
+
+
+def _on_data(estimating: Estimating, call: Call) -> Call:
+    estimating.sampling.on_data.append(call)
+    return call
+
+
+def _loss(estimating: Estimating, loss: Loss) -> Reader:
+    """On made-up estimates and truths, since it is a function of those alone."""
+    sampling, pair = estimating.sampling, estimating.wiring.series(2)
+
+    def make_up(w: Workspace, step: int) -> None:
+        w.series[pair : pair + 2, w.index] = np.random.default_rng(w.index).uniform(0.1, 0.9, 2)
+
+    sampling.on_data.append(Call(sampling.python.stage(make_up)))
+    given = {name: Argument("number", pair + i) for i, name in enumerate(list(arguments(loss.function))[:2])}
+    bound = sampling.bind(loss.function, given, rng=f"loss {loss.name}")
+    return _number(_on_data(estimating, sampling.scalar(loss.function, bound, True, estimating.wiring.series(1))).out)
+
+
+def _subjects(design: Design, draws_data: bool) -> Iterator[_Subject]:
+    model = design.model
+
+    def drawn(estimating: Estimating, name: str) -> Reader:
+        _data(estimating)
+        return _number(estimating.sampling.drawn[name])
+
+    def estimator(estimating: Estimating, number: int) -> Reader:
+        estimating.output(number, design.estimators[number].targets[0])
+        return _estimates(estimating.calls[number])
+
+    if model.jit and model.sample:
+        for name, draw in model.draws.items():
+            yield _Subject(draw, lambda estimating, name=name: drawn(estimating, name))  # type: ignore[misc]
+        if draws_data:
+            yield _Subject(model.sample, _data)
+        maxima = [estimator for estimator in design.estimators if estimator.numerical]
+        if "log_likelihood" in model.hooks and draws_data and (maxima or "fisher" not in model.hooks):
+            yield _Subject(model.hooks["log_likelihood"], lambda e: _number(_on_data(e, e.log_likelihood({})).out))
+        if "start" in model.hooks and maxima:
+            yield _Subject(model.hooks["start"], lambda e: _estimates(_on_data(e, e.start_from_data())))
+        for name, target in model.targets.items():
+            if target.truth and draws_data and maxima and name in design.targets and name in maxima[0].targets:
+                yield _Subject(target.truth, lambda e, name=name: _estimates(_on_data(e, e.derived(name, {}))))  # type: ignore[misc]
+    for number, variant in enumerate(design.variants):
+        if variant.own and variant.own.jit and variant.own.function:
+            yield _Subject(variant.own.function, lambda e, number=number: estimator(e, number), KEPT)  # type: ignore[misc]
+    for loss in design.losses:
+        if loss.jit and not is_builtin(loss.function):
+            yield _Subject(loss.function, lambda e, loss=loss: _loss(e, loss))  # type: ignore[misc]
+
+
+class _Form:
+    """A subject that is ready to run, compiled or plain. All that it depends on is as in the run."""
+
+    def __init__(self, design: Design, subject: _Subject, given: Any, leash: _Leash | None) -> None:
+        sampling = Sampling(design, [subject.function] if leash else [], given=given)
+        sampling.python.around = leash
+        estimating = Estimating(sampling)
+        self._read = subject.add(estimating)
+        self._steps, self.error = Steps(estimating), ""
+
+    def numbers(self, place: Place, trace: bool = False) -> list[Array]:
+        with self._steps.trials(place.values, place.key, place.size, place.first, place.trials, trace) as space:
+            self.error = next((f"{type(error).__name__}: {error}" for error in space.tracebacks.values()), "")
+            return [self._read(space, at) for at in range(place.trials)]
+
+
+def _table(*runs: list[Array]) -> list[Array]:
+    """For each run, trials × numbers. Data sets may differ in length."""
+    width = max(len(numbers) for run in runs for numbers in run)
+    tables = [np.full((len(run), width), np.nan) for run in runs]
+    for table, run in zip(tables, runs, strict=True):
+        for row, numbers in zip(table, run, strict=True):
+            row[: len(numbers)] = numbers
+    return tables
+
+
+class _Comparison:
+    def __init__(self, design: Design, subject: _Subject, given: Any) -> None:
+        self._subject, self._leash, self._given = subject, _Leash(), given
+        self._plain, self._compiled = _Form(design, subject, given, self._leash), _Form(design, subject, given, None)
+
+    def run(self, places: Sequence[Place]) -> None:
+        """The plain form goes first, since only it can be interrupted."""
+        expected: list[list[Array]] = []
+        with self._leash.limited(_SECONDS):
+            for place in places:
+                expected.append(self._plain.numbers(place))
+        for place, numbers in zip(places, expected, strict=False):
+            try:
+                python, compiled = _table(numbers, self._compiled.numbers(place))
+            except IntegerOverflow as overflow:
+                if overflow.function != self._subject.function.__name__:
+                    raise
+                trial = overflow.trial - place.first
+                field = int(np.argmax(np.isfinite(numbers[trial])))
+                how = f"compiled it has no value, since {BEYOND_INTEGERS}"
+                raise self._refusal(place, trial, field, numbers[trial][field], how, USE_FLOATS) from None
+            if (gaps := differences(python, compiled)).any() and (gaps := self._beyond_rounding(place, gaps)).any():
+                trial, field = np.argwhere(gaps)[0].tolist()
+                value = compiled[trial, field]
+                how = f"compiled it gives {value:.12g}" if value == value else "compiled it fails, or gives nan"
+                remedy = "Rewrite the step at which they part, or add jit=False to the decorator."
+                raise self._refusal(place, trial, field, python[trial, field], how, remedy)
+
+    def _beyond_rounding(self, place: Place, gaps: Array) -> Array:
+        """Kahan's test: see how far Python's own answers move when every operation is rounded up, or down."""
+        effect, judged = np.zeros(gaps.shape[1]), False
+        more = place._replace(first=place.first + place.trials, trials=_MORE_TRIALS)
+        with self._leash.limited(4 * _SECONDS):
+            for where in (place,) if self._given is not None else (place, more):
+                runs = []
+                for mode in (0, *_DIRECTED_MODES):
+                    if _set_rounding(mode) == 0:
+                        self._leash.mode = _set_rounding(0) or mode
+                        try:
+                            runs.append(self._plain.numbers(where))
+                        finally:
+                            self._leash.mode = _set_rounding(0)
+                nearest, *directed = _table(*runs)
+                moved = np.max([differences(nearest, other, rounding=False) for other in directed], axis=(0, 1))
+                effect[: len(moved)] = np.maximum(effect[: len(moved)], moved[: len(effect)])
+                judged = True
+        return np.where(judged & (gaps > _ROUNDING_MARGIN * effect), gaps, 0)
+
+    def _refusal(self, place: Place, trial: int, field: int, value: float, how: str, remedy: str) -> InputError:
+        function, fields = self._subject.function, self._subject.fields
+        with self._leash.limited(4 * _SECONDS):
+            self._plain.numbers(place._replace(first=place.first + trial, trials=1), trace=True)
+        what = f" as its {fields[field % len(fields)]}" if fields and field % len(fields) else ""
+        python = f"raises {self._plain.error}" if self._plain.error else f"gives {value:.12g}{what}"
+        where = "On these data" if self._given is not None else f"In trial {place.first + trial} at {place.cell}"
+        name = function.__name__ if function.__name__.strip("_") else "the function"
+        return InputError(
+            f"{name} ({function.__code__.co_filename.rpartition('/')[2]}, line {function.__code__.co_firstlineno}) "
+            f"is not the same compiled as in Python. {where}, Python {python}, and {how}. {remedy}"
+        )
+
+
+def has_compiled_code(design: Design) -> bool:
+    return any(_subjects(design, True))
+
+
+def compare(design: Design, places: Sequence[Place], given: Any = None) -> None:
+    """Refuse any function that differs. `given` is a data set to use in place of drawn ones."""
+    design, began = replace(design, active=None, reference=None), time.monotonic()
+    for subject in _subjects(design, given is None):
+        if time.monotonic() > began + _TOTAL_SECONDS:
+            break
+        building = time.monotonic()
+        comparison = _Comparison(design, subject, given)
+        began += time.monotonic() - building
+        comparison.run(places)
