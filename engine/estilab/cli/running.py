@@ -1,9 +1,13 @@
 """The commands that simulate."""
 
+import atexit
+import gc
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,19 @@ from estilab.errors import InputError
 
 _FINAL_ROWS = 30
 STOPPED = 3
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What imports make is never garbage, and searching it again and again is a tenth of a short run."""
+    first_time = "numba" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if first_time:
+            gc.freeze()
+        gc.enable()
 
 
 @click.command()
@@ -45,9 +62,10 @@ def run(
 
     try:
         with signals.watched():
-            from estilab import api
-            from estilab.report import tables
-            from estilab.runner import sweep
+            with _without_collecting():
+                from estilab import api
+                from estilab.report import tables
+                from estilab.runner import sweep
 
             deadline, found = began + api.seconds(time_limit), api.as_study(study, trials)
             chosen = api.run_options(output, deadline, progress=not quiet, **others).named_after(found)
@@ -75,9 +93,14 @@ def run(
 
 def _leave(status: int) -> None:
     """A thread may be deep in one huge trial. It must not run on while Python takes its memory away."""
-    if any(thread.name == "estilab jobs" for thread in threading.enumerate()):
-        sys.stdout.flush()
-        os._exit(status)
+    busy = [thread for thread in threading.enumerate() if thread.name == "estilab jobs"]
+
+    def at_once() -> None:
+        if any(thread.is_alive() for thread in busy):
+            sys.stdout.flush()
+            os._exit(status)
+
+    atexit.register(at_once)
     sys.exit(status)
 
 

@@ -16,12 +16,11 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.programs import comparison
 from estilab.programs.comparison import Place
-from estilab.programs.design import Answers, Job, Outcome
-from estilab.programs.portable import Portable
-from estilab.programs.program import Program
+from estilab.programs.design import Outcome
 from estilab.results.likeness import Disagreement, disagreement, files_difference
 from estilab.results.state import State
 from estilab.results.trials import Trials
+from estilab.runner import remote
 from estilab.runner.orders import Order, Part
 from estilab.runner.resume import REMEDY
 from estilab.runner.schedule import Schedule
@@ -35,28 +34,9 @@ from estilab.theory.information import seconds_a_data_set
 _COMPARED_CELLS, _COMPARED_TRIALS = 24, 32  # at most, and for a single cell
 _SAMPLES = 8  # of each part, that a run saves
 _COMMON_TRIALS = 4  # that every shard runs, for `merge` to compare
-_RECHECK_SECONDS = 0.2  # beyond its first trial, which may have to import libraries
-_SLOW_RECHECK_SECONDS = 3.0  # a first trial that takes longer is the only one
 _AUDIT_PAUSE = 100  # times as long as the last audit took
 _AUDITED_SHARE, _AUDITED_TRIALS = 1 / 50, 16  # at most, of a worker's trials and in one audit
 _FINAL_AUDIT_SECONDS = 0.5
-
-
-def _compare(design: Portable, places: list[Place]) -> None:
-    comparison.compare(design.built(Program).design, places)
-
-
-def _recheck(design: Portable, job: Job, afresh: bool) -> Outcome:
-    """Its first task is a single trial."""
-    began = time.perf_counter()
-    program = Program(design.afresh()) if afresh else design.built(Program)
-    outcome = program.answers(job.of_tasks(slice(1)))
-    if len(job.start) > 1 and time.perf_counter() < began + _SLOW_RECHECK_SECONDS:
-        rest = program.answers(replace(job.of_tasks(slice(1, None)), seconds=_RECHECK_SECONDS))
-        outcome.loose = Answers.joined([outcome.loose, replace(rest.loose, task=rest.loose.task + 1)])
-        outcome.files |= rest.files
-    outcome.seconds = time.perf_counter() - began
-    return outcome
 
 
 def _place(group: Group, cell: int, first: int, trials: int) -> Place:
@@ -118,7 +98,9 @@ class Checks:
             if comparison.has_compiled_code(group.design):
                 cells = _varied_cells(group)
                 places = [_place(group, cell, 0, max(_COMPARED_TRIALS // len(cells), 4)) for cell in cells]
-                self._start(lambda _: None, True, _compare, self._schedule.part(number).design, places)
+                self._start(
+                    lambda _: None, True, remote.compare_with_python, self._schedule.part(number).design, places
+                )
         if is_derived(self._plan.model) and self._state.lacks_theory().any():
             group = self._plan.groups[0]
             place = _place(group, int(np.argmax(group.size)), 0, 1)
@@ -135,7 +117,7 @@ class Checks:
             self._note_files(outcome)
             judge(Trials.united([order.trials(outcome.loose)]), outcome)
 
-        self._start(read, blocks, _recheck, order.part.design, order.job, afresh)
+        self._start(read, blocks, remote.recheck, order.part.design, order.job, afresh)
 
     def _recheck_saved(self) -> None:
         """A trial of each cell first, and then the rest for as long as there is time."""
@@ -235,7 +217,13 @@ class Checks:
             if (group, variant) not in self._failures_compared and comparison.has_compiled_code(group.design):
                 self._failures_compared.add((group, variant))
                 trials = [trial for trial in state.first_failures[row, :FIRST_FAILURES].tolist() if trial < NO_TRIAL]
-                self._start(lambda _: None, False, _compare, part.design, [_place(group, cell, t, 1) for t in trials])
+                self._start(
+                    lambda _: None,
+                    False,
+                    remote.compare_with_python,
+                    part.design,
+                    [_place(group, cell, t, 1) for t in trials],
+                )
 
     def finish(self) -> None:
         """Once all the trials are done, and the checks so far."""

@@ -110,6 +110,7 @@ class Sweep:
             )
         dispatch.reach(schedule.start + schedule.opening, wait=False)  # so that every cell has a rough answer early
         dispatch.wait_for_checks(blocking=True)
+        finished = dispatch.is_idle and np.all(schedule.stop - schedule.start <= schedule.opening)
         if dispatch.is_idle:
             self._judge_failures()
         self.checkpoints.soon()
@@ -124,7 +125,8 @@ class Sweep:
             dispatch.reach(schedule.start + reach, wait=False)
         if not dispatch.is_idle:
             dispatch.reach(schedule.stop)
-        self._judge_failures()
+        if not finished:
+            self._judge_failures()
         dispatch.wait_for_checks()
         dispatch.checks.finish()
         self._all_theory()

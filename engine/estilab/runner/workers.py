@@ -14,13 +14,9 @@ import numpy as np
 
 from estilab.errors import EstilabError, InputError
 from estilab.kernels import loop
-from estilab.programs.comparison import Place, compare
 from estilab.programs.design import Job, Outcome
 from estilab.programs.portable import Portable
-from estilab.programs.program import Program
-from estilab.programs.steps import IntegerOverflow
-from estilab.study.grid import describe
-from estilab.tally import Array
+from estilab.runner.remote import run_job
 
 _ONE_THREAD = dict.fromkeys(
     (f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")), "1"
@@ -38,18 +34,6 @@ def default_threads() -> int:
 def finished(running: Iterable[Future[Any]]) -> set[Future[Any]]:
     """It waits only briefly, so that the caller can see to signals and checkpoints."""
     return wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done
-
-
-def run_job(design: Portable, job: Job, threads: int = 1, stop: Array | None = None) -> Outcome | None:
-    program = design.built(Program)
-    try:
-        return program.run(job, threads, stop)
-    except IntegerOverflow as overflow:  # the comparison can say what Python gives
-        task = int(np.argmax(job.keys[:, 0] == overflow.key))
-        values = job.of_tasks(slice(task, task + 1)).values
-        cell = describe({name: values[name].tolist()[0] for name in program.design.example})
-        compare(program.design, [Place(values, job.keys[task], job.size[task], overflow.trial, 1, cell)])
-        raise
 
 
 class Workers:

@@ -15,7 +15,6 @@ from numba.core.typing.templates import builtin_registry
 
 from estilab.errors import InputError
 from estilab.kernels.compiler import OPTIONS, renamed
-from estilab.kernels.semantics import LikePython
 from estilab.models.interface import arguments, is_builtin
 from estilab.usercode import origins, text
 from estilab.usercode.digests import digest
@@ -104,6 +103,8 @@ class _Compiled(_Copies):
         self._salt, self._quick_maths = salt, quick_maths
 
     def wrap(self, copy: FunctionType) -> Any:
+        from estilab.kernels.semantics import LikePython
+
         given = [argument.default for argument in arguments(copy).values()]
         code = copy.__code__  # every argument is passed, and by position
         copy.__code__ = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
