@@ -103,3 +103,19 @@ def test_coverage_among_few_intervals_is_no_finding():
     found = findings("gaussian", {"n": 2, "mu": 0, "sigma": 1}, 100_000, estimators=choosy)
     assert re.search(r"choosy gives no interval for mu, in (49|50)\.\d% of", found["Take care"])
     assert "Intervals" not in found
+
+
+def test_below_the_bound_names_a_wrong_likelihood_as_a_cause():
+    laplace = estilab.model(lambda rng, n, mu: rng.laplace(mu, 0.5**0.5, n), unknown=["mu"])
+    laplace.log_likelihood(lambda x, mu: -np.sum((x - mu) ** 2) / 2)
+    found = findings(laplace, {"n": 41, "mu": 0}, 20_000, estimators="median")["The bound"]
+    assert "less than the bound" in found and "a log-likelihood that is not the model's" in found
+
+
+def test_missing_p_values_and_an_unseen_event():
+    patchy = estilab.estimator("mu")(lambda x: estilab.Estimate(x[0], p_value=0.5 if x[1] > 0 else np.nan))
+    assert (
+        "no p-value for mu, in 50."
+        in findings("gaussian", {"n": 2, "mu": 0, "sigma": 1}, estimators=patchy)["Take care"]
+    )
+    assert "Bias" not in findings("bernoulli", {"n": 10, "p": 2e-8}, 10_000)
