@@ -239,9 +239,14 @@ def summarize(
 def replay(study: "Study | str | Path", trial: int, where: Where = None) -> "Replay":
     """One trial of the cell that `where` chooses: its data, and each estimator's answer or traceback."""
     from estilab.runner import replay
+    from estilab.study.identity import Identity
     from estilab.study.plan import Plan
 
-    return replay.replay(Plan(as_study(study)), trial, where)
+    identity = Identity(found := as_study(study))
+    try:
+        return replay.replay(Plan(found), trial, where)
+    finally:
+        identity.overlook_own_calls()
 
 
 def samplesize(study: "Study | str | Path", until: str, vary: str = "n", **options: Any) -> "pandas.DataFrame":

@@ -148,6 +148,17 @@ def test_shards_of_slow_trials_run_none_twice_and_merge_to_the_same_bits(trials,
     same_bits(estilab.merge(Path().glob("?.h5"), "all.h5"), whole)
 
 
+def test_a_shard_of_one_failed_trial_is_no_fault():
+    study = estilab.Study(**GAUSSIAN | {"trials": 6}, estimators=estilab.estimator("mu")(lambda x: np.sqrt(x[0])))
+    failures = [estilab.run(study, shard=f"{shard}/6")["failures"][0] for shard in range(1, 7)]
+    assert 0 < sum(failures) == estilab.run(study)["failures"][0] < 6
+
+
+def test_a_small_run_merges_into_a_larger_one_to_the_bit():
+    _, many = (estilab.run(estilab.Study(**RICH), f"{trials}.h5", trials=trials) for trials in (30, 200))
+    same_bits(estilab.merge(["30.h5", "200.h5"], "all.h5"), many)
+
+
 def test_extending_a_few_trials_runs_only_the_new_ones(slow, computed):
     fewer = estilab.Study(**RICH | {"estimators": [fragile], "trials": 10})
     estilab.run(fewer, "out.h5")

@@ -392,6 +392,39 @@ def test_a_rare_success_has_a_bound_and_a_moving_support_none():
     assert bounds(shifted, {"n": [5, 50], "loc": [0, 1, 2], "k": [1, 1.5, 2]}).crlb.isna().all()
 
 
+def test_heavy_tails_do_not_blur_the_check():
+    @estilab.model(unknown=["b"])
+    def skewed(rng, n, b, v):
+        x = np.exp(1.5 * rng.standard_normal(n))
+        return x, b * x + np.sqrt(v) * rng.standard_normal(n)
+
+    skewed.log_likelihood(lambda d, b: -np.sum((d[1] - b * d[0]) ** 2) / 2)
+    found = bounds(skewed, {"n": 10, "b": np.arange(8), "v": [1, 1.12]})
+    assert found.crlb.isna().tolist() == (found.v != 1).tolist()
+
+
+def test_very_rare_events_and_extreme_units_get_their_bounds():
+    counts = estilab.model(lambda rng, n, lam: rng.poisson(lam, n), unknown=["lam"])
+    counts.log_likelihood(lambda x, lam: x.sum() * np.log(lam) - len(x) * lam)
+    for _, found in bounds(counts, {"n": 10, "lam": [1e-4, 2e-4, 3e-4, 1e-3]}).iterrows():
+        near(found, crlb=found.lam / 10)
+    normal = estilab.model(lambda rng, mu, sd: mu + sd * rng.standard_normal(4), unknown=["mu"])
+    normal.log_likelihood(lambda x, mu, sd: -np.sum(((x - mu) / sd) ** 2) / 2)
+    agree(bounds(normal, {"mu": [0, 1e-200], "sd": [1, 1e60]}), [0.25, 0.25e120] * 2)
+
+
+def test_the_search_finds_a_rival_peak_that_lies_off_the_axes():
+    @estilab.model(unknown=["a", "b"])
+    def lopsided(rng, n, a, b):
+        return np.where(rng.random(n) < 0.3, a, b) + rng.standard_normal(n)
+
+    lopsided.log_likelihood(
+        lambda x, a, b: np.log(0.3 * np.exp(-((x - a) ** 2) / 2) + 0.7 * np.exp(-((x - b) ** 2) / 2)).sum()
+    )
+    found = table(lopsided, {"n": 100, "a": [-2, 3], "b": [2, -1]}, 300).query("abs(a - b) == 4")
+    assert not found.failures.any() and np.all(found.rmse < 0.25)
+
+
 def test_the_mle_of_a_trial_is_that_of_its_data_whatever_the_truth():
     anchors = np.array([[0.0, 0], [35, 1], [70, -1], [100, 0]])
 

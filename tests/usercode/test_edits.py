@@ -6,6 +6,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from pytest import approx
@@ -93,6 +94,17 @@ HELPERS = {  # each has a branch that no trial takes, so that only the fingerpri
     """,
     "frozen": "from scipy.stats import norm\nlaw = norm(1, {})\ndef shift(): return law.args[0]",
     "frame": "import pandas as pd\nframe = pd.DataFrame(dict(a=[1, {}]))\ndef shift(): return frame.a[0]",
+    "categories": """
+        import pandas as pd
+        from os import environ
+        kinds = pd.Series(pd.Categorical([1], categories=[1, {}]))
+        def shift(): return kinds[0] + len(environ.get("NO SUCH", ""))
+    """,
+    "spline": """
+        from scipy.interpolate import CubicSpline
+        curve = CubicSpline([0, 1, 2], [1, 1, {}])
+        def shift(): return curve(0)
+    """,
     "jitclass": """
         from numba.experimental import jitclass
         @jitclass([("a", numba.float64)])
@@ -151,14 +163,22 @@ def test_a_fingerprint_is_the_same_in_every_version_of_python():
     for code in (MODERN, *(HELPERS[name] for name in HELPERS if name != "pipeline")):
         fingerprint = Identity(estilab.Study.from_file(study(code.format(2)))).variants[0]["code"]
         found.append(fingerprint["source"][:4] + fingerprint["values"][:4])
-    assert (
-        " ".join(found) == "445f5443 ffe3d5d3 687ad4f7 364764a1 0958b204 01419c6b 33c78b61 56b93492 c8a00dce 9fa99561"
+    assert " ".join(found) == (
+        "445f17ef ffe39010 687a237a 3647def8 0958c856 01418cca 33c7434b 56b9f0c7 c8a014b9 e3e86d12 d0d07d9e 9fa9bbed"
     )
 
 
 def test_another_python_is_judged_by_the_source_and_the_saved_answers():
-    old = {"values": "v", "source": "s", "bytecode": "b", "python": "3.11", "packages": {}}
-    new = old | {"bytecode": "c", "python": "3.13"}
+    old = {
+        "values": "v",
+        "insides": "i",
+        "foundations": "3.11",
+        "source": "s",
+        "bytecode": "b",
+        "python": "3.11",
+        "packages": {},
+    }
+    new = old | {"bytecode": "c", "python": "3.13", "insides": "j", "foundations": "3.13"}
     assert not code_difference(old, new) and not code_difference(old | {"source": None}, new)
     assert "edited" in code_difference(old, new | {"source": "t"})
     assert "edited" in code_difference(old, old | {"source": None, "bytecode": "c"})
@@ -205,6 +225,53 @@ def test_a_changed_data_file_is_refused_even_where_the_saved_answers_agree():
     with pytest.raises(InputError, match="w.txt, which it reads, has changed.*--redo mine"):
         estilab.run("s.toml", "1.h5", threads=1)
     assert not estilab.run("s.toml", "1.h5", redo="mine", threads=1).partial
+
+
+def test_so_is_one_that_a_library_opens_by_itself():
+    def run(last):
+        with h5py.File("w.h5", "w") as file:
+            file["w"] = [1, last]
+        estilab.run("s.toml", "out.h5", threads=1)
+
+    study('import h5py\ndef shift():\n    with h5py.File("w.h5") as file: return file["w"][0]')
+    run(2)
+    with pytest.raises(InputError, match="w.h5, which it reads, has changed"):
+        run(3)
+
+
+def test_an_edit_behind_relative_and_late_imports_is_refused():
+    Path("tools").mkdir()
+    write("tools/__init__.py", "def f(v):\n    from .inner import g\n    return g(v)")
+    write("tools/inner.py", "def g(v):\n    import deep\n    return deep.h(v)")
+    write("deep.py", "def h(v): return min(v, 9)")
+    study("def shift():\n    from tools import f\n    return f(1)")
+    near(row(estilab.run("s.toml", "out.h5", threads=1).to_pandas(), n=5), bias=1)
+    write("deep.py", "def h(v): return min(v, 10)")
+    with pytest.raises(InputError, match="was edited"):
+        estilab.run("s.toml", "out.h5")
+
+
+def test_what_a_global_estimator_was_last_fitted_to_is_no_edit():
+    code = "from sklearn.linear_model import Ridge\nridge = Ridge({})\n"
+    code += "def shift(): return ridge.fit([[0], [1]], [1, 1]).intercept_"
+    loaded = estilab.Study.from_file(study(code.format(1)))
+    before = Identity(loaded).variants
+    loaded.estimators[0](np.zeros(1))
+    assert not clashing_label(before, Identity(loaded).variants)
+    assert clashing_label(before, Identity(estilab.Study.from_file(study(code.format(2)))).variants)
+
+
+def test_a_vectorized_helper_that_is_defined_again_is_compiled_again():
+    def bias():
+        estimator = estilab.estimator("mu")(eval("lambda x: f(0 * x[0])", scope))
+        return table("gaussian", GAUSSIAN["grid"], 200, estimators=estimator).bias[0]
+
+    define, scope = "import numba\nf = numba.vectorize(['f8(f8)'])(lambda a: a + C)", {"C": 4}
+    exec(define, scope)
+    scope["C"] = 200
+    assert bias() == 4  # as in Python
+    exec(define, scope)
+    assert bias() == 200
 
 
 def test_a_change_that_no_fingerprint_sees_is_caught_by_the_saved_answers():

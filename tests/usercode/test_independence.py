@@ -3,6 +3,7 @@
 import random
 import sys
 import textwrap
+import warnings
 
 import numpy as np
 import pytest
@@ -46,6 +47,12 @@ HOLDERS = """
 """
 
 
+MIXTURE = """
+    from sklearn.mixture import GaussianMixture
+    fitted = GaussianMixture(random_state=0).fit([[0], [1], [3]])
+"""
+
+
 def test_every_way_to_hold_a_generator_gives_distinct_and_repeatable_trials():
     path = own_study(HOLDERS, "WAYS[int(mu)](rng)", 300)
     study = estilab.Study.from_file(path, grid={"mu": np.arange(14)})
@@ -71,6 +78,7 @@ def test_every_way_to_hold_a_generator_gives_distinct_and_repeatable_trials():
         ("calls = []", "calls.append(1) or rng.normal() + len(calls) / 100", "repeat itself"),
         ("", "np.random.default_rng(42).normal()", "the same data in every trial"),
         ("from scipy.stats import norm", "norm.rvs(random_state=0)", "the same data in every trial"),
+        (MIXTURE, "fitted.sample(2)[0][0, 0]", "the same data in every trial"),
         ("", "np.random.seed(0) or np.random.normal()", "the same data in every trial"),
     ],
 )
@@ -140,6 +148,18 @@ def test_no_function_can_change_a_parameter_or_an_option():
         assert found.crlb == approx(1)
 
 
+def test_an_estimators_settings_for_errors_and_warnings_end_with_its_call():
+    @estilab.estimator("mu", jit=False)
+    def strict(x):
+        np.seterr(all="raise")
+        warnings.simplefilter("error")
+        return x[0]
+
+    lenient = estilab.estimator("mu", jit=False)(lambda x: x[0] + np.exp(np.log(0 * x[1])))
+    found = table("gaussian", GRID, 300, estimators=[strict, lenient])
+    assert found.failures.tolist() == [0, 0] and found.warnings.tolist() == [0, 300]
+
+
 def test_a_memo_that_leaks_from_one_cell_to_the_next_is_refused():
     memo = {}
     weighted = estilab.estimator("mu", jit=False)(lambda x: x.sum() * memo.setdefault("weight", 1 / len(x)))
@@ -206,6 +226,11 @@ def test_an_exit_in_a_model_is_a_message(estimators):
         table(estilab.model(lambda rng, mu: sys.exit(), jit=False), {"mu": 0}, 10, estimators=estimators)
 
 
+def halved(x):
+    x[:] = x / 2
+    return x.mean()
+
+
 def test_real_data_of_whole_numbers_or_with_a_mask():
     model = estilab.model(lambda rng, n, mu: mu + rng.standard_normal(n))
 
@@ -218,6 +243,14 @@ def test_real_data_of_whole_numbers_or_with_a_mask():
         estimator = estilab.estimator("mu", jit=jit)(winsorised)
         assert [estilab.estimate(model, estimator, x)["mu"].value for x in ([1, 2, 3, 11], mine)] == [2.375] * 2
     assert mine[-1] == 11
+    halving = estilab.estimator("mu")(halved)
+    counts = estilab.model(lambda rng, n, mu: rng.poisson(mu, n))
+    trial = estilab.replay(estilab.Study(model=counts, estimators=halving, grid={"n": 9, "mu": 3}, trials=1), 0)
+    assert estilab.estimate(counts, halving, trial.data)["mu"].value == trial.answers[0].estimates["mu"].value
+    assert estilab.estimate(model, halving, [True, False])["mu"].value == 0.25
+    assert estilab.estimate(model, "mean", np.array([1, 2], ">f8"))["mu"].value == 1.5
+    with pytest.raises(InputError, match="equal lengths"):
+        estilab.estimate(model, "mean", [[1], [2, 3]])
     assert (
         estilab.estimate(model, estilab.estimator("mu")(lambda x: np.bincount(x).argmax()), [1, 2, 2])["mu"].value == 2
     )

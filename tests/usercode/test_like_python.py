@@ -79,6 +79,14 @@ def unequal_lengths_in_place(x, n):
     return x.sum()
 
 
+def overlapping_in_place(x, n):
+    x[1:] -= x[:-1]
+    square = x[:9].reshape(3, 3)
+    square += square.T
+    x[::-1] *= x
+    return x @ np.arange(10.0)
+
+
 @numba.njit
 def reciprocal(n):
     return n**-1
@@ -95,6 +103,7 @@ def reciprocal(n):
         wrong_mask_in_a_matrix,
         places_out_of_range,
         unequal_lengths_in_place,
+        overlapping_in_place,
         lambda x, n: max(1.0, math.sqrt(x[0] + 1)) + (math.log(x[1] + 1) > 0),
         lambda x, n: int(np.sqrt(x[0] + 1)) + round(np.log(x[1] + 1)),
         lambda x, n: n // len(x[x > 1]),
@@ -126,9 +135,6 @@ def test_whole_numbers_beyond_64_bits_are_refused_with_pythons_value(function, v
 
 
 def test_any_other_difference_is_refused_with_both_values():
-    def votes(x):
-        return 1.0 * ((x[0] > -9) + (x[1] > -9))  # NumPy's booleans add as `or`
-
     def odd_loss(estimate, truth):
         return votes(np.ones(2))
 
@@ -144,6 +150,16 @@ def test_any_other_difference_is_refused_with_both_values():
     model.log_likelihood(lambda x, mu: -np.sum((x - mu) ** 2) / votes(x))
     with pytest.raises(InputError, match="not the same compiled as in Python"):
         table(model, {"mu": 0}, 100, estimators="mean")
+
+
+def test_floats_added_into_integers_are_refused_in_plain_words():
+    def into_counts(x):
+        counts = np.zeros(len(x), np.int64)
+        counts += x
+        return counts[0]
+
+    with pytest.raises(InputError, match="an array cannot hold what is put into it"):
+        kept(into_counts)
 
 
 def test_a_rare_failure_that_python_does_not_share_is_refused():
@@ -195,6 +211,27 @@ def test_rounding_is_never_objected_to(function):
 def test_the_comparison_gives_up_on_a_slow_plain_form(monkeypatch):
     monkeypatch.setattr(comparison, "_SECONDS", 0.01)
     assert kept(lambda x: x[0] + (spin() > 0), trials=3) == approx(data(10, 300)[:3, 0] + 1)
+
+
+def votes(x):
+    return 1.0 * ((x[0] > -9) + (x[1] > -9))  # NumPy's booleans add as `or`
+
+
+def pairs_and_votes(x):
+    total = 0.0
+    for a in x:
+        for b in x:
+            total += abs(a - b)
+    return total / len(x) ** 2 + votes(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "n"),
+    [(pairs_and_votes, 500), (pairs_and_votes, 4000), (lambda x: np.sort(x)[int(0.95 * len(x))] + votes(x), 20)],
+)
+def test_neither_a_slow_plain_form_nor_a_constant_on_an_edge_hides_a_difference(function, n):
+    with pytest.raises(InputError, match="not the same compiled as in Python"):
+        kept(function, GRID | {"n": n}, 3)
 
 
 def spin():

@@ -12,18 +12,22 @@ from estilab.kernels.ridges import ascend
 
 # Each attempt of a search scans so far from zero, at up to so many points; one tries a ladder of magnitudes.
 _REACHES, _POINTS, _LADDER = (0.0, 0.5, -0.5, 4.0, 0.0, -4.0, 100.0), (0, 512, 512, 2048, 0, 2048, 4096), 4
-_LEAST_POINTS, _POINTS_A_LOBE = 32, 8
+_LEAST_POINTS, _POINTS_A_LOBE = 16, 8
+_GLANCE_POINTS, _PATH_POINTS = 6, 5
 _SAME_HEIGHT = 1e-6
 _NOTICEABLE = 0.1  # a fall or a rise of the log-likelihood
 _STRIDE, _STRIDES = 1.6, 14  # a look along an axis goes in growing steps, to some hundreds of standard errors
 
 
 @lean
-def _scan(problem: Problem, point: np.ndarray, attempt: int, lobes: np.ndarray) -> None:
-    """Choose a start, one coordinate at a time, more widely at each attempt. `lobes` are widths, or 0 if unknown."""
+def _scan(problem: Problem, point: np.ndarray, attempt: int, lobes: np.ndarray, backwards: bool) -> None:
+    """Choose a start, one coordinate at a time, more widely at each attempt. `lobes` are widths, or 0 if unknown.
+
+    Going backwards it sets out from ones, since a parameter at 0, such as an amplitude, can hide all the others.
+    """
     best, choice = -inf, 1.0
     for turn in range(3):
-        guess = (0.0, 1.0, choice)[turn]  # the last turn returns to the better of the two
+        guess = 1.0 if backwards else (0.0, 1.0, choice)[turn]  # the last turn returns to the better of the two
         for j in range(len(point)):
             low, high = problem.low[j], problem.high[j]
             inside = low < guess < high
@@ -33,12 +37,17 @@ def _scan(problem: Problem, point: np.ndarray, attempt: int, lobes: np.ndarray) 
         value = height(problem, point)
         if value > best:
             best, choice = value, guess
-    for turn in range(len(point) * (1 + (attempt > 0 and len(point) > 1))):
-        j = turn % len(point)
+    glance = True  # where no axis shows a rival
+    for lobe in lobes:
+        glance &= lobe == inf
+    for turn in range(len(point) * (1 if glance or attempt == 0 or len(point) == 1 else 2)):
+        j = (-1 - turn if backwards else turn) % len(point)
         low, high, chosen = problem.low[j], problem.high[j], point[j]
         bounded, ladder = high - low < inf, attempt == _LADDER or (attempt == 0 and best == -inf)
         count = min(16 << 2 * attempt, 16384) if bounded else 96 if ladder else _POINTS[attempt]
-        if lobes[j] and (bounded or not ladder):
+        if glance:
+            count = _GLANCE_POINTS + attempt % 2
+        elif lobes[j] and (bounded or not ladder):
             span = high - low if bounded else abs(_REACHES[attempt])
             count = int(min(count, _LEAST_POINTS + attempt + _POINTS_A_LOBE * span / lobes[j]))
         for i in range(count):
@@ -62,7 +71,7 @@ def _look_around(problem: Problem, at: Local, f: float, lobes: np.ndarray, rival
         lobe = inf
         for sign in (-1.0, 1.0):
             distance, lowest, strides = 512 * at.h[j], f, 0
-            for _ in range(2 * _STRIDES - 2):  # much further along a plateau, only rounding would rise
+            for _ in range(_STRIDES + 12):  # much further along a plateau, only rounding would rise
                 if strides == _STRIDES or not problem.low[j] <= at.point[j] + sign * distance <= problem.high[j]:
                     break
                 value = height_beside(problem, at.point, j, sign * distance, j, 0.0)
@@ -79,6 +88,20 @@ def _look_around(problem: Problem, at: Local, f: float, lobes: np.ndarray, rival
                 distance *= _STRIDE if strides else 4.0
         lobes[j] = min(lobes[j], lobe) if lobes[j] else lobe
     return highest > -inf
+
+
+@lean
+def _leads_to(problem: Problem, at: Local, peak: np.ndarray) -> bool:
+    """Whether the likelihood rises all along the line from the point to a peak, so that a climb can be spared."""
+    before = -inf
+    for i in range(_PATH_POINTS + 1):
+        for j in range(len(peak)):
+            at.trial[j] = at.point[j] + (peak[j] - at.point[j]) * i / _PATH_POINTS
+        value = height(problem, at.trial)
+        if not value >= before:
+            return False
+        before = value
+    return True
 
 
 @jitable
@@ -112,29 +135,38 @@ def _is_better(
 
 @jitable
 def search(problem: Problem, at: Local, method: int, tolerance: float, limit: int) -> tuple[float, int, bool, bool]:
-    """As `summit`. It ends at a peak with no rival in sight, and otherwise keeps the highest of all its attempts."""
+    """As `summit`. It keeps the highest peak of its attempts, which scan coarsely unless there are signs of a rival."""
     k, iterations, exhausted, rivals = len(at.point), 0, 0, False
     best, top, top_converged, top_smooth, top_exhausted = new_local(k), -inf, False, False, False
     rival, lobes = np.zeros(k), np.zeros(k)
-    for attempt in range(len(_REACHES) + 1):
+    for attempt in range(len(_REACHES) * (2 if k > 1 else 1) + 1):
         if attempt < len(_REACHES):
-            _scan(problem, at.point, attempt, lobes)
+            if top_converged and not rivals and 0 < abs(_REACHES[attempt]) < 1:
+                continue
+            _scan(problem, at.point, attempt, lobes, False)
+        elif attempt > len(_REACHES):
+            _scan(problem, at.point, attempt - len(_REACHES) - 1, lobes, True)
         elif rivals:
             for j in range(k):
                 at.point[j] = rival[j]
         else:
             break
+        if top_converged and not rivals and _leads_to(problem, at, best.point):
+            continue
         f, steps, converged, smooth = summit(problem, at, method, tolerance, limit)
         iterations, exhausted = iterations + steps, exhausted + (steps >= limit)
+        earlier_peak = top_converged
         if _is_better(f, converged, steps >= limit, top, top_converged, top_exhausted):
             top, top_converged, top_smooth, top_exhausted = f, converged, smooth, steps >= limit
             _copy_peak(at, best)
             if converged:
-                rivals |= _look_around(problem, at, f, lobes, rival)
+                for j in range(k):
+                    rival[j] = at.point[j]
+                rivals |= _look_around(problem, at, f, lobes, rival) or earlier_peak
             elif not rivals and levels_off(problem, at, f):  # as under separation: coarse scans will do
                 for j in range(k):
                     lobes[j] = inf
-        if not rivals and (top_converged or exhausted == 2):
+        if not rivals and (k == 1 if top_converged else exhausted == 2):  # one axis has been seen whole
             break
     _copy_peak(best, at)
     return top, iterations, top_converged, top_smooth

@@ -36,11 +36,29 @@ def _check_places(places: np.ndarray, length: int) -> None:
             raise IndexError("an index is out of bounds")
 
 
+@inline
+def _extent(array: np.ndarray) -> tuple[int, int]:
+    """The addresses of its first and last elements in memory."""
+    low = high = int(np.int64(array.ctypes.data))
+    for axis in range(array.ndim):
+        span = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(span, 0), high + max(span, 0)
+    return low, high
+
+
 @jitable
-def _check_broadcast(target: np.ndarray, operand: np.ndarray) -> None:
+def _overlaps(target: np.ndarray, operand: np.ndarray) -> bool:
+    """For an operation in place. It raises where the shapes do not suit that."""
     for axis in range(1, operand.ndim + 1):
         if axis > target.ndim or operand.shape[-axis] not in (1, target.shape[-axis]):
             raise ValueError("an operand cannot be broadcast to the array that is changed in place")
+    (low, high), (other_low, other_high) = _extent(target), _extent(operand)
+    return low <= other_high and other_low <= high
+
+
+@jitable
+def _apart(target: np.ndarray, operand: np.ndarray) -> np.ndarray:
+    return operand.copy() if _overlaps(target, operand) else operand
 
 
 def _is_array_of(kind: Any, element: type) -> bool:
@@ -74,17 +92,21 @@ class _Lower(lowering.Lower):
     def lower_inst(self, statement: Any) -> None:
         if isinstance(statement, ir.SetItem):
             self._check_index(statement.target, statement.index)
-        elif isinstance(statement, ir.Assign) and isinstance(expression := statement.value, ir.Expr):
-            if expression.op == "getitem":
-                self._check_index(expression.value, expression.index)
-            elif expression.op == "inplace_binop":
-                self._check_in_place(expression.lhs, expression.rhs)
+        elif isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) == "getitem":
+            self._check_index(statement.value.value, statement.value.index)
         super().lower_inst(statement)
 
-    def _check_in_place(self, *operands: Any) -> None:
-        kinds = [self.typeof(operand.name) for operand in operands]
-        if all(isinstance(kind, types.Array) for kind in kinds):
-            self._call(_check_broadcast, kinds, [self.loadvar(operand.name) for operand in operands])
+    def _in_place(self, result: Any, expression: Any, operation: Any) -> Any:
+        """As in `x[1:] -= x[:-1]`, where NumPy reads the whole operand before it writes."""
+        kinds = [self.typeof(operand.name) for operand in (expression.lhs, expression.rhs)]
+        target, operand = (self.loadvar(operand.name) for operand in (expression.lhs, expression.rhs))
+        typing = self.context.typing_context
+        kind = typing.resolve_function_type(typing.resolve_value_type(_apart), tuple(kinds), {}).return_type
+        apart, function = self._call(_apart, kinds, [target, operand]), typing.resolve_value_type(operation)
+        signature = function.get_call_type(typing, (kinds[0], kind), {})
+        value = self.context.get_function(function, signature)(self.builder, (target, apart))
+        self.decref(kind, apart)
+        return self.context.cast(self.builder, value, signature.return_type, result)
 
     def _check_index(self, array: Any, index: Any) -> None:
         """Numba checks neither a mask's length nor, in every case, the places in an array of indexes."""
@@ -109,6 +131,8 @@ class _Lower(lowering.Lower):
 
     def lower_binop(self, result: Any, expression: Any, operation: Any) -> Any:
         signature = self.fndesc.calltypes[expression]
+        if expression.op == "inplace_binop" and all(isinstance(k, types.Array) and k.ndim for k in signature.args):
+            return self._in_place(result, expression, operation)
         if signature.return_type == types.int64 and all(kind == types.int64 for kind in signature.args):
             operands = self._as(expression.lhs, types.int64), self._as(expression.rhs, types.int64)
             self._check_integers(expression.immutable_fn if expression.op == "inplace_binop" else operation, *operands)

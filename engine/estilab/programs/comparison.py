@@ -23,8 +23,9 @@ from estilab.programs.wiring import Argument, Call
 from estilab.programs.workspace import Workspace
 from estilab.tally import ESTIMATED, KEPT, TESTED, Array, differences
 
-_SECONDS = 0.5  # for each function's plain form, and four times as long to tell a difference from rounding
+_SECONDS = 0.5  # for each function's plain form, and eight times as long to tell a difference from rounding
 _TOTAL_SECONDS = 5.0
+_LEAST_N = 16
 _MORE_TRIALS = 128  # in which to look for signs that a function magnifies rounding
 _ROUNDING_MARGIN = 32  # times the effect of rounding every operation one way
 # fesetround's directed modes on Windows, x86 and Arm. It refuses those of other systems.
@@ -193,10 +194,13 @@ class _Form:
         self._read = subject.add(estimating)
         self._steps, self.error = Steps(estimating), ""
 
-    def numbers(self, place: Place, trace: bool = False) -> list[Array]:
+    def numbers(self, place: Place, trace: bool = False, into: list[Array] | None = None) -> list[Array]:
+        """If time runs out, `into` has the trials that were finished."""
+        found = [] if into is None else into
         with self._steps.trials(place.values, place.key, place.size, place.first, place.trials, trace) as space:
             self.error = next((f"{type(error).__name__}: {error}" for error in space.tracebacks.values()), "")
-            return [self._read(space, at) for at in range(place.trials)]
+            found += [self._read(space, at) for at in range(space.interrupted_at if space.error else place.trials)]
+        return found
 
 
 def _table(*runs: list[Array]) -> list[Array]:
@@ -214,13 +218,13 @@ class _Comparison:
         self._subject, self._leash, self._given = subject, _Leash(), given
         self._plain, self._compiled = _Form(design, subject, given, self._leash), _Form(design, subject, given, None)
 
-    def run(self, places: Sequence[Place]) -> None:
-        """The plain form goes first, since only it can be interrupted."""
-        expected: list[list[Array]] = []
+    def run(self, places: Sequence[Place]) -> bool:
+        """Whether there was time for any trial. The plain form goes first, since only it can be interrupted."""
+        expected: list[list[Array]] = [[] for _ in places]
         with self._leash.limited(_SECONDS):
-            for place in places:
-                expected.append(self._plain.numbers(place))
-        for place, numbers in zip(places, expected, strict=False):
+            for place, numbers in zip(places, expected, strict=True):
+                self._plain.numbers(place, into=numbers)
+        for place, numbers in ((p._replace(trials=len(n)), n) for p, n in zip(places, expected, strict=True) if n):
             try:
                 python, compiled = _table(numbers, self._compiled.numbers(place))
             except IntegerOverflow as overflow:
@@ -230,32 +234,49 @@ class _Comparison:
                 field = int(np.argmax(np.isfinite(numbers[trial])))
                 how = f"compiled it has no value, since {BEYOND_INTEGERS}"
                 raise self._refusal(place, trial, field, numbers[trial][field], how, USE_FLOATS) from None
-            if (gaps := differences(python, compiled)).any() and (gaps := self._beyond_rounding(place, gaps)).any():
+            if (gaps := differences(python, compiled)).any() and (
+                gaps := self._beyond_rounding(place, gaps, compiled)
+            ).any():
                 trial, field = np.argwhere(gaps)[0].tolist()
                 value = compiled[trial, field]
                 how = f"compiled it gives {value:.12g}" if value == value else "compiled it fails, or gives nan"
                 remedy = "Rewrite the step at which they part, or add jit=False to the decorator."
                 raise self._refusal(place, trial, field, python[trial, field], how, remedy)
+        return any(expected)
 
-    def _beyond_rounding(self, place: Place, gaps: Array) -> Array:
-        """Kahan's test: see how far Python's own answers move when every operation is rounded up, or down."""
-        effect, judged = np.zeros(gaps.shape[1]), False
-        more = place._replace(first=place.first + place.trials, trials=_MORE_TRIALS)
-        with self._leash.limited(4 * _SECONDS):
-            for where in (place,) if self._given is not None else (place, more):
-                runs = []
-                for mode in (0, *_DIRECTED_MODES):
-                    if _set_rounding(mode) == 0:
-                        self._leash.mode = _set_rounding(0) or mode
-                        try:
-                            runs.append(self._plain.numbers(where))
-                        finally:
-                            self._leash.mode = _set_rounding(0)
-                nearest, *directed = _table(*runs)
-                moved = np.max([differences(nearest, other, rounding=False) for other in directed], axis=(0, 1))
-                effect[: len(moved)] = np.maximum(effect[: len(moved)], moved[: len(effect)])
-                judged = True
-        return np.where(judged & (gaps > _ROUNDING_MARGIN * effect), gaps, 0)
+    def _rounded_each_way(self, place: Place) -> list[list[Array]]:
+        """Python's answers: as usual, and with every operation rounded up, down and towards zero."""
+        runs = []
+        for mode in (0, *_DIRECTED_MODES):
+            if _set_rounding(mode) == 0:
+                self._leash.mode = _set_rounding(0) or mode
+                try:
+                    runs.append(self._plain.numbers(place))
+                finally:
+                    self._leash.mode = _set_rounding(0)
+        return runs
+
+    def _beyond_rounding(self, place: Place, gaps: Array, compiled: Array) -> Array:
+        """Kahan's test: a gap is rounding if Python's own answers move as far under another way of rounding."""
+        tables, width = [], gaps.shape[1]
+        with self._leash.limited(8 * _SECONDS):
+            tables.append(_table(*self._rounded_each_way(place), list(compiled))[:-1])
+            more = place._replace(first=place.first + place.trials, trials=_MORE_TRIALS // 8)
+            for _ in range(8 if self._given is None else 0):
+                tables.append(_table(*self._rounded_each_way(more), list(compiled))[:-1])
+                more = more._replace(first=more.first + more.trials)
+        if not tables:
+            return np.zeros_like(gaps)
+        nearest, one, other, *_ = (
+            np.concatenate([table[:, :width] for table in runs]) for runs in zip(*tables, strict=True)
+        )
+        moves = [differences(a, b, rounding=False) for a, b in ((nearest, one), (nearest, other), (one, other))]
+        # A step in nearly every trial, and only one way, is a constant on a knife's edge, as in int(0.95 * n).
+        # Compiled code rounds that as Python does, so it excuses nothing.
+        steps = differences(nearest, one) + differences(nearest, other) > 0
+        effect = np.where(steps.mean(axis=0) > 0.5, np.min(moves, axis=0), np.max(moves, axis=0)).max(axis=0)
+        is_one_of_them = np.any([differences(table[:, :width], compiled) == 0 for table in tables[0]], axis=0)
+        return np.where((gaps > _ROUNDING_MARGIN * effect) & ~is_one_of_them, gaps, 0)
 
     def _refusal(self, place: Place, trial: int, field: int, value: float, how: str, remedy: str) -> InputError:
         function, fields = self._subject.function, self._subject.fields
@@ -275,13 +296,27 @@ def has_compiled_code(design: Design) -> bool:
     return any(_subjects(design, True))
 
 
-def compare(design: Design, places: Sequence[Place], given: Any = None) -> None:
-    """Refuse any function that differs. `given` is a data set to use in place of drawn ones."""
-    design, began = replace(design, active=None, reference=None), time.monotonic()
+def _with_less_data(place: Place) -> Place | None:
+    """For a function whose plain form is too slow to finish a trial of the study's own size."""
+    n = int(place.values["n"][0]) if "n" in place.values else 0
+    if n < 8 * _LEAST_N or place.size % n:
+        return None
+    fewer = {"n": np.array([n // 8])}
+    return place._replace(
+        values=place.values | fewer, size=place.size // n * (n // 8), cell=f"{place.cell}, cut to n = {n // 8}"
+    )
+
+
+def compare(design: Design, places: Sequence[Place], given: Any = None) -> list[str]:
+    """Refuse any function that differs, and name those that there was no time for. `given` stands for drawn data."""
+    design, seconds, left_out = replace(design, active=None, reference=None), 0.0, []
     for subject in _subjects(design, given is None):
-        if time.monotonic() > began + _TOTAL_SECONDS:
-            break
-        building = time.monotonic()
-        comparison = _Comparison(design, subject, given)
-        began += time.monotonic() - building
-        comparison.run(places)
+        compared, tried = False, places
+        comparison = _Comparison(design, subject, given) if seconds < _TOTAL_SECONDS else None
+        while comparison and tried and not compared and seconds < _TOTAL_SECONDS:
+            began, smaller = time.monotonic(), _with_less_data(tried[0]) if given is None else None
+            compared, tried = comparison.run(tried), [smaller] if smaller else []
+            seconds += time.monotonic() - began
+        if not compared:
+            left_out.append(subject.function.__name__)
+    return list(dict.fromkeys(left_out))

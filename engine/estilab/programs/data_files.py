@@ -5,17 +5,32 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from estilab.programs.wiring import Call
 from estilab.usercode.origins import is_installed
 
 Files = dict[
     tuple[str, str], str
 ]  # a digest, by the label of the estimator that read the file ("" for others) and path
 _CODE = {".py", ".pyc", ".so", ".pyd", ".nbi", ".nbc", ".kernel"}
+_OPENED_UNSEEN = (
+    ".h5",
+    ".hdf5",
+    ".hdf",
+    ".nc",
+    ".mat",
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".wav",
+    ".flac",
+    ".tif",
+    ".tiff",
+)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/")
 _watched = threading.local()
 
@@ -39,8 +54,13 @@ def _digest(path: Path, modified: int, size: int) -> str:
 class Watch:
     def __init__(self) -> None:
         self.reader = ""
+        self._named: list[tuple[Call, str]] = []
         self._read: set[tuple[str, str]] = set()
         self._written: set[str] = set()  # logs, drafts and caches are no data
+
+    def suspect(self, call: Call, texts: Iterable[str]) -> None:
+        """Libraries open some formats out of Python's sight. A file of those that the code names counts as read."""
+        self._named += [(call, text) for text in texts if text.lower().endswith(_OPENED_UNSEEN)]
 
     def note(self, path: str, writes: bool) -> None:
         if writes:
@@ -60,6 +80,7 @@ class Watch:
     def take(self) -> Files:
         """The data files that were read since the last call."""
         read, self._read, found = self._read, set(), {}
+        read |= {(call.label, name) for call, name in self._named}
         for reader, name in read:
             path = Path(name).absolute()
             is_data = path.suffix not in _CODE and not is_installed(str(path)) and not str(path).startswith(_SYSTEM)

@@ -7,9 +7,10 @@ from estilab.kernels.block import KEY
 from estilab.models.interface import Model
 from estilab.programs.wiring import Argument
 from estilab.programs.workspace import Workspace
+from estilab.usercode.digests import digest
 from estilab.usercode.reach import Reach
 
-_SEEDING = re.compile(r"seed|default_rng|random_?state|^(rng|Random|Generator)$", re.IGNORECASE)
+_SEEDING = re.compile(r"\w*seed\w*|default_rng|_?random_?state|rng|Random|Generator", re.IGNORECASE)
 _REPEATS = 4
 
 
@@ -22,13 +23,13 @@ class FixedSeed:
     @staticmethod
     def watch(model: Model, rng: Argument) -> "FixedSeed | None":
         """None if its code does not speak of seeds: then data that never vary are meant not to."""
-        speaks = any(map(_SEEDING.search, Reach(model.sample, jit=False).names))
+        speaks = any(map(_SEEDING.fullmatch, Reach(model.sample, jit=False).texts))
         return FixedSeed(model.name, rng.slot) if speaks else None
 
     def check(self, w: Workspace) -> None:
         if self._varies:
             return
-        cell, data = int(w.cell[KEY]), Reach(w.datum, jit=False).values
+        cell, data = int(w.cell[KEY]), digest(Reach(w.datum, jit=False))
         self._varies = w.has_drawn(self._seeds) or data != self._first.setdefault(cell, data)
         self._trials.setdefault(cell, set()).add(int(w.block["first"] + w.index - w.block["at"]))
         if not self._varies and len(self._trials[cell]) >= _REPEATS:

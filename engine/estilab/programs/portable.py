@@ -99,7 +99,7 @@ class _Pickler(cloudpickle.Pickler):
 
 def _dumps(design: Design) -> bytes:
     reach = Reach((design.own_functions, [variant.options for variant in design.variants]), jit=False)
-    used = {*reach.modules, *filter(None, map(sys.modules.get, reach.homes))}
+    used = {*reach.modules, *reach.imported, *filter(None, map(sys.modules.get, reach.homes))}
     loaded = [module for module in used if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module]
     with _registering:
         already = cloudpickle.list_registry_pickle_by_value()

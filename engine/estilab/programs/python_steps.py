@@ -6,6 +6,7 @@ import struct
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
 from math import nan
 from typing import Any
@@ -62,7 +63,7 @@ class PythonSteps:
         self.files = Watch()
         self._callbacks: list[Any] = []
         self._seedings: list[Seeding] = []
-        self._warned = 0
+        self._warned, self._filters = 0, list[Any]()
         self.fetch: Callable[[int], Any] | None = None  # copies a data set that compiled code has lent
         self.around: Callable[[Callable[[], Any]], Any] | None = None  # makes each call of users' code
 
@@ -75,7 +76,7 @@ class PythonSteps:
 
         with borrowed_generators(self._seedings), warnings.catch_warnings(), self.files.watching():
             warnings.simplefilter("always")
-            warnings.showwarning = count
+            warnings.showwarning, self._filters = count, list(warnings.filters)
             yield
 
     def stage(self, body: Body) -> int:
@@ -86,7 +87,8 @@ class PythonSteps:
             try:
                 return int(body(workspace, step) or 0)
             except BaseException as error:  # it cannot cross compiled code, so the program raises it later
-                workspace.error = error
+                if workspace.error is None:
+                    workspace.error, workspace.interrupted_at = error, workspace.index
                 ctypes.c_int64.from_address(int(workspace.block["stop"])).value = 1
                 return int(RAISED)
 
@@ -131,13 +133,21 @@ class PythonSteps:
         objects = [argument.constant for argument in bound.values() if argument.kind in OBJECTS]
         seeding = Seeding((function, *objects) if call.global_seeds else None)
         self._seedings.append(seeding)
+        self.files.suspect(call, seeding.texts)
 
         def run(w: Workspace, at: int) -> Any:
             if call.global_seeds:
                 seeding.start(w.rng(call.global_seeds, at, which=1).bit_generator)
             self.files.reader = call.label
             data, named = [read(w, at) for read in first], {name: read(w, at) for name, read in readers.items()}
-            return self.around(partial(function, *data, **named)) if self.around else function(*data, **named)
+            try:  # in a context of its own, so that a setting such as `np.seterr` ends with the call
+                if self.around:
+                    return copy_context().run(self.around, partial(function, *data, **named))
+                return copy_context().run(function, *data, **named)
+            finally:
+                if warnings.filters != self._filters:
+                    warnings.filters[:] = self._filters  # type: ignore[index]
+                    warnings.simplefilter("always")
 
         return run
 

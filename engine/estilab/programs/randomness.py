@@ -79,7 +79,7 @@ class Seeding:
     def __init__(self, code: Any) -> None:
         reach = Reach(code, jit=False)
         self.held = [generator for generator in reach.generators if not isinstance(generator, random.SystemRandom)]
-        self.names = reach.names
+        self.texts = reach.texts
         self._python = any(name in _PYTHONS_OWN_USERS or not origins.is_foundation(name) for name in reach.libraries)
 
     def start(self, bits: np.random.BitGenerator) -> None:

@@ -22,6 +22,7 @@ from estilab.usercode import compiling
 from estilab.usercode.digests import digest
 
 Bound = Mapping[str, Argument]
+_named_by_address: dict[int, Any] = {}  # what Numba compiled for the user, kept so that no other takes its address
 
 
 def fixed_stage(function: Callable[..., int]) -> int:
@@ -71,7 +72,8 @@ class Compiled:
         self.kinds = tuple(own * a.kind.startswith("array") + a.kind for a in bound.values())
         if self.foreign and function not in learnt:
             reach = compiling.compiled_reach(function)
-            learnt[function] = digest(reach), not reach.holds_machine_code
+            _named_by_address.update({id(compiled): compiled for compiled in reach.machine_code})
+            learnt[function] = (digest(reach), *map(id, reach.machine_code)), not reach.machine_code
         code, lasting = learnt[function] if self.foreign else (identity(function), True)
         self.identity, self._lasting = (code, self.kinds, data.identity), lasting
 

@@ -48,6 +48,7 @@ class Workspace:
         self.data = self.scratch = self.trace = np.zeros(0)
         self.datum: Any = None  # a plain Python model's current data set
         self.error: BaseException | None = None
+        self.interrupted_at = 0  # the place of the trial in which that was raised
         self._pointed_to: dict[str, Array] = {}
         self.tracebacks: dict[int, BaseException] = {}
         self.set(cell=self.cell, series=self.series, stride=stride, tables=self._tables, generator=self._generator)

@@ -206,7 +206,8 @@ def read_state(path: Path) -> State:
             kept=np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0)),
             samples=_read_trials(group.get("samples")),
         )
-        state.loose = loose
+        state.loose, provisional = loose, loose[loose.trial < state.kept.shape[2]]
+        state.kept[provisional.row, :, provisional.trial] = np.nan  # they are filled in again with each tally
         return state
 
 

@@ -41,7 +41,10 @@ def code_difference(old: Any, new: Any) -> str:
     for name in sorted(old["packages"].keys() & new["packages"].keys()):
         if old["packages"][name] != new["packages"][name]:
             return f"uses the package {name}, which is {old['packages'][name]} there and {new['packages'][name]} here"
-    return "" if old["values"] == new["values"] else "is not the same: a constant or an object that it uses has changed"
+    same_insides = old["foundations"] != new["foundations"] or old["insides"] == new["insides"]
+    if old["values"] != new["values"] or not same_insides:
+        return "is not the same: a constant or an object that it uses has changed, by an edit or by a call of yours"
+    return ""
 
 
 def _setting_difference(name: str, old: Any, new: Any) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,16 @@ class _Running:
 
 
 class Checks:
-    def __init__(self, schedule: Schedule, state: State, output: Any, hired: Callable[[], Workers]) -> None:
+    def __init__(
+        self,
+        schedule: Schedule,
+        state: State,
+        output: Path | None,
+        hired: Callable[[], Workers],
+        say: Callable[[str], None],
+    ) -> None:
         self._schedule, self._plan, self._state, self._output = schedule, schedule.plan, state, output
-        self._workers = hired
+        self._workers, self._say = hired, say
         self._running: list[_Running] = []
         self._samples: dict[Part, int] = {}
         self._failures_compared: set[tuple[Group, int]] = set()
@@ -99,7 +107,7 @@ class Checks:
                 cells = _varied_cells(group)
                 places = [_place(group, cell, 0, max(_COMPARED_TRIALS // len(cells), 4)) for cell in cells]
                 self._start(
-                    lambda _: None, True, remote.compare_with_python, self._schedule.part(number).design, places
+                    self._note_uncompared, True, remote.compare_with_python, self._schedule.part(number).design, places
                 )
         if is_derived(self._plan.model) and self._state.lacks_theory().any():
             group = self._plan.groups[0]
@@ -109,6 +117,10 @@ class Checks:
             )
         if is_shard and has_work and not len(self._state.samples):
             self._sample_in_common()
+
+    def _note_uncompared(self, names: list[str]) -> None:
+        if names:
+            self._say(f"there was no time to compare compiled {', '.join(names)} with plain Python")
 
     def _rerun(
         self, order: Order, judge: Callable[[Trials, Outcome], None], blocks: bool, afresh: bool = False
@@ -135,6 +147,8 @@ class Checks:
             )
             spans = Trials.united([replace(own, row=0 * own.row)]).as_nodes()
             by_part.setdefault(part, []).extend((local[0], *span) for span in zip(spans.start, spans.stop, strict=True))
+        if by_part and self._plan.groups[0].design.is_open_ended:
+            self._say("first running a few saved trials again, to check that they still give the same answers")
         for part, tasks in list(by_part.items())[: self._workers().cores + _SAMPLES]:
             cells, start, stop = np.array(tasks).T
             cells, start, stop = np.tile(cells, 2), np.append(start, start + 1), np.append(start + 1, stop)
@@ -202,9 +216,10 @@ class Checks:
             label, where = self._subject(found)
             once, again = found.values()
             raise InputError(
-                f"{label} does not repeat itself: {where} it gave {once}, and {again} when that trial was run again "
-                "alone. It or the model keeps something from one trial to the next, such as a global object that it "
-                "changes, or draws from a generator that estilab cannot seed. Copy what you change, and use `rng`."
+                f"a trial does not repeat itself: {where}, {label} gave {once}, and {again} when that trial was run "
+                "again alone. The model or an estimator keeps something from one trial to the next, such as a global "
+                "object that it changes, or draws from a generator that estilab cannot seed. Copy what you change, "
+                "and draw from `rng`."
             )
 
     def compare_failures(self, state: State) -> None:

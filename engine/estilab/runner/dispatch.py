@@ -29,7 +29,7 @@ class Dispatch:
         self, schedule: Schedule, state: State, workers: Workers, output: Path | None, progress: Progress
     ) -> None:
         self.schedule, self.state, self.workers, self._progress = schedule, state, workers, progress
-        self.checks = Checks(schedule, state, output, lambda: self.workers)
+        self.checks = Checks(schedule, state, output, lambda: self.workers, progress.say)
         self.attend: Callable[[], None] = lambda: None  # called at least ten times a second
         self.resources = ExitStack()
         self._running: dict[Future[Outcome | None], Order] = {}

@@ -14,6 +14,7 @@ from estilab.tally import ESTIMATED, TESTED, Array
 MALFORMED = "only one end of an interval, ends in the wrong order, a negative se or df, or a p_value outside 0 to 1"
 _EXPLAINED = 3  # estimators whose failures are explained after a run
 _OTHER_CELLS = 32
+_TELLING = 64  # failures
 _SLOW_SECONDS = 1.0  # for a trial, above which it is not run again merely for a note
 
 
@@ -50,12 +51,13 @@ def _succeeds_elsewhere(dispatch: Dispatch, rows: Array) -> bool:
 def check_first_trials(dispatch: Dispatch, state: State) -> None:
     plan = dispatch.schedule.plan
     for label, (rows, failures, trials) in _by_label(plan, state, "failures").items():
-        if np.all(failures == trials) and not _succeeds_elsewhere(dispatch, rows[trials == 0]):
+        telling = trials.sum() >= min(_TELLING, plan.study.keys.trials * len(rows))  # a shard may have a single trial
+        if telling and np.all(failures == trials) and not _succeeds_elsewhere(dispatch, rows[trials == 0]):
             row = rows[np.argmax(trials > 0)]
             why = replay.explain(plan, row, int(state.first_failures[row, 0]), whole=True)
             raise NeverSucceeds(f"estimator {label} failed all its first trials in every cell. {why}")
     for label, (_, malformed, trials) in _by_label(plan, state, "malformed.0").items():
-        if np.all(malformed == trials) and trials.all():
+        if np.all(malformed == trials) and trials.min() >= min(_TELLING, plan.study.keys.trials):
             raise InputError(f"estimator {label} gave a malformed Estimate in all its first trials: {MALFORMED}.")
 
 

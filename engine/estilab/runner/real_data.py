@@ -1,6 +1,7 @@
 """An estimator applied to one data set of the user's."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from estilab.estimates import Estimate
 from estilab.models.interface import Model, Parameter, apply, arguments
 from estilab.programs.comparison import Place, compare
 from estilab.programs.design import Design, Values, Variant
+from estilab.programs.randomness import seeded
 from estilab.programs.wiring import kind_of
 from estilab.runner.replay import Answer, answers
 from estilab.study import variants
@@ -22,23 +24,54 @@ from estilab.study.values import checked, kind_from, real_numbers
 from estilab.theory.exact import on_statistic
 
 
-def _each_array(x: Any, change: Callable[[np.ndarray], np.ndarray]) -> Any:
+def _array(x: Any) -> np.ndarray:
+    try:
+        return np.asanyarray(x)
+    except ValueError:
+        raise InputError("the data's lists must have equal lengths. Give unlike arrays in a tuple.") from None
+
+
+def _like(x: tuple[Any, ...], members: Iterable[Any]) -> Any:
+    return getattr(type(x), "_make", tuple)(members)
+
+
+def _for_compiled_code(x: Any) -> Any:
     if isinstance(x, tuple):
-        return getattr(type(x), "_make", tuple)(_each_array(member, change) for member in x)
-    return change(np.asanyarray(x)) if isinstance(x, np.ndarray | list) else x
-
-
-def _unmasked(array: np.ndarray) -> np.ndarray:
-    if np.ma.is_masked(array):
+        return _like(x, map(_for_compiled_code, x))
+    if not isinstance(x, np.ndarray | list):
+        return x
+    if np.ma.is_masked(array := _array(x)):
         raise InputError(
             "the data have masked values, and a compiled estimator would not see the mask. Pass x.compressed(), "
             "or x.filled(np.nan) if the estimator allows for NaN."
         )
-    return np.asarray(array)
+    return np.asarray(array, array.dtype.newbyteorder("="))
 
 
-def _as_floats(array: np.ndarray) -> np.ndarray:
-    return array.astype(float) if array.dtype.kind in "iu" else array
+def _kind(x: Any) -> str:
+    return getattr(getattr(x, "dtype", None), "kind", "O")
+
+
+def _has_whole_numbers(x: Any) -> bool:
+    return any(map(_has_whole_numbers, x)) if isinstance(x, tuple) else _kind(x) in "iub"
+
+
+def _example(model: Model, known: dict[str, Any]) -> Any:
+    """A data set of the model's, at made-up parameters, or None."""
+    made_up = {name: 4 if p.kind == "int" else 0.5 for name, p in model.parameters.items() if p.default is None}
+    assert model.sample
+    with suppress(Exception), seeded(model.sample), warnings.catch_warnings(action="ignore"):
+        return apply(model.sample, made_up | known | {"rng": np.random.default_rng(0)})
+    return None
+
+
+def _as_the_model_draws(x: Any, example: Any) -> Any:
+    """Whole numbers become floats where the model draws those. Without an example, they are taken as measurements."""
+    if isinstance(x, tuple):
+        examples = example if isinstance(example, tuple) and len(example) == len(x) else [None] * len(x)
+        return _like(x, map(_as_the_model_draws, x, examples))
+    is_measured = _kind(example) in "fc" if example is not None else _kind(x) != "b"
+    return x.astype(float) if is_measured and _kind(x) in "iub" and np.all(np.abs(x) <= 2**53) else x
 
 
 def _answer(design: Design, values: Values, x: Any) -> Answer:
@@ -54,7 +87,7 @@ def _answer(design: Design, values: Values, x: Any) -> Answer:
 def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
     """The data as estimators take them, and what they say of the parameters and the statistic."""
     if not model.builtin:
-        x = np.asanyarray(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
+        x = _array(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
         return x, {"n": len(x)} if "n" in model.parameters and not isinstance(x, tuple) and np.ndim(x) else {}
     if not model.ragged:
         try:
@@ -105,7 +138,7 @@ def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, 
     if others:
         raise InputError("give each option one value")
     compiled = variant.own.jit if variant.own else model.jit or not variant.numerical
-    x, seen = _prepared(model, _each_array(x, _unmasked) if compiled and not model.builtin else x)
+    x, seen = _prepared(model, _for_compiled_code(x) if compiled and not model.builtin else x)
     for name in (name for name in known if model.builtin and name in seen and known[name] != seen[name]):
         raise InputError(f"{name} = {known[name]}, but the data have {name} = {seen[name]}. Give every observation.")
     chosen = variant.estimator(model)
@@ -129,7 +162,7 @@ def estimate(model: Any, estimator: Any, x: Any, level: float, named: dict[str, 
             kinds[name], shapes[name] = kind_of(cell[name]), cell[name].shape
     design = Design(replace(model, draws={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
     values = {name: np.array([value]) for name, value in cell.items()}
-    if not model.builtin:  # whole numbers are most often measurements, but may be counts or indexes
-        with suppress(InputError):
-            return _answer(design, values, _each_array(x, _as_floats)).estimates
+    if not model.builtin and _has_whole_numbers(x):
+        with suppress(InputError):  # they may be indexes after all
+            return _answer(design, values, _as_the_model_draws(x, _example(model, known | seen))).estimates
     return _answer(design, values, x).estimates

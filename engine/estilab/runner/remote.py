@@ -30,8 +30,8 @@ def run_job(design: Portable, job: Job, threads: int = 1, stop: Array | None = N
         raise
 
 
-def compare_with_python(design: Portable, places: list[Place]) -> None:
-    compare(design.built(Program).design, places)
+def compare_with_python(design: Portable, places: list[Place]) -> list[str]:
+    return compare(design.built(Program).design, places)
 
 
 def recheck(design: Portable, job: Job, afresh: bool) -> Outcome:

@@ -11,7 +11,12 @@ from estilab.tally import STREAM_VERSION
 from estilab.usercode.digests import fingerprint
 
 _SEARCH_REVISION = 2  # of `mle` without a start. Raise it when a change gives any trial another answer
-_as_before_a_run: dict[str, str] = {}  # the digests of objects that a run's own calls filled, such as a memo
+Objects = tuple[str, str]
+_as_before_a_run: dict[Objects, Objects] = {}  # the digests of objects that a run's own calls filled, such as a memo
+
+
+def _objects(found: dict[str, Any]) -> Objects:
+    return found["values"], found["insides"]
 
 
 class Identity:
@@ -19,7 +24,7 @@ class Identity:
 
     def __init__(self, study: Study) -> None:
         self._study, model = study, study.model
-        self._taken: list[tuple[Any, bool, str]] = []
+        self._taken: list[tuple[Any, bool, Objects]] = []
         truths = {name: target.truth for name, target in model.targets.items() if target.truth and not model.builtin}
         own = [model.sample, *sorted(model.hooks.items()), *sorted(model.draws.items())]
         declared = (model.unknown, model.period, model.bounds, model.location)
@@ -32,14 +37,14 @@ class Identity:
 
     def _fingerprint(self, code: Any, jit: bool) -> dict[str, Any]:
         found = fingerprint(code, jit)
-        found["values"] = _as_before_a_run.get(found["values"], found["values"])
-        self._taken.append((code, jit, found["values"]))
+        found["values"], found["insides"] = before = _as_before_a_run.get(_objects(found), _objects(found))
+        self._taken.append((code, jit, before))
         return found
 
     def overlook_own_calls(self) -> None:
-        """After a run. What its calls left in the user's objects is no edit, if this process runs the study again."""
+        """What estilab's calls since then left in the user's objects is no edit, if this process runs the study."""
         for code, jit, before in self._taken:
-            if not jit and (after := fingerprint(code, jit)["values"]) != before:
+            if not jit and (after := _objects(fingerprint(code, jit))) != before:
                 _as_before_a_run[after] = before
 
     def settings(self, route: str) -> dict[str, Any]:

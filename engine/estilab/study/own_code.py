@@ -2,13 +2,12 @@
 
 import sys
 import traceback
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from estilab.errors import InputError, choose
-from estilab.usercode.origins import STUDY_MODULE
+from estilab.usercode.origins import STUDY_MODULE, own_module
 from estilab.usercode.text import imported_by
 
 
@@ -48,9 +47,7 @@ class OwnCode:
         try:
             compiled = compile(path.read_bytes(), path, "exec", dont_inherit=True)
             exec(compiled, vars(module))
-            for name in imported_by(compiled):  # now, while they can be found, even if a function imports them
-                if name and (path.parent / name.replace(".", "/")).with_suffix(".py").is_file():
-                    import_module(name)
+            _import_ahead(compiled, None, set())
         except (Exception, SystemExit) as error:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             line = lines[-1] if lines else getattr(error, "lineno", 1)
@@ -63,6 +60,14 @@ class OwnCode:
             tops = {place.name for place in beside if place.is_dir() or place.with_suffix(".py").is_file()}
             self._helpers |= {name for name in set(sys.modules) - before if name.partition(".")[0] in tops}
         return module
+
+
+def _import_ahead(code: CodeType, package: str | None, done: set[str]) -> None:
+    """What functions import from the user's own files, and so on: now, while the study's folder is on the path."""
+    for name in set(imported_by(code, package)) - done:
+        done.add(name)
+        if (module := own_module(name)) and (file := getattr(module, "__file__", None) or "").endswith(".py"):
+            _import_ahead(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), module.__package__, done)
 
 
 def _is_offered(name: str, value: Any) -> bool:

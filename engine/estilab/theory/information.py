@@ -23,6 +23,7 @@ _ROUND = 16 * GROUP
 _PRECISION = 0.002  # the relative error at which simulation stops,
 _MOST_ROUNDS = 128  # or so many rounds,
 _MOST_EVALUATIONS = 1e9  # or log-likelihoods times observations (a hundredth of it in plain Python)
+_MOST_SET_UP = 256 * GROUP  # data sets on which the axes are fitted, where a first 128 show no rare event
 _BLOCKS = 8  # of a group, for the jackknife
 _STEP = 2.0**-3  # in standard errors
 _SCORE_STEP = 2.0**-12  # short, so that a kink in the likelihood costs no accuracy,
@@ -38,6 +39,10 @@ _SINGULAR = "the Fisher matrix is singular: the parameters are not identified"
 
 class Irregular(Exception):
     """The bound does not apply, for the reason given."""
+
+
+class _Lopsided(Irregular):
+    """The score's mean is not zero. In a small sample that may only mean that a rare event has not been seen."""
 
 
 @dataclass
@@ -103,6 +108,7 @@ class _Cell:
         self.prober, self.cell, self.size, self.k = prober, cell, size, prober.k
         self.key = key ^ np.array([salt_of("information"), 0])
         self.count = GROUP * (8 if prober.design.model.draws else 1)
+        self.cost = (1 + 2 * self.k * (self.k + 1)) * max(size, 30) * (1 if prober.design.model.jit else 100)
         self.shrink = 1.0  # of the steps
         self.score_step = _SCORE_STEP
         unknown = prober.design.model.unknown
@@ -117,7 +123,7 @@ class _Cell:
         """Grow each step from a tiny one, so that it never leaps a narrow peak."""
         k, point = self.k, self.point
         h, ceiling = np.where(point != 0, np.abs(point) * 1e-9, 1e-12), np.full(k, np.inf)
-        for _ in range(40):
+        for _ in range(100):
             f = self.heights(np.concatenate([np.zeros((1, k)), np.diag(h), -np.diag(h)]))
             if not np.isfinite(f[0]).all():
                 _refuse_fault(self.prober.design, self.cell, self.key, self.size)
@@ -129,7 +135,8 @@ class _Cell:
             if np.all(finite & (np.abs(np.log(change / (_STEP / 4))) < 0.5)):
                 return h / change
             ceiling = np.where(finite, ceiling, h / 2)
-            h = np.minimum(np.where(finite, h * np.clip(_STEP / 4 / change, 0.01, 30), h / 8), ceiling)
+            fastest = np.where(h > 1e150, 1, np.where(change < 1e-9, 1e4, 30))
+            h = np.minimum(np.where(finite, h * np.clip(_STEP / 4 / change, 0.01, fastest), h / 8), ceiling)
             if np.any(finite & (h == ceiling) & (change < 1e-4)):
                 break
         if np.isfinite(ceiling).any():
@@ -228,7 +235,7 @@ def _error(samples: Array) -> Array:
 
 def _check_score(score: Array) -> None:
     if np.any(np.abs(score.mean(axis=0)) > _SIGMAS * _error(score) + 1e-3):
-        raise Irregular(
+        raise _Lopsided(
             "the score's mean is not zero: the support depends on the parameters, or the log-likelihood "
             "is not that of the model"
         )
@@ -240,8 +247,15 @@ def derive(prober: Prober, cell: Values, key: Array, size: int) -> Information:
     scales = np.ones(k)
     try:
         with np.errstate(all="ignore"):
-            scales = work.scales()
-            axes = work.axes(scales)
+            while True:
+                try:
+                    scales = work.scales()
+                    axes = work.axes(scales)
+                    break
+                except _Lopsided:
+                    work.count *= 16
+                    if work.count > _MOST_SET_UP or work.count * work.cost > _MOST_EVALUATIONS:
+                        raise
             return Information(_inverses(work, axes), axes, scales)
     except Irregular as reason:
         return Information(np.full((1, k, k), np.nan), np.eye(k), scales, str(reason))
@@ -274,14 +288,26 @@ class _Gap(NamedTuple):
         return self.size > (_SIGMAS + 2 * np.sqrt(k - 1)) * self.error + 0.01 + self.roughness
 
 
+def _tamed_forms(score: Array, curvature: Array) -> Array:
+    """The two sides of Stein's identity E[g(s)·sᵀ] = E[g′(s)·H], for g = tanh. Heavy tails hardly trouble them."""
+    g = np.tanh(score)
+    return np.array([g.T @ score, np.einsum("ri,rij->ij", 1 - g * g, curvature)]) / len(score)
+
+
+def _tamed_forms_disagree(rounds: Array) -> bool:
+    """It decides where the plain forms are too noisy to."""
+    gaps = np.linalg.pinv(rounds[:, 1].mean(axis=0)) @ (rounds[:, 0] - rounds[:, 1])
+    return bool(np.abs(np.linalg.eigvals(gaps.mean(axis=0))).max() > max(_WRONG_BY / 2, _SIGMAS * _error(gaps).max()))
+
+
 def _inverses(work: _Cell, axes: Array) -> Array:
     """It simulates until the bound is precise or costs too much, and in any case until the gap is decided."""
     model, k = work.prober.design.model, work.k
-    cost = _ROUND * (1 + 2 * k * (k + 1)) * max(work.size, 30) * (1 if model.jit else 100)
-    scores, groups = [], []
+    scores, groups, tamed = [], [], []
     for turn in range(_MOST_ROUNDS):
         score, curvature, roughness = work.forms(axes, turn * _ROUND, _ROUND)
         scores.append(score)
+        tamed.append(_tamed_forms(score, curvature))
         forms = np.stack([curvature, score[:, :, None] * score[:, None, :], roughness], axis=1)
         groups.append(forms.reshape(-1, _BLOCKS, GROUP // _BLOCKS, 3, k, k).mean(axis=2))
         blocks = np.moveaxis(np.concatenate(groups), 2, 0)
@@ -290,10 +316,15 @@ def _inverses(work: _Cell, axes: Array) -> Array:
         best = blocks[1] if kinked or _error(squares).max() < _error(curvatures).max() else blocks[0]
         inverses, gap = _replicates(best, bool(model.draws)), _Gap.of(blocks)
         precise = np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0)))
-        if gap.is_real(k) or (gap.is_small and (precise or (turn + 2) * cost > _MOST_EVALUATIONS)):
+        too_dear = (turn + 2) * _ROUND * work.cost > _MOST_EVALUATIONS
+        if (turn + 1) * _ROUND >= 2 * work.count and (gap.is_real(k) or (gap.is_small and (precise or too_dear))):
             break
     _check_score(np.concatenate(scores))
-    if gap.is_real(k) or (not gap.is_small and gap.size > _WRONG_BY / 2 + gap.roughness):
+    if gap.is_small or gap.is_real(k):
+        is_wrong = not gap.is_small
+    else:
+        is_wrong = gap.size > _WRONG_BY / 2 + gap.roughness if kinked else _tamed_forms_disagree(np.array(tamed))
+    if is_wrong:
         raise Irregular(
             "the score's variance and the mean curvature disagree: the model is irregular, or the "
             "log-likelihood is not that of the model"

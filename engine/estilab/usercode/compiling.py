@@ -151,6 +151,7 @@ def refusal(function: Callable[..., Any], error: Exception) -> InputError:
         cause = "no compiled form of " + lines[1].lstrip("> ")
     cause = re.sub(r"(Module|Function)\(<(?:module|function) '?([\w.]+).*?>\)", r"\2", cause)[:200].rstrip(".")
     cause = re.sub(r"Unknown attribute '(\w+)' of type \w*GeneratorType", r"no compiled form of rng.\1", cause)
+    cause = cause.replace("'NoneType' object has no attribute 'args'", "an array cannot hold what is put into it")
     if re.search(r"(len|getitem)\(float64", cause):
         cause += " (annotate a vector parameter, as in beta: np.ndarray)"
     return InputError(

@@ -15,7 +15,7 @@ def _short(parts: Iterable[Any]) -> str:
 
 def digest(reach: Reach) -> str:
     """It changes with any edit to a function, its helpers or its constants, and with the version of Python."""
-    return _short([reach.values, *map(text.bytecode, reach.functions)])
+    return _short([reach.values, reach.insides, *map(text.bytecode, reach.functions)])
 
 
 def fingerprint(value: Any, jit: bool) -> dict[str, Any]:
@@ -25,6 +25,8 @@ def fingerprint(value: Any, jit: bool) -> dict[str, Any]:
     packages = sorted(name for name in reach.libraries if not origins.is_foundation(name))
     return {
         "values": reach.values[:32],
+        "insides": reach.insides[:32],
+        "foundations": origins.foundations("pandas" in reach.libraries),
         "source": None if None in sources else _short(sources),
         "bytecode": _short(map(text.bytecode, reach.functions)),
         "python": "{}.{}".format(*sys.version_info),

@@ -5,9 +5,13 @@ import sys
 import sysconfig
 from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+
+import numpy as np
+import scipy
 
 STUDY_MODULE = "estilab_study_"  # starts the name of a study's own file, which may lie in the installed package
 # Their versions go with Python's, so saved answers vouch for them. Numba has its own forms of their functions.
@@ -50,6 +54,20 @@ def location(package: str) -> Path | None:
     return Path(place) if place else None
 
 
+def own_module(name: str) -> ModuleType | None:
+    """One of the user's own, which is imported if need be. None for a library's, or for what is no module."""
+    top = sys.modules.get(package_of(name))
+    if is_foundation(name) and top is None:
+        return None
+    place = None if top else location(package_of(name))
+    if not (is_local(top) if top else place and place.exists() and not is_installed(str(place))):
+        return None
+    try:
+        return import_module(name)
+    except ImportError:
+        return None
+
+
 @cache
 def _distributions() -> dict[str, list[str]]:
     from importlib import metadata
@@ -65,6 +83,12 @@ def _version(package: str) -> str:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return ", ".join(sorted({metadata.version(name) for name in _distributions().get(package, ())}))
+
+
+def foundations(with_pandas: bool) -> str:
+    """The versions on which the insides of the libraries' objects depend."""
+    versions = [np.__version__, scipy.__version__, *([_version("pandas")] if with_pandas else [])]
+    return " ".join(["{}.{}".format(*sys.version_info), *versions])
 
 
 def release(package: str, modules: Iterable[str]) -> str:

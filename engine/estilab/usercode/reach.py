@@ -3,11 +3,13 @@
 import contextlib
 import enum
 import hashlib
+import os
 import pickle
 import random
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePath
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
@@ -22,6 +24,7 @@ from estilab.usercode import origins, text
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 GLOBAL_GENERATORS: dict[str, Any] = {"numpy": np.random.mtrand._rand, "random": random._inst}  # type: ignore[attr-defined]
 _BY_ANY_NAME = {"getattr", "vars", "globals", "eval", "__dict__"}
+_STEADY_MODULES = {"builtins", "collections", "datetime", "decimal", "fractions", "types"}  # pickle alike everywhere
 _CLASS_BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}
 
 
@@ -57,6 +60,8 @@ def _is_generated(member: Any) -> bool:
 def _public_form(value: Any) -> Any:
     """For the libraries' objects whose insides change with their use or their version, or hold the user's function."""
     package = origins.package_of(type(value).__module__)
+    if value is os.environ:
+        return ()
     if isinstance(value, np.vectorize):
         return value.pyfunc, value.otypes, value.excluded, value.signature
     if isinstance(value, np.ma.MaskedArray):
@@ -64,7 +69,8 @@ def _public_form(value: Any) -> Any:
     if package == "pandas" and hasattr(value, "to_numpy"):
         labels = [axis.to_numpy() for axis in getattr(value, "axes", ())]
         columns = [column for _, column in value.items()] if value.ndim == 2 else [value]
-        return labels, [column.to_numpy() for column in columns]
+        categories = [getattr(column.dtype, "categories", ()) for column in columns]
+        return labels, [column.to_numpy() for column in columns], [list(values) for values in categories]
     if package == "scipy" and hasattr(value, "dist") and hasattr(value, "kwds"):  # a frozen distribution
         return value.dist, value.args, value.kwds
     if package == "scipy" and hasattr(value, "_ctor_param"):  # a distribution
@@ -72,6 +78,11 @@ def _public_form(value: Any) -> Any:
     if package == "numba" and hasattr(value, "kernel_ir"):  # a stencil, which froze its globals when it was made
         return value.kernel_ir.func_id.func, value.mode, value.options
     return None
+
+
+@dataclass(frozen=True)
+class _Insides:
+    state: Any
 
 
 class Reach:
@@ -85,22 +96,30 @@ class Reach:
         self.imported: set[ModuleType] = set()  # the user's own, by statements inside functions
         self.libraries: dict[str, set[str]] = defaultdict(set)  # by package, the modules that are used
         self.generators: list[Any] = []  # apart from the global ones
-        self.holds_machine_code = False  # that Numba compiled for the user, perhaps before an edit
+        self.machine_code: list[Any] = []  # that Numba compiled for the user, perhaps before an edit
         self._attributes: set[str] = set()
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self._seen: list[dict[int, tuple[int, Any]]] = [{}, {}]  # outside the libraries' objects, and inside
+        self._texts: set[str] = set()
+        self._insides: list[Any] = []
         self._parts = [*self._walk(value), *self._members_of_modules()]
 
     @cached_property
     def values(self) -> str:
-        """A digest of all but the functions' own text."""
+        """A digest of all but the functions' own text and the `insides`."""
         return _digest(self._parts)
 
+    @cached_property
+    def insides(self) -> str:
+        """A digest of what the libraries' objects hold, which may differ with the version of NumPy or SciPy."""
+        return _digest(self._insides)
+
     @property
-    def names(self) -> set[str]:
-        """Every name and keyword in the functions."""
+    def texts(self) -> set[str]:
+        """Every name, keyword and string in the functions and the objects."""
         codes = [code for function in self.functions for code in text.with_nested(function.__code__)]
-        keywords = (word for code in codes for part in code.co_consts if isinstance(part, tuple) for word in part)
-        return {name for code in codes for name in code.co_names} | {word for word in keywords if isinstance(word, str)}
+        constants = [part if isinstance(part, tuple) else (part,) for code in codes for part in code.co_consts]
+        words = {word for part in constants for word in part if isinstance(word, str)}
+        return self._texts | words | {name for code in codes for name in code.co_names}
 
     def _members_of_modules(self) -> Iterator[Any]:
         """A module may be handed on, so any attribute that any of the functions reads may be one of its own."""
@@ -121,28 +140,38 @@ class Reach:
 
     def _walk(self, value: Any) -> Iterator[Any]:
         """Text and arrays. It keeps its own stack, since objects may be nested deeply."""
-        waiting = [value]
+        waiting = [(value, False)]
         while waiting:
-            value = function_of(waiting.pop())
+            value, inside = waiting.pop()
+            value, parts = function_of(value), list[Any]()
             if type(value) in (str, bytes, int, float, complex, bool, type(None)):
-                yield repr(value)
+                parts = [repr(value)]
+                if type(value) is str:
+                    self._texts.add(value)
             elif isinstance(value, np.generic) or (type(value) is np.ndarray and not value.dtype.hasobject):
-                yield np.asarray(value)
+                parts = [np.asarray(value)]
             elif type(value) is tuple:
-                yield f"({len(value)}"
-                waiting += reversed(value)
+                parts = [f"({len(value)}"]
+                waiting += [(item, inside) for item in reversed(value)]
             elif type(value) in (set, frozenset):
-                yield from sorted(_digest(list(self._walk(item))) for item in value)
-            elif id(value) in self._seen:
-                yield f"as {self._seen[id(value)][0]}"
+                parts = sorted(_digest(list(self._walk(item))) for item in value)
+            elif type(value) is _Insides:
+                waiting.append((value.state, True))
+            elif id(value) in (seen := self._seen[inside]):
+                parts = [f"as {seen[id(value)][0]}"]
             else:
-                self._seen[id(value)] = len(self._seen), value
-                waiting.append(self._contents(value))
+                seen[id(value)] = len(seen), value
+                leads_out = isinstance(value, FunctionType) and origins.is_followed(home(value), self.jit)
+                waiting.append((value, False) if inside and leads_out else (self._contents(value), inside))
+            if inside:
+                self._insides += parts
+            else:
+                yield from parts
 
     def _contents(self, value: Any) -> Any:
         if isinstance(value, ModuleType):
             if origins.is_followed(value.__name__, self.jit):
-                self.modules[value] = set()
+                self.modules.setdefault(value, set())
                 return "module"
             return self._named(value.__name__, value.__name__)
         if isinstance(value, FunctionType):
@@ -166,6 +195,7 @@ class Reach:
         if isinstance(value, cached_property):
             return (value.func,)
         if isinstance(value, PurePath):
+            self._texts.add(str(value))
             return value.name  # its folder may move. What is read from it is watched when the trials run
         if isinstance(value, enum.Enum):
             return type(value), value.name
@@ -190,23 +220,25 @@ class Reach:
         self._attributes |= text.attributes_read(code) | (_BY_ANY_NAME & set(names))
         if {"globals", "eval"} & set(names):
             names = _public_names(scope)
-        read = tuple((name, scope[name]) for name in names if name in scope and not name.startswith("__"))
-        imports = tuple(self._import(name) for name in text.imported_by(code))
+        read = {name: scope[name] for name in names if name in scope and not name.startswith("__")}
+        read |= {name: _unfitted(read[name]) for name in text.refitted(code) & read.keys()}
+        imports = tuple(self._import(name) for name in text.imported_by(code, scope.get("__package__")))
         attributes = {name: item for name, item in vars(function).items() if not name.startswith("__")}
         closure = tuple(sorted(cell_values(function).items()))
         return read, imports, closure, function.__defaults__, function.__kwdefaults__, attributes
 
     def _import(self, name: str) -> Any:
-        """A statement inside a function, which may not have run yet."""
-        module = sys.modules.get(name)
-        if module is None or not origins.is_local(module):
-            return self._named(name, name) if name else None
-        self.imported.add(module)
+        """By a statement inside a function, which may not have run yet."""
+        module = origins.own_module(name)
+        if module is None:
+            return None if origins.own_module(origins.package_of(name)) else self._named(name, name)
+        parents = (name.rsplit(".", depth)[0] for depth in range(name.count(".") + 1))
+        self.imported |= {sys.modules[parent] for parent in parents}
         return module
 
     def _class(self, kind: type) -> Any:
         if hasattr(kind, "class_type"):  # a jitclass
-            self.holds_machine_code = True
+            self.machine_code.append(kind)
             return kind.__base__, repr(list(kind.class_type.struct.items()))
         if not origins.is_followed(kind.__module__, self.jit):
             return self._named(kind.__module__, kind.__name__)
@@ -222,7 +254,7 @@ class Reach:
 
     def _object(self, value: Any) -> Any:
         if origins.package_of(type(value).__module__) == "numba" or hasattr(value, "_numba_type_"):
-            self.holds_machine_code = True
+            self.machine_code.append(value)
         if (form := _public_form(value)) is not None:
             return type(value), form
         if not origins.is_local(sys.modules.get(type(value).__module__)) and hasattr(value, "__wrapped__"):
@@ -245,7 +277,19 @@ class Reach:
         if isinstance(reduced, str):
             return self._named(getattr(value, "__module__", None) or "builtins", reduced)
         arguments, state, items, pairs = [*reduced, None, None, None][1:5]
-        return type(value), arguments, state, tuple(items or ()), tuple(pairs or ())
+        contents = arguments, state, tuple(items or ()), tuple(pairs or ())
+        module = type(value).__module__
+        is_steady = origins.is_local(sys.modules.get(module)) or module in _STEADY_MODULES
+        return type(value), contents if is_steady else _Insides(contents)
+
+
+def _unfitted(value: Any) -> Any:
+    """A scikit-learn estimator that the code fits anew, without whatever it was last fitted to."""
+    if type(value) in (list, tuple):  # as a pipeline's steps
+        return [_unfitted(item) for item in value]
+    if isinstance(value, type) or not (hasattr(value, "get_params") and hasattr(value, "fit")):
+        return value
+    return type(value), {name: _unfitted(item) for name, item in value.get_params(deep=False).items()}
 
 
 def _public_names(scope: dict[str, Any]) -> list[str]:

@@ -6,9 +6,12 @@ import linecache
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
+from importlib.util import resolve_name
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
+_FITTING = ("fit", "fit_predict", "fit_transform")
 _NO_BEHAVIOUR = {"annotation", "returns", "type_comment", "kind", "ctx"}
 
 
@@ -37,9 +40,23 @@ def attributes_read(code: CodeType) -> frozenset[str]:
     return _named_by(code, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 
 
-def imported_by(code: CodeType) -> list[str]:
-    """The modules that import statements name, in functions too."""
-    return sorted(_named_by(code, "IMPORT_NAME"))
+@lru_cache(maxsize=4096)
+def imported_by(code: CodeType, package: str | None) -> list[str]:
+    """The modules that import statements name, in functions too, with `a.b` as well for `from a import b`."""
+    steps, found = [step for step in instructions(code) if step.opname != "EXTENDED_ARG"], set()
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME" and (package or not level.argval):
+            name = resolve_name("." * level.argval + step.argval, package)
+            found |= {name, *(f"{name}.{member}" for member in members.argval or ())}
+    return sorted(found)
+
+
+@lru_cache(maxsize=4096)
+def refitted(code: CodeType) -> set[str]:
+    """The globals on which it calls `fit`, or the like."""
+    steps = [step for step in instructions(code) if step.opname != "EXTENDED_ARG"]
+    pairs = ((first, second) for first, second in pairwise(steps) if second.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+    return {first.argval for first, second in pairs if first.opname == "LOAD_GLOBAL" and second.argval in _FITTING}
 
 
 def bytecode(function: FunctionType) -> str:
