@@ -400,7 +400,7 @@ def test_heavy_tails_do_not_blur_the_check():
 
     skewed.log_likelihood(lambda d, b: -np.sum((d[1] - b * d[0]) ** 2) / 2)
     found = bounds(skewed, {"n": 10, "b": np.arange(8), "v": [1, 1.12]})
-    assert found.crlb.isna().tolist() == (found.v != 1).tolist()
+    assert found.crlb_reason.str.contains("disagree").tolist() == (found.v != 1).tolist()
 
 
 def test_very_rare_events_and_extreme_units_get_their_bounds():

@@ -133,3 +133,18 @@ def log_step(block: Block, log_likelihood: float, point: Any) -> None:
         for i in range(len(point)):
             row[2 + i] = point[i]
         block.trace[0] += len(point) + 2
+
+
+@inline
+def steps_noted(block: Block) -> int:
+    """A mark in the trace."""
+    return int(block.trace[0]) if block.tracing else 0
+
+
+@inline
+def forget_steps(block: Block, start: int, stop: int) -> None:
+    """Those between two marks, so that the trace shows only the climb that won."""
+    if block.tracing:
+        for i in range(stop, int(block.trace[0])):
+            block.trace[2 + i - (stop - start)] = block.trace[2 + i]
+        block.trace[0] -= stop - start

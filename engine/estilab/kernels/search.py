@@ -4,6 +4,7 @@ from math import inf, sinh
 
 import numpy as np
 
+from estilab.kernels.block import forget_steps, steps_noted
 from estilab.kernels.climbing import GAVE_UP
 from estilab.kernels.compiler import inline, jitable, lean
 from estilab.kernels.likelihood import Local, Problem, height, height_beside, new_local
@@ -12,7 +13,7 @@ from estilab.kernels.ridges import ascend
 
 # Each attempt of a search scans so far from zero, at up to so many points; one tries a ladder of magnitudes.
 _REACHES, _POINTS, _LADDER = (0.0, 0.5, -0.5, 4.0, 0.0, -4.0, 100.0), (0, 512, 512, 2048, 0, 2048, 4096), 4
-_LEAST_POINTS, _POINTS_A_LOBE = 16, 8
+_LEAST_POINTS, _POINTS_A_LOBE = 48, 16
 _GLANCE_POINTS, _PATH_POINTS = 6, 5
 _SAME_HEIGHT = 1e-6
 _NOTICEABLE = 0.1  # a fall or a rise of the log-likelihood
@@ -153,12 +154,14 @@ def search(problem: Problem, at: Local, method: int, tolerance: float, limit: in
             break
         if top_converged and not rivals and _leads_to(problem, at, best.point):
             continue
+        noted = steps_noted(problem.block)
         f, steps, converged, smooth = summit(problem, at, method, tolerance, limit)
         iterations, exhausted = iterations + steps, exhausted + (steps >= limit)
         earlier_peak = top_converged
         if _is_better(f, converged, steps >= limit, top, top_converged, top_exhausted):
             top, top_converged, top_smooth, top_exhausted = f, converged, smooth, steps >= limit
             _copy_peak(at, best)
+            forget_steps(problem.block, 0, noted)
             if converged:
                 for j in range(k):
                     rival[j] = at.point[j]
@@ -166,6 +169,8 @@ def search(problem: Problem, at: Local, method: int, tolerance: float, limit: in
             elif not rivals and levels_off(problem, at, f):  # as under separation: coarse scans will do
                 for j in range(k):
                     lobes[j] = inf
+        else:
+            forget_steps(problem.block, noted, steps_noted(problem.block))
         if not rivals and (k == 1 if top_converged else exhausted == 2):  # one axis has been seen whole
             break
     _copy_peak(best, at)

@@ -197,6 +197,8 @@ class Cluster(Workers):
         self._said = self._waits
 
     def cause_of(self, error: BaseException) -> str:
+        if self._client.status == "running":
+            time.sleep(1)  # its futures may fail, in any way, just before the client learns of the loss
         lost = self._client.status != "running" or isinstance(error, CancelledError | OSError)
         return super().cause_of(error) or (_LOST if lost else "")
 
