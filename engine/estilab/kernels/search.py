@@ -140,7 +140,9 @@ def search(problem: Problem, at: Local, method: int, tolerance: float, limit: in
     k, iterations, exhausted, rivals = len(at.point), 0, 0, False
     best, top, top_converged, top_smooth, top_exhausted = new_local(k), -inf, False, False, False
     rival, lobes = np.zeros(k), np.zeros(k)
-    for attempt in range(len(_REACHES) * (2 if k > 1 else 1) + 1):
+    attempt = -1
+    while attempt < len(_REACHES) * (2 if k > 1 else 1):
+        attempt += 1
         if attempt < len(_REACHES):
             if top_converged and not rivals and 0 < abs(_REACHES[attempt]) < 1:
                 continue
@@ -165,7 +167,8 @@ def search(problem: Problem, at: Local, method: int, tolerance: float, limit: in
             if converged:
                 for j in range(k):
                     rival[j] = at.point[j]
-                rivals |= _look_around(problem, at, f, lobes, rival) or earlier_peak
+                if (_look_around(problem, at, f, lobes, rival) or earlier_peak) and not rivals:
+                    rivals, attempt = True, 0  # the scans so far were too coarse
             elif not rivals and levels_off(problem, at, f):  # as under separation: coarse scans will do
                 for j in range(k):
                     lobes[j] = inf

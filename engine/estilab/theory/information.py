@@ -32,6 +32,7 @@ _SIGMAS = 5.0
 _CLIFF, _LEAST_SHRINK = 0.02, 2.0**-12  # a share of the data sets; and of the usual steps
 _MOST_TURNS, _MOST_STRETCH, _LARGEST_STRETCH = 6, 1e4, 1e13  # of the axes: in one turn, and in all that float64 holds
 _WRONG_BY = 0.09  # a gap between the two forms of the information that must be ruled out: 1 − 1/1.1
+_SMOOTH = 0.01  # a numerical error of the curvature under which there is surely no kink
 _SURE = 4.0  # standard errors by which it is
 _MOVING_SUPPORT = "the support depends on the parameters, or the truth is on a boundary"
 _SINGULAR = "the Fisher matrix is singular: the parameters are not identified"
@@ -272,7 +273,7 @@ class _Gap(NamedTuple):
     def of(blocks: Array) -> "_Gap":
         curvatures, squares, roughnesses = blocks.reshape(3, -1, *blocks.shape[-2:])
         values, vectors = np.linalg.eigh(curvatures.mean(axis=0))
-        whiten = vectors / np.sqrt(np.maximum(values, 0.1))  # the squares are near the identity
+        whiten = vectors / np.sqrt(np.maximum(values, max(np.linalg.eigvalsh(squares.mean(axis=0))[0] / 2, 1e-9)))
         gaps = whiten.T @ (squares - curvatures) @ whiten
         sizes, directions = np.linalg.eigh(gaps.mean(axis=0))
         errors = _error(np.einsum("ia,rij,ja->ra", directions, gaps, directions))
@@ -291,13 +292,17 @@ class _Gap(NamedTuple):
 def _tamed_forms(score: Array, curvature: Array) -> Array:
     """The two sides of Stein's identity E[g(s)·sᵀ] = E[g′(s)·H], for g = tanh. Heavy tails hardly trouble them."""
     g = np.tanh(score)
-    return np.array([g.T @ score, np.einsum("ri,rij->ij", 1 - g * g, curvature)]) / len(score)
+    return np.array([g.T @ score, np.einsum("ri,rij->ij", 1 - g * g, curvature)])
 
 
-def _tamed_forms_disagree(rounds: Array) -> bool:
-    """It decides where the plain forms are too noisy to."""
-    gaps = np.linalg.pinv(rounds[:, 1].mean(axis=0)) @ (rounds[:, 0] - rounds[:, 1])
-    return bool(np.abs(np.linalg.eigvals(gaps.mean(axis=0))).max() > max(_WRONG_BY / 2, _SIGMAS * _error(gaps).max()))
+def _is_symmetric(score: Array) -> bool:
+    return bool(np.all(np.abs(np.tanh(score).mean(axis=0)) < _SURE * _error(np.tanh(score))))
+
+
+def _tamed_forms_disagree(rounds: list[Array]) -> bool:
+    """It decides where the plain forms are too noisy to. It holds for a smooth, symmetric score."""
+    squares, curvature = np.sum(rounds, axis=0)
+    return bool(np.abs(np.linalg.eigvals(np.linalg.pinv(curvature) @ (squares - curvature))).max() > _WRONG_BY / 2)
 
 
 def _inverses(work: _Cell, axes: Array) -> Array:
@@ -322,8 +327,10 @@ def _inverses(work: _Cell, axes: Array) -> Array:
     _check_score(np.concatenate(scores))
     if gap.is_small or gap.is_real(k):
         is_wrong = not gap.is_small
+    elif np.abs(roughnesses).mean(axis=0).max() < _SMOOTH and _is_symmetric(np.concatenate(scores)):
+        is_wrong = _tamed_forms_disagree(tamed)
     else:
-        is_wrong = gap.size > _WRONG_BY / 2 + gap.roughness if kinked else _tamed_forms_disagree(np.array(tamed))
+        is_wrong = gap.size > _WRONG_BY / 2 + gap.roughness
     if is_wrong:
         raise Irregular(
             "the score's variance and the mean curvature disagree: the model is irregular, or the "
