@@ -143,6 +143,11 @@ class Nodes:
         row, start, stop = np.empty((3, count), np.int64)
         return Nodes(row, start, stop, np.empty((count, width)))
 
+    @staticmethod
+    def spans(row: Array, start: Array, stop: Array) -> "Nodes":
+        """Ranges without sums."""
+        return Nodes(row, start, stop, np.zeros((len(row), 0)))
+
     def __getitem__(self, which: Array | slice) -> "Nodes":
         return Nodes(self.row[which], self.start[which], self.stop[which], self.sums[which])
 
@@ -209,7 +214,7 @@ class Nodes:
         if len(parts) == 1:
             return self
         row, start, stop = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "start", "stop"))
-        return Nodes(row, start, stop, np.zeros((len(row), 0)))[np.lexsort((start, row))]
+        return Nodes.spans(row, start, stop)[np.lexsort((start, row))]
 
     def gaps(self, start: Array, stop: Array) -> tuple[Array, Array, Array]:
         """What compact nodes lack of each row's range `start` to `stop`: (row, start, stop)."""

@@ -148,6 +148,12 @@ def test_shards_of_slow_trials_run_none_twice_and_merge_to_the_same_bits(trials,
     same_bits(estilab.merge(Path().glob("?.h5"), "all.h5"), whole)
 
 
+def test_a_slow_estimator_that_always_fails_stops_the_run(slow):
+    slow()
+    with pytest.raises(estilab.InputError, match="failed all its first trials"):
+        estilab.run(estilab.Study(**GAUSSIAN | {"trials": 10**9}, estimators=estilab.estimator("mu")(lambda x: x[99])))
+
+
 def test_a_shard_of_one_failed_trial_is_no_fault():
     study = estilab.Study(**GAUSSIAN | {"trials": 6}, estimators=estilab.estimator("mu")(lambda x: np.sqrt(x[0])))
     failures = [estilab.run(study, shard=f"{shard}/6")["failures"][0] for shard in range(1, 7)]

@@ -286,6 +286,14 @@ def test_a_change_that_no_fingerprint_sees_is_caught_by_the_saved_answers():
     assert Path("1.h5").read_bytes() == before
 
 
+def test_a_built_in_estimator_that_changed_is_caught_too():
+    estilab.run(write("s.toml", STUDY), "out.h5")
+    with h5py.File("out.h5", "r+") as file:  # as if another estilab had written it
+        file["resume_state/samples/numbers"][1] *= 1.001
+    with pytest.raises(InputError, match="mle gave .* as its se there"):
+        estilab.run("s.toml", "out.h5", trials=3000)
+
+
 def test_a_changed_truth_is_refused():
     def with_truth():
         model = estilab.model(lambda rng, n, mu: mu + rng.standard_normal(n), location="level_")

@@ -164,7 +164,7 @@ def test_floats_added_into_integers_are_refused_in_plain_words():
 
 def test_a_rare_failure_that_python_does_not_share_is_refused():
     def largest(x):
-        return np.abs(np.linalg.eigvals(np.array([[0.0, 1.0], [3.0 - x[0], 0.0]]))).max()  # complex if x[0] > 3
+        return x[0] + 7 // (x[:1] < 3).sum()  # NumPy's integers give 0 where Python's would raise
 
     with pytest.raises(InputError, match="largest .* compiled it fails"):
         kept(largest, trials=20_000)

@@ -116,12 +116,19 @@ def summit(problem: Problem, at: Local, method: int, tolerance: float, limit: in
 
 
 @lean
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Assigning a slice takes Numba seconds to compile."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@lean
 def _copy_peak(source: Local, target: Local) -> None:
     """All that the estimates and their errors are read from."""
+    _copy(source.point, target.point)
+    _copy(source.h, target.h)
     for i in range(len(source.point)):
-        target.point[i], target.h[i] = source.point[i], source.h[i]
-        for j in range(len(source.point)):
-            target.factor[i, j] = source.factor[i, j]
+        _copy(source.factor[i], target.factor[i])
 
 
 @inline
@@ -140,21 +147,19 @@ def search(problem: Problem, at: Local, method: int, tolerance: float, limit: in
     k, iterations, exhausted, rivals = len(at.point), 0, 0, False
     best, top, top_converged, top_smooth, top_exhausted = new_local(k), -inf, False, False, False
     rival, lobes = np.zeros(k), np.zeros(k)
-    attempt = -1
-    while attempt < len(_REACHES) * (2 if k > 1 else 1):
+    attempt, scans = -1, len(_REACHES)
+    while attempt < (2 * scans if k > 1 else scans):
         attempt += 1
-        if attempt < len(_REACHES):
-            if top_converged and not rivals and 0 < abs(_REACHES[attempt]) < 1:
-                continue
-            _scan(problem, at.point, attempt, lobes, False)
-        elif attempt > len(_REACHES):
-            _scan(problem, at.point, attempt - len(_REACHES) - 1, lobes, True)
-        elif rivals:
-            for j in range(k):
-                at.point[j] = rival[j]
+        settled = top_converged and not rivals
+        if attempt == scans:  # between the scans forwards and those backwards, the rival itself
+            if not rivals:
+                break
+            _copy(rival, at.point)
+        elif settled and 0 < abs(_REACHES[attempt]) < 1:  # it would only find that peak again
+            continue
         else:
-            break
-        if top_converged and not rivals and _leads_to(problem, at, best.point):
+            _scan(problem, at.point, attempt % (scans + 1), lobes, attempt > scans)
+        if settled and _leads_to(problem, at, best.point):
             continue
         noted = steps_noted(problem.block)
         f, steps, converged, smooth = summit(problem, at, method, tolerance, limit)
@@ -165,8 +170,7 @@ def search(problem: Problem, at: Local, method: int, tolerance: float, limit: in
             _copy_peak(at, best)
             forget_steps(problem.block, 0, noted)
             if converged:
-                for j in range(k):
-                    rival[j] = at.point[j]
+                _copy(at.point, rival)
                 if (_look_around(problem, at, f, lobes, rival) or earlier_peak) and not rivals:
                     rivals, attempt = True, 0  # the scans so far were too coarse
             elif not rivals and levels_off(problem, at, f):  # as under separation: coarse scans will do

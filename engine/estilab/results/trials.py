@@ -46,11 +46,15 @@ class Trials:
         new = np.diff([row[order], trial[order]], prepend=-1).any(axis=0)
         return Trials(row, trial, spare, fields)[order[new]]
 
-    def as_nodes(self) -> Nodes:
-        """The ranges of consecutive trials, without sums."""
-        firsts = np.flatnonzero((np.diff(self.row, prepend=-1) != 0) | (np.diff(self.trial, prepend=-2) != 1))
+    def runs(self, chunk: Array | None = None) -> tuple[Nodes, Array]:
+        """The ranges of consecutive trials, cut at the rows' chunks if those are given, and where each starts here."""
+        opens = (np.diff(self.row, prepend=-1) != 0) | (np.diff(self.trial, prepend=-2) != 1)
+        firsts = np.flatnonzero(opens if chunk is None else opens | (self.trial % chunk[self.row] == 0))
         lengths = np.diff(firsts, append=len(self))
-        return Nodes(self.row[firsts], self.trial[firsts], self.trial[firsts] + lengths, np.zeros((len(firsts), 0)))
+        return Nodes.spans(self.row[firsts], self.trial[firsts], self.trial[firsts] + lengths), firsts
+
+    def as_nodes(self) -> Nodes:
+        return self.runs()[0]
 
     def places_of(self, other: "Trials") -> Array:
         """For each of the other's trials, its place here or −1."""

@@ -61,7 +61,7 @@ class Dispatch:
         """Each core has a job, and another waits, but not before anything is known of the cost."""
         orders = self._running.values()
         busy = sum(self.workers.threads if order.job.tallied else 1 for order in orders)
-        blind = any(not (order.job.tallied or order.part.measured) for order in orders)
+        blind = any(order.is_blind for order in orders)
         return busy < self.workers.cores * (1 if blind and not self.checks.blocking else 2)
 
     def _start_all(self, waiting: Iterator[Order], until: float) -> bool:
@@ -100,10 +100,10 @@ class Dispatch:
     def _add(self, order: Order, outcome: Outcome) -> None:
         part, job = order.part, order.job
         self.checks.see(order, outcome)
-        was_slow = part.is_slow(order.cells) if part.measured or not job.tallied else None
-        self._surprised |= not (part.measured or job.tallied) or bool(np.any(outcome.done < job.stop - job.start))
+        was_slow, was_blind = part.is_slow(order.cells), order.is_blind
         part.learn(order.cells, job, outcome)
-        self._surprised |= was_slow is not None and bool(np.any(was_slow != part.is_slow(order.cells)))
+        ran_late = np.any(outcome.done < job.stop - job.start)
+        self._surprised |= bool(was_blind or ran_late or np.any(was_slow != part.is_slow(order.cells)))
         if outcome.tallies:
             order.add_tallies(outcome.tallies, self.state)
         if len(trials := order.trials(outcome.loose)):

@@ -28,7 +28,6 @@ class _Series:
     def __init__(self, state: State, trials: Trials, rows: Array, firsts: Array, lengths: Array) -> None:
         """Each piece has some rows of one estimator, and for each the place of its first trial among `trials`."""
         terms = [name for name in trials.fields if name not in ANSWER and not name.startswith(f"{REFERENCE} ")]
-        terms += [REFERENCE] if REFERENCE in trials.fields and REFERENCE not in terms else []
         width = FIELDS + len(terms)
         self.outs = ONES + 1 + width * np.arange(rows.shape[1])
         sources = [_source(state, row, out, terms) for row, out in zip(rows[0], self.outs.tolist(), strict=True)]
@@ -40,9 +39,8 @@ class _Series:
         self.piece, self.within = np.repeat(np.arange(len(rows)), lengths), positions(lengths)
         self.places = self.at[self.piece] + self.within
         taken = (firsts[self.piece] + self.within[:, None]).T
-        for name, offset in (
-            {name: FIELD[name] for name in ANSWER} | {t: FIELDS + i for i, t in enumerate(terms)}
-        ).items():
+        offsets = {name: FIELD[name] for name in ANSWER} | {name: FIELDS + i for i, name in enumerate(terms)}
+        for name, offset in offsets.items():
             self.series[(self.outs + offset)[:, None], self.places] = trials.fields[name][taken]
         self.job = self.recipe.tallying(state.bins, state.histograms.shape[1])
         self._scratch = aligned(int(lengths.max() + 2 * MAX_LANES) * (self.recipe.most_terms + 2))
@@ -97,7 +95,7 @@ def _fix_frames(state: State, trials: Trials, provisional: bool) -> None:
     lengths = np.minimum(np.diff(starts, append=len(trials)), pilot)
     has_pilot = (lengths == pilot) & (trials.trial[starts + lengths - 1] == pilot - 1)
     ready = (state.frames["scale"][rows] == 0) & (has_pilot | provisional)
-    pieces, starts = Nodes(rows, 0 * rows, lengths, lengths)[ready], starts[ready]
+    pieces, starts = Nodes.spans(rows, 0 * rows, lengths)[ready], starts[ready]
     bare = replace(trials, fields={name: trials.fields[name] for name in ANSWER})
     for table in _alike(state, pieces) if ready.any() else ():
         rows, lengths = pieces.row[table], pieces.stop[table[:, 0]]
@@ -116,16 +114,6 @@ def _with_reference(state: State, trials: Trials) -> Trials:
         sound = np.isfinite(error) & (fields[f"{REFERENCE} status"] == ESTIMATED)
         d = np.where(sound, (error - frames["centre"]) / frames["scale"], nan)
     return replace(trials, fields=fields | {REFERENCE: d})
-
-
-def _pieces(state: State, trials: Trials) -> tuple[Nodes, Array]:
-    """The runs of consecutive trials within each chunk, and where each starts among the trials."""
-    opens_chunk = trials.trial % state.rows["chunk"][trials.row] == 0
-    firsts = np.flatnonzero(
-        (np.diff(trials.row, prepend=-1) != 0) | (np.diff(trials.trial, prepend=-2) != 1) | opens_chunk
-    )
-    lengths = np.diff(firsts, append=len(trials))
-    return Nodes(trials.row[firsts], trials.trial[firsts], trials.trial[firsts] + lengths, lengths), firsts
 
 
 def _tally(state: State, trials: Trials, pieces: Nodes, firsts: Array) -> None:
@@ -162,7 +150,7 @@ def settle(state: State) -> None:
     _fix_frames(state, trials, provisional=False)
     framed = state.frames["scale"] > 0
     trials = state.loose = trials[~(trials.spare & framed[trials.row])]
-    pieces, firsts = _pieces(state, trials)
+    pieces, firsts = trials.runs(state.rows["chunk"])
     chunk, nodes = state.rows["chunk"][pieces.row], state.nodes
     opens = (pieces.start % chunk == 0) | nodes.holds(pieces.row, pieces.start - 1)
     closes = (
@@ -185,5 +173,5 @@ def tallied(state: State) -> State:
     view.loose = Trials.none()
     _fix_frames(view, trials, provisional=True)
     if len(counted := trials[~trials.spare]):
-        _tally(view, counted, *_pieces(view, counted))
+        _tally(view, counted, *counted.runs(view.rows["chunk"]))
     return view

@@ -97,13 +97,18 @@ class Order:
         return self.part.group.first_row[self.cells, None] + self.part.rows[self.wanted]
 
     @property
+    def is_blind(self) -> bool:
+        """Whether it was sent to find out what a trial costs."""
+        return not (self.job.tallied or self.part.measured)
+
+    @property
     def is_slow(self) -> bool:
         return not self.job.tallied and self.part.measured and bool(self.part.is_slow(self.cells).all())
 
     def spans(self) -> Nodes:
         rows = self.rows
         start, stop = (np.repeat(ends, rows.shape[1]) for ends in (self.job.start, self.job.stop))
-        return Nodes(rows.ravel(), start, stop, np.zeros((rows.size, 0)))
+        return Nodes.spans(rows.ravel(), start, stop)
 
     def trials(self, answers: Answers) -> Trials:
         if not len(answers):

@@ -111,8 +111,7 @@ class Sweep:
         dispatch.reach(schedule.start + schedule.opening, wait=False)  # so that every cell has a rough answer early
         dispatch.wait_for_checks(blocking=True)
         finished = dispatch.is_idle and np.all(schedule.stop - schedule.start <= schedule.opening)
-        if dispatch.is_idle:
-            self._judge_failures()
+        self._judge_failures()
         self.checkpoints.soon()
         if not self.theory_is_slow:
             self._all_theory()

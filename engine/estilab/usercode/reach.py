@@ -25,6 +25,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator
 GLOBAL_GENERATORS: dict[str, Any] = {"numpy": np.random.mtrand._rand, "random": random._inst}  # type: ignore[attr-defined]
 _BY_ANY_NAME = {"getattr", "vars", "globals", "eval", "__dict__"}
 _STEADY_MODULES = {"builtins", "collections", "datetime", "decimal", "fractions", "types"}  # pickle alike everywhere
+_LONG = 64  # items, beyond which a list of numbers is taken at once
 _CLASS_BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}
 
 
@@ -150,6 +151,8 @@ class Reach:
                     self._texts.add(value)
             elif isinstance(value, np.generic) or (type(value) is np.ndarray and not value.dtype.hasobject):
                 parts = [np.asarray(value)]
+            elif type(value) is tuple and len(value) > _LONG and set(map(type, value)) <= {int, float, bool}:
+                parts = [repr(value)]
             elif type(value) is tuple:
                 parts = [f"({len(value)}"]
                 waiting += [(item, inside) for item in reversed(value)]
@@ -183,7 +186,7 @@ class Reach:
                 self.generators.append(value)
             return self._named(type(value).__module__.lstrip("_"), type(value).__name__)
         if type(value) is list:
-            return "list", *value
+            return ("list", tuple(value)) if len(value) > _LONG else ("list", *value)
         if type(value) in (dict, MappingProxyType):
             return "dict", *value.items()
         if isinstance(value, partial):
