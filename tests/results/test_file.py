@@ -47,6 +47,17 @@ def test_the_first_formats_file_still_opens_and_resumes():
     assert more["mse"] == pytest.approx(estilab.run("s.toml", trials=3000)["mse"], rel=1e-9)
 
 
+def test_the_second_formats_file_still_opens_and_resumes():
+    """The file was written by the release that introduced format 2, and its trials are loose. Never write it again."""
+    shutil.copy(Path(__file__).with_name("format-2.h5"), "old.h5")
+    old = estilab.load("old.h5")
+    assert old["estimator"].tolist() == ["mle", "first"] and old["trials"].tolist() == [40, 40]
+    assert old["bias"] == pytest.approx(old.kept["value"].mean(axis=1) - 3)
+    write("mine.py", 'import estilab\n@estilab.estimator("mu")\ndef first(x):\n    return x[0]\n')
+    more = estilab.run(write("s.toml", old.about["study"]), "old.h5", trials=3000)
+    assert more["mse"] == pytest.approx(estilab.run("s.toml", trials=3000)["mse"], rel=1e-9)
+
+
 @pytest.mark.parametrize(
     "command", ["--help", "table out.h5", "status out.h5", "merge out.h5 -o copy.h5", "report out.h5", "init"]
 )
