@@ -29,7 +29,8 @@ def attempt(typer: Any, function: Any, arguments: Any) -> Any:
         given = [builder.extract_value(values[1], i) for i in range(len(arguments))]
         status, _ = context.call_conv.call_function(builder, callee, form.return_type, form.args, given)
         word = ir.IntType(64)
-        failure = builder.select(builder.icmp_signed("==", status.code, _ERROR_CODE), word(BEYOND_INTEGERS), word(1))
+        overflowed = builder.icmp_signed("==", status.code, _ERROR_CODE)
+        failure = builder.select(overflowed, word(BEYOND_INTEGERS), word(EXCEPTION))
         return builder.select(status.is_ok, word(RETURNED), failure)
 
     return types.int64(function, arguments), emit

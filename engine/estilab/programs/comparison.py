@@ -87,7 +87,11 @@ class _Leash:
             timer.cancel()
             timer.join()
             if self.mode:
-                self.mode = _set_rounding(0)
+                self.round_to_nearest()
+
+    def round_to_nearest(self) -> None:
+        _set_rounding(0)
+        self.mode = 0
 
 
 def _set_rounding(mode: int) -> int:
@@ -234,9 +238,10 @@ class _Comparison:
                 field = int(np.argmax(np.isfinite(numbers[trial])))
                 how = f"compiled it has no value, since {BEYOND_INTEGERS}"
                 raise self._refusal(place, trial, field, numbers[trial][field], how, USE_FLOATS) from None
-            if (gaps := differences(python, compiled)).any() and (
-                gaps := self._beyond_rounding(place, gaps, compiled)
-            ).any():
+            gaps = differences(python, compiled)
+            if gaps.any():
+                gaps = self._beyond_rounding(place, gaps, compiled)
+            if gaps.any():
                 trial, field = np.argwhere(gaps)[0].tolist()
                 value = compiled[trial, field]
                 how = f"compiled it gives {value:.12g}" if value == value else "compiled it fails, or gives nan"
@@ -249,11 +254,12 @@ class _Comparison:
         runs = []
         for mode in (0, *_DIRECTED_MODES):
             if _set_rounding(mode) == 0:
-                self._leash.mode = _set_rounding(0) or mode
+                self._leash.round_to_nearest()  # that only asked whether the system has the mode
+                self._leash.mode = mode
                 try:
                     runs.append(self._plain.numbers(place))
                 finally:
-                    self._leash.mode = _set_rounding(0)
+                    self._leash.round_to_nearest()
         return runs
 
     def _beyond_rounding(self, place: Place, gaps: Array, compiled: Array) -> Array:

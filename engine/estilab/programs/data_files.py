@@ -13,9 +13,8 @@ from typing import Any
 from estilab.programs.wiring import Call
 from estilab.usercode.origins import is_installed
 
-Files = dict[
-    tuple[str, str], str
-]  # a digest, by the label of the estimator that read the file ("" for others) and path
+# A digest, by the label of the estimator that read the file ("" for others) and its path.
+Files = dict[tuple[str, str], str]
 _CODE = {".py", ".pyc", ".so", ".pyd", ".nbi", ".nbc", ".kernel"}
 _OPENED_UNSEEN = (
     ".h5",

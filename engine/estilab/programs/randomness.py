@@ -1,7 +1,6 @@
 """Seeding every generator that plain Python code may draw from, beside the `rng` that it is given."""
 
 import _random
-import copy
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -113,7 +112,7 @@ def borrowed_generators(seedings: list[Seeding]) -> Iterator[None]:
 def seeded(code: Any) -> Iterator[Callable[[int], None]]:
     """For code that runs outside the trials. It yields a function that seeds the code's generators."""
     seeding, bits = Seeding(code), np.random.SFC64(0)
-    first = copy.deepcopy(bits.state)
+    first = bits.state
 
     def restart(seed: int) -> None:
         bits.state = np.random.SFC64([seed, 1]).state if seed else first

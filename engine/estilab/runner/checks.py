@@ -28,7 +28,7 @@ from estilab.runner.schedule import Schedule
 from estilab.runner.workers import Workers
 from estilab.study.grid import describe
 from estilab.study.plan import Group
-from estilab.tally import FIRST_FAILURES, NO_TRIAL, Array
+from estilab.tally import NO_TRIAL, Array
 from estilab.theory.bounds import is_derived
 from estilab.theory.information import seconds_a_data_set
 
@@ -231,7 +231,7 @@ class Checks:
             variant = group.design.rows[row - group.first_row[cell]].variant
             if (group, variant) not in self._failures_compared and comparison.has_compiled_code(group.design):
                 self._failures_compared.add((group, variant))
-                trials = [trial for trial in state.first_failures[row, :FIRST_FAILURES].tolist() if trial < NO_TRIAL]
+                trials = [trial for trial in state.first_failures[row].tolist() if trial < NO_TRIAL]
                 self._start(
                     lambda _: None,
                     False,

@@ -147,9 +147,10 @@ class Schedule:
 
     def demands(self, state: State, reach: Array | int, running: Collection[Order] = ()) -> list[Demand]:
         """For the trials under `reach` that are neither done nor running."""
-        under_way = [state.loose.as_nodes(), *(order.spans() for order in running)]
+        loose_spans = [state.loose.as_nodes(), *(order.spans() for order in running if not order.job.tallied)]
+        under_way = [*loose_spans, *(order.spans() for order in running if order.job.tallied)]
         loose_until = np.zeros(self.plan.cell_count, np.int64)  # a chunk that was begun loose must be finished so
-        for spans in (under_way[0], *(order.spans() for order in running if not order.job.tallied)):
+        for spans in loose_spans:
             planned = spans[spans.row < self.plan.row_count]
             np.maximum.at(loose_until, self.plan.cell_of_row[planned.row], planned.stop)
         begun = loose_until > 0
