@@ -21,10 +21,10 @@ def long_sweep(minutes):
     sizes = memory("run", study, "-o", "long.h5", "--time-limit", f"{minutes}m")
     about = read_about(Path("long.h5"))
     print(
-        f"{about['progress']['rows']:,} rows for {about['seconds'] / 60:.1f} minutes"
+        f"{about.progress.rows:,} rows for {about.seconds / 60:.1f} minutes"
         f"; the file has {Path('long.h5').stat().st_size / 1e6:.0f} MB"
     )
-    print(f"saving took {about['seconds_saving'] / about['seconds']:.1%} of the time")
+    print(f"saving took {about.seconds_saving / about.seconds:.1%} of the time")
     for name, statistic in (("median", np.median), ("peak", np.max)):
         print(f"{name} memory by quarter, in MB:", *(f"{statistic(part):.0f}" for part in np.array_split(sizes, 4)))
 

@@ -12,7 +12,7 @@ import fitting
 import headline
 import matrix
 import timing
-from estilab.kernels.compiler import processor
+from estilab.compiler.options import processor
 
 PARTS = {
     "headline": lambda: timing.print_table(headline.workloads()),

@@ -12,9 +12,10 @@ import sys
 import numba
 import numpy as np
 
-from estilab.kernels.lanes import LANES, lane_numbers
-from estilab.kernels.memory import ints, store
-from estilab.kernels.streams import new_streams, seed, word
+from estilab.compiler.lanes import LANES, lane_numbers
+from estilab.compiler.library.generator import word
+from estilab.compiler.memory import ints, store
+from estilab.kernels.streams import new_streams, seed
 
 TRIALS, WORDS = 4096, 8
 

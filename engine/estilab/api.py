@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     import pandas
     import xarray
     from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
-    from estilab.runner.replay import Replay
+    from estilab.analysis.replay import Replay
     from estilab.runner.sweep import Options
     from estilab.study.study import Study
 
@@ -50,7 +51,7 @@ class Results:
     @property
     def about(self) -> dict[str, Any]:
         """The study's text, its settings, the library versions and the progress."""
-        return self._table.about
+        return self._table.about.stored()
 
     @property
     def partial(self) -> bool:
@@ -67,7 +68,7 @@ class Results:
         """The trials that `keep` stored: value, se, lower, upper and p_value, each rows × trials."""
         return self._table.kept
 
-    def where(self, *conditions: str, **values: Any) -> "Results":
+    def where(self, *conditions: str, **values: object) -> "Results":
         """The rows that meet conditions such as "n>=100" and have values such as estimator="mle"."""
         return self._select([*conditions, *((name, "=", value) for name, value in values.items())])
 
@@ -161,7 +162,7 @@ def run(
     threads: int | None = None,
     time_limit: float | str | None = None,
     shard: str | None = None,
-    client: Any = None,
+    client: object = None,
     redo: str | Iterable[str] = (),
     overwrite: bool = False,
     progress: bool = False,
@@ -207,44 +208,44 @@ def merge(paths: Iterable[str | Path], output: str | Path, *, overwrite: bool = 
         else:
             table = tabulate(state)
         storage.write_atomically(output, hdf5.image(state, table))
-    table.about["missing"] = merging.missing(state)
+    table.about.missing = merging.missing(state)
     return Results(table)
 
 
-def estimate(model: Any, estimator: Any, x: Any, *, level: float = 0.95, **named: Any) -> dict[str, Estimate]:
+def estimate(model: object, estimator: object, x: object, *, level: float = 0.95, **named: Any) -> dict[str, Estimate]:
     """Apply an estimator to real data. `named` are its options, and any parameters that it takes as known."""
-    from estilab.runner import real_data
+    from estilab.analysis import real_data
 
     return real_data.estimate(model, estimator, x, level, named)
 
 
 def summarize(
-    estimates: Any,
+    estimates: "ArrayLike",
     truth: float,
     *,
-    se: Any = None,
-    lower: Any = None,
-    upper: Any = None,
+    se: "ArrayLike | None" = None,
+    lower: "ArrayLike | None" = None,
+    upper: "ArrayLike | None" = None,
     level: float = 0.95,
     margin: float | None = None,
     null: float | None = None,
     crlb: float | None = None,
 ) -> dict[str, Any]:
     """The results table's columns for estimates that were made elsewhere. NaN is a failed trial."""
-    from estilab.runner import summary
+    from estilab.analysis import summary
 
     return summary.summarize(estimates, truth, se, lower, upper, level=level, margin=margin, null=null, crlb=crlb)
 
 
 def replay(study: "Study | str | Path", trial: int, where: Where = None) -> "Replay":
     """One trial of the cell that `where` chooses: its data, and each estimator's answer or traceback."""
-    from estilab.runner import replay
-    from estilab.study.identity import Identity
+    from estilab.analysis.replay import replay
+    from estilab.runner.identity import Identity
     from estilab.study.plan import Plan
 
     identity = Identity(found := as_study(study))
     try:
-        return replay.replay(Plan(found), trial, where)
+        return replay(Plan(found), trial, where)
     finally:
         identity.overlook_own_calls()
 
@@ -253,6 +254,6 @@ def samplesize(study: "Study | str | Path", until: str, vary: str = "n", **optio
     """The least n that meets a condition such as "miss_rate<=0.05". `options` are horizon and threads."""
     import pandas
 
-    from estilab.runner.sample_size import sample_sizes
+    from estilab.analysis.sample_size import sample_sizes
 
     return pandas.DataFrame(sample_sizes(study, until, vary, **options))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from estilab.columns import is_reserved
-from estilab.errors import InputError, choose
+from estilab.errors import InputError, choose, some
 from estilab.tally import Array
 
-Condition = tuple[str, str, Any]
-Where = Mapping[str, Any] | Iterable[str | Condition] | str | None
+Condition = tuple[str, str, object]
+Where = Mapping[str, object] | Iterable[str | Condition] | str | None
 _CONDITION = re.compile(r"([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*)", re.DOTALL)
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -32,7 +32,7 @@ def number(name: str, value: Any) -> float:
         raise InputError(f"{name} holds numbers, and {value!r} is not one") from None
 
 
-def _json(text: Any) -> Any:
+def _json(text: object) -> object:
     try:
         return json.loads(text, parse_int=float) if isinstance(text, str) else np.asarray(text, float).tolist()
     except (ValueError, TypeError, RecursionError):
@@ -51,7 +51,7 @@ def listed(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _equal(name: str, column: Array, value: Any) -> Array:
+def _equal(name: str, column: Array, value: object) -> Array:
     if column.dtype == object:
         distinct = dict.fromkeys(column.tolist())
         alike = [text for text in distinct if isinstance(value, str) and text == value]
@@ -68,15 +68,13 @@ def _equal(name: str, column: Array, value: Any) -> Array:
     return np.isin(column, [x for x in near if wanted == float(f"{x:.12g}")])  # as tables show it
 
 
-def _none_has(name: str, symbol: str, value: Any, column: Array) -> InputError:
+def _none_has(name: str, symbol: str, value: object, column: Array) -> InputError:
     there = list(dict.fromkeys(map(str, column.tolist())))
-    hint = " Give each condition its own --where." * bool(_CONDITION.fullmatch(str(value)))
-    return InputError(
-        f"no row has {name}{symbol}{value}.{hint} There are: {', '.join(there[:12])}{', …' * (len(there) > 12)}"
-    )
+    hint = " Give each condition its own --where." if _CONDITION.fullmatch(str(value)) else ""
+    return InputError(f"no row has {name}{symbol}{value}.{hint} There are: {some(there, 12)}")
 
 
-def _among(name: str, column: Array, value: Any, strict: bool) -> Array:
+def _among(name: str, column: Array, value: object, strict: bool) -> Array:
     """The rows that have the value, or one of those that it lists. On an axis, a value that none has is a slip."""
     if column.dtype == object and (found := _equal(name, column, value)).any():
         return found

@@ -1,6 +1,6 @@
 """The errors that estilab reports to people, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 _USUAL_NAMES = {"normal": "gaussian", "binomial": "bernoulli", "mixture": "gaussian_mixture", "wald": "mle"}
@@ -14,6 +14,14 @@ class InputError(EstilabError, ValueError):
     """A study, option or file that cannot be used as it is."""
 
 
+def some(names: list[str], most: int, separator: str = ", ") -> str:
+    return separator.join(names if len(names) <= most else [*names[:most], "…"])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def choose(name: str, known: Iterable[str], what: str) -> str:
     """Return the known name that `name` spells, in any letter case, or suggest the nearest one."""
     names = list(dict.fromkeys(known))
@@ -23,7 +31,16 @@ def choose(name: str, known: Iterable[str], what: str) -> str:
     if len(alike) == 1:
         return alike[0]
     meant = _USUAL_NAMES.get(name.lower(), f"{name.lower()}_mcse")
-    nearest = alike or [meant] * (meant in names) or get_close_matches(name.lower(), names, n=1)
+    nearest = alike or ([meant] if meant in names else get_close_matches(name.lower(), names, n=1))
     hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
-    listed = ", ".join(names[:30]) + (", …" if len(names) > 30 else "")
-    raise InputError(f"unknown {what} {name!r}.{hint} Known: {listed or 'none'}.")
+    raise InputError(f"unknown {what} {name!r}.{hint} Known: {some(names, 30) or 'none'}.")
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it."""
+    text = repr(value.tolist() if hasattr(value, "tolist") else value)
+    return text if len(text) < 60 else text[:57] + "…"
+
+
+def describe(cell: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {shown(value)}" for name, value in cell.items() if value is not None)

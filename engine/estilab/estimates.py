@@ -19,5 +19,5 @@ class Estimate:
     upper: Any = nan
     df: Any = nan
     p_value: Any = nan
-    converged: bool = True
+    converged: bool | float = True
     iterations: float = nan

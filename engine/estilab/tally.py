@@ -10,12 +10,11 @@ Float addition is not associative, so tallies add only in one fixed binary tree 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = np.ndarray
 
 STREAM_VERSION = 1  # raised whenever a trial's data or a chunk's size changes
 FIRST_FAILURES = 5  # failed trials whose indexes a row keeps
@@ -41,6 +40,7 @@ SUMS = np.dtype(
         )
     ]
 )
+CORE_COLUMNS = list(SUMS.names or ())
 FRAME = np.dtype(
     [
         (name, np.float64)
@@ -58,7 +58,7 @@ FRAME = np.dtype(
 )
 
 
-def tie_tolerance(operand: Any, spread: Any) -> Any:
+def tie_tolerance(operand: float, spread: float) -> float:
     """How close two numbers near `operand` must be to count as equal.
 
     Four ulps of the operand, held far under the estimates' spread so that a large offset adds no
@@ -74,8 +74,13 @@ def miss_threshold(margin: float, truth: float, spread: float) -> float:
     return max(margin - tie, tie + 1e-307)
 
 
+def where_succeeded(status: Array, numbers: Array) -> Array:
+    """Lines of numbers, with NaN throughout where the status is a failure."""
+    return np.where(np.isin(status, (ESTIMATED, TESTED))[:, None], numbers, np.nan)
+
+
 def differences(one: Array, other: Array, rounding: bool = True) -> Array:
-    """Between two tables of trials × numbers: infinite where only one is NaN, and 0 within `rounding`.
+    """Between two arrays of trials × numbers: infinite where only one is NaN, and 0 within `rounding`.
 
     That is a ten-thousandth of a number's spread over the trials, which an iterative fit may leave open,
     or a millionth of the number itself where it has none.
@@ -90,7 +95,7 @@ def differences(one: Array, other: Array, rounding: bool = True) -> Array:
     return np.where(np.isnan(gaps), np.inf, np.where(rounding & (gaps <= allowed), 0, gaps))
 
 
-def cover_points(centre: Any, scale: Any) -> tuple[Any, Any]:
+def cover_points(centre: Array, scale: Array) -> tuple[Array, Array]:
     """The first candidate centre, as an error, and their spacing. Zero error is among them if near."""
     step = scale / 64
     return (np.floor(centre / step) - COVER_POINTS // 2) * step, step
@@ -104,7 +109,7 @@ def moment_columns(name: str, terms: int) -> list[str]:
 
 def split(start: Array, stop: Array, chunk: Array) -> tuple[Array, Array, Array]:
     """Cut ranges of trials into the largest nodes of the tree: (which range, start, stop), in order."""
-    pieces = [(start[:0], start[:0], start[:0])]
+    found = [(start[:0], start[:0], start[:0])]
     which = np.flatnonzero(start < stop)
     at = start[which]
     while len(which):
@@ -112,9 +117,9 @@ def split(start: Array, stop: Array, chunk: Array) -> tuple[Array, Array, Array]
         fits = np.int64(1) << (np.frexp(end - at)[1].astype(np.int64) - 1)
         whole = np.maximum(np.where(at == 0, fits, np.minimum(at & -at, fits)), size)
         to = np.minimum(at + np.where(at % size, size - at % size, whole), end)
-        pieces.append((which, at, to))
+        found.append((which, at, to))
         which, at = which[to < end], to[to < end]
-    owner, starts, stops = map(np.concatenate, zip(*pieces, strict=True))
+    owner, starts, stops = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(owner, kind="stable")
     return owner[order], starts[order], stops[order]
 
@@ -148,6 +153,10 @@ class Nodes:
         """Ranges without sums."""
         return Nodes(row, start, stop, np.zeros((len(row), 0)))
 
+    @staticmethod
+    def joined(parts: Iterable["Nodes"]) -> "Nodes":
+        return Nodes(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
     def __getitem__(self, which: Array | slice) -> "Nodes":
         return Nodes(self.row[which], self.start[which], self.stop[which], self.sums[which])
 
@@ -160,10 +169,10 @@ class Nodes:
         most, width = sum(len(part.row) for part in parts), parts[0].sums.shape[1]
         edges = np.linspace(0, len(chunk), most * width // _CACHED_SUMS + 2)[1:-1]
         orders = [np.argsort(part.row, kind="stable") for part in parts]
-        shares = [np.split(o, np.searchsorted(part.row[o], edges)) for part, o in zip(parts, orders, strict=True)]
+        slices = [np.split(o, np.searchsorted(part.row[o], edges)) for part, o in zip(parts, orders, strict=True)]
         whole, used = Nodes.blank(most, width), 0
-        for share in zip(*shares, strict=True):
-            added = Nodes._added((part[own] for part, own in zip(parts, share, strict=True)), chunk)
+        for places in zip(*slices, strict=True):
+            added = Nodes._added((part[own] for part, own in zip(parts, places, strict=True)), chunk)
             for name, array in vars(added).items():
                 getattr(whole, name)[used : used + len(array)] = array
             used += len(added.row)
@@ -171,7 +180,7 @@ class Nodes:
 
     @staticmethod
     def _added(parts: Iterable["Nodes"], chunk: Array) -> "Nodes":
-        row, start, stop, sums = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+        row, start, stop, sums = vars(Nodes.joined(parts)).values()
         source = np.lexsort((start, row))
         row, start, stop = row[source], start[source], stop[source]
         while True:
@@ -179,7 +188,7 @@ class Nodes:
             touch = (row[1:] == row[:-1]) & (start[1:] == stop[:-1])
             siblings = (size[1:] == size[:-1]) & (size[1:] >= leaf) & (start[:-1] & (2 * size[1:] - 1) == 0)
             joins = touch & (siblings | (start[1:] & (leaf - 1) > 0))
-            joins[1:] &= ~joins[:-1]  # three pieces of one chunk join over two passes
+            joins[1:] &= ~joins[:-1]  # three parts of one chunk join over two passes
             left = np.flatnonzero(joins)
             if not len(left):
                 return Nodes(row, start, stop, sums[source])
@@ -210,11 +219,10 @@ class Nodes:
 
     def with_spans(self, others: Sequence["Nodes"]) -> "Nodes":
         """These ranges and the others, in order and without sums. None may lie inside another."""
-        parts = [self, *(other for other in others if len(other.row))]
-        if len(parts) == 1:
+        if not any(len(other.row) for other in others):
             return self
-        row, start, stop = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "start", "stop"))
-        return Nodes.spans(row, start, stop)[np.lexsort((start, row))]
+        spans = Nodes.joined(Nodes.spans(part.row, part.start, part.stop) for part in (self, *others))
+        return spans[np.lexsort((spans.start, spans.row))]
 
     def gaps(self, start: Array, stop: Array) -> tuple[Array, Array, Array]:
         """What compact nodes lack of each row's range `start` to `stop`: (row, start, stop)."""
@@ -226,3 +234,16 @@ class Nodes:
         since, until = np.maximum(since, start[row]), np.minimum(until, stop[row])
         lacking = since < until
         return row[lacking], since[lacking], until[lacking]
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """Finished trials, as they are added to the results. The last three arrays go by `rows`, which may repeat."""
+
+    nodes: Nodes
+    columns: list[str]  # of their sums
+    kept: list[tuple[Array, int, Array]]  # some rows, a first trial, and those rows × fields × trials
+    rows: Array
+    frames: Array
+    histograms: Array
+    first_failures: Array

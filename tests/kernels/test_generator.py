@@ -8,10 +8,10 @@ import numba
 import numpy as np
 import pytest
 
-from estilab.kernels.distributions import METHODS
-from estilab.kernels.generator import generator
-from estilab.kernels.memory import pointer_cast
-from estilab.kernels.numpy_samplers import new_generator
+from estilab.compiler.library.distributions import METHODS
+from estilab.compiler.library.generator import generator
+from estilab.compiler.library.numpy_samplers import new_generator
+from estilab.compiler.memory import pointer_cast
 
 DRAWS = 100_000
 state_at = pointer_cast(numba.types.CPointer(numba.uint64))

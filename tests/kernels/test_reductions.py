@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pytest import approx
 
-from estilab.kernels.semantics import LikePython
+from estilab.compiler.usercode.semantics import LikePython
 
 compiled = numba.njit(pipeline_class=LikePython, error_model="numpy")
 NUMBERS = st.floats(-1e6, 1e6) | st.sampled_from([1.0, 2.0])

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from estilab.kernels import continuous, counts, maths
-from estilab.kernels.lanes import LANES, lane_numbers, popcount, sqrt
-from estilab.kernels.memory import array_start, load, store
+from estilab.compiler import maths
+from estilab.compiler.lanes import LANES, lane_numbers, popcount, sqrt
+from estilab.compiler.memory import array_start, load, store
+from estilab.kernels import continuous, counts
 from estilab.kernels.streams import new_streams, seed
 
 SIZE = 1 << 22
@@ -172,7 +173,7 @@ def test_lane_maths_is_within_two_ulps():
 
 @pytest.mark.parametrize("name", ["log", "exp"])
 def test_array_maths_agrees_with_numpy_on_any_argument(name):
-    from estilab.kernels.array_maths import QUICKER
+    from estilab.compiler.library.array_maths import QUICKER
 
     function = QUICKER[name]
     compiled = numba.njit(lambda x: function(x))

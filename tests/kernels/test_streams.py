@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from estilab.kernels.lanes import LANES, lane_numbers, words
-from estilab.kernels.memory import ints, store
-from estilab.kernels.streams import new_streams, philox, seed, word
+from estilab.compiler.lanes import LANES, lane_numbers, words
+from estilab.compiler.library.generator import word
+from estilab.compiler.memory import ints, store
+from estilab.kernels.streams import new_streams, philox, seed
 from helpers import table
 
 

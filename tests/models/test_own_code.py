@@ -293,7 +293,7 @@ def test_what_does_not_compile_gets_its_line_and_the_remedy():
 
 
 def test_a_new_mix_of_estimators_compiles_nothing():
-    from estilab.kernels import compiler
+    from estilab.compiler import cache as compiler
 
     table("gaussian", GRID, 5000, estimators=[first, "median", "mle"])
     table("gaussian", GRID, 5000, estimators=[midrange])

@@ -14,7 +14,7 @@ import pytest
 import scipy
 
 import estilab
-from estilab.kernels.compiler import processor
+from estilab.compiler.options import processor
 from estilab.models.catalogue import MODELS, builtin_model, estimators_of
 
 STORED = Path(__file__).with_name("reference_runs.json")
@@ -36,7 +36,7 @@ GRIDS = {  # between them, the cells take each branch of each sampler
     "switching_variance": {"n": [4, 300], "theta": [-1, 2]},
 }
 RUNS = [f"{model} {route}" for model in MODELS for route in ("statistic", "observations")]
-RUNS = [run for run in RUNS if run.endswith("observations") or builtin_model(run.split()[0]).sufficient]
+RUNS = [run for run in RUNS if run.endswith("observations") or builtin_model(run.split()[0]).statistic.sufficient]
 
 
 def machine():

@@ -96,7 +96,7 @@ def test_unlike_results_are_never_mixed(change, complaint):
 
 def test_another_stream_version_is_refused(monkeypatch):
     run("out.h5")
-    monkeypatch.setattr("estilab.study.identity.STREAM_VERSION", 2)
+    monkeypatch.setattr("estilab.runner.identity.STREAM_VERSION", 2)
     with pytest.raises(InputError, match="stream version is 1 there and 2 here"):
         run("out.h5")
 

@@ -62,7 +62,7 @@ def test_two_python_threads_at_once_and_a_forked_child(layer):
 
 
 def test_a_damaged_or_unwritable_kernel_cache_only_costs_time(tmp_path, monkeypatch):
-    from estilab.kernels import compiler
+    from estilab.compiler import cache as compiler
 
     def answer():
         compiler._loaded.pop(next((key for key in compiler._loaded if key not in before), None), None)

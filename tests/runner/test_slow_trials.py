@@ -9,7 +9,7 @@ import pytest
 import estilab
 from estilab import Estimate
 from estilab.programs.program import Program
-from estilab.runner import dispatch, orders, sweep
+from estilab.runner import dispatch, sweep, timed
 from estilab.runner.workers import Workers
 from helpers import GAUSSIAN, alike, cli, identical, write
 
@@ -63,7 +63,7 @@ def slow(monkeypatch):
     """Call it to make every trial count as slow."""
 
     def make_slow(job_seconds=0):
-        monkeypatch.setattr(orders, "_SLOW_SECONDS", 0)
+        monkeypatch.setattr(timed, "_SLOW_SECONDS", 0)
         monkeypatch.setattr(Workers, "job_seconds", job_seconds)
 
     return make_slow
@@ -94,8 +94,8 @@ def stopped_after(jobs, study, monkeypatch, **options):
     """A run whose time is up once so many jobs are added."""
     original, count = dispatch.Dispatch._add, itertools.count(1)
 
-    def add(self, order, outcome):
-        original(self, order, outcome)
+    def add(self, job, outcome):
+        original(self, job, outcome)
         if next(count) == jobs:
             raise sweep.Stop
 
@@ -131,7 +131,7 @@ def test_a_job_that_runs_late_hands_in_what_it_has(keys, monkeypatch, computed):
     study = estilab.Study(**keys)
     whole = estilab.run(study)
     computed.clear()
-    monkeypatch.setattr(orders, "LATE_SECONDS", 0.0005)
+    monkeypatch.setattr(timed, "LATE_SECONDS", 0.0005)
     same_bits(estilab.run(study), whole)
     assert sum(computed) == 2 * 40_000
 

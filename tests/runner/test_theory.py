@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 import estilab
-from estilab.theory import bounds
+from estilab.theory import model_at
 from helpers import alike, identical, write
 
 MINE = """
 import numpy as np
 import estilab
+from estilab.theory import model_at
 
 @estilab.model(unknown=["mu"])
 def normal(rng, n, mu):
@@ -29,13 +30,13 @@ def study():
 @pytest.fixture
 def derived(monkeypatch):
     """The n of each cell whose bound is derived."""
-    sizes, original = [], bounds.derive
+    sizes, original = [], model_at.derive
 
-    def noting(prober, cell, *rest):
-        sizes.append(int(cell["n"][0]))
-        return original(prober, cell, *rest)
+    def noting(prober, cell):
+        sizes.append(int(cell.one()["n"]))
+        return original(prober, cell)
 
-    monkeypatch.setattr(bounds, "derive", noting)
+    monkeypatch.setattr(model_at, "derive", noting)
     return sizes
 
 

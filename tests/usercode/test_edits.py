@@ -13,11 +13,11 @@ from pytest import approx
 
 import estilab
 from estilab import InputError
-from estilab.kernels import compiler
+from estilab.compiler import cache as compiler
+from estilab.compiler.usercode.digests import digest
+from estilab.compiler.usercode.reach import Reach
 from estilab.results.likeness import clashing_label, code_difference
-from estilab.study.identity import Identity
-from estilab.usercode.digests import digest
-from estilab.usercode.reach import Reach
+from estilab.runner.identity import Identity
 from helpers import COMMAND, GAUSSIAN, STUDY, near, python, row, table, write
 
 
@@ -161,7 +161,7 @@ def test_a_fingerprint_is_the_same_in_every_version_of_python():
     """It also holds later releases to this one's fingerprints, without which files would not resume."""
     found = []
     for code in (MODERN, *(HELPERS[name] for name in HELPERS if name != "pipeline")):
-        fingerprint = Identity(estilab.Study.from_file(study(code.format(2)))).variants[0]["code"]
+        fingerprint = Identity(estilab.Study.from_file(study(code.format(2)))).variants[0].code
         found.append(fingerprint["source"][:4] + fingerprint["values"][:4])
     assert " ".join(found) == (
         "445f17ef ffe39010 687a237a 3647def8 0958c856 01418cca 33c7434b 56b9f0c7 c8a014b9 e3e86d12 d0d07d9e 9fa9bbed"

@@ -81,7 +81,7 @@ def run(
     assert chosen.output
     click.echo(tables.overview(ending.table, _FINAL_ROWS))
     if ending.stopped:
-        spent = ["--overwrite"] * chosen.overwrite + ["--redo"] * bool(chosen.redo)
+        spent = [option for option, given in (("--overwrite", chosen.overwrite), ("--redo", chosen.redo)) if given]
         again = f"To resume, run it again without {' and '.join(spent)}" if spent else "The same command resumes"
         click.echo(f"estilab: stopped early, and saved {chosen.output}. {again}.", err=True)
     elif not quiet:
@@ -116,10 +116,10 @@ def replay(
 ) -> None:
     """Show one trial of STUDY: its data, and each estimator's answer or traceback."""
     from estilab import api
-    from estilab.runner import replay_text
+    from estilab.analysis.replay import as_json, as_text
 
     found = api.replay(study, trial, [*where, *more])
-    click.echo(replay_text.as_json(found, trace) if form == "json" else replay_text.as_text(found, trace))
+    click.echo(as_json(found, trace) if form == "json" else as_text(found, trace))
     if figure:
         from estilab.report.convergence import save
 
@@ -137,10 +137,10 @@ def replay(
 @options.formats("text", "csv")
 def samplesize(study: str, form: str, **search: Any) -> None:
     """Find the least sample size that meets a condition, for each cell of STUDY's other axes."""
+    from estilab.analysis.sample_size import sample_sizes
     from estilab.report import numbers, tables
-    from estilab.runner.sample_size import sample_sizes
 
     columns = sample_sizes(study, **search)
     if form == "text":
-        columns = {name: [numbers.plain(value) for value in column] for name, column in columns.items()}
+        columns = {name: [numbers.as_typed(value) for value in column] for name, column in columns.items()}
     click.echo("".join(tables.written(columns, form)), nl=False)

@@ -1,1 +1,1 @@
-"""Numba only: lanes, streams, samplers, optimisers and the trial loop. Knows no model."""
+"""Streams, samplers, stages and the trial loop. Knows no model."""

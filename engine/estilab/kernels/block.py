@@ -3,12 +3,13 @@
 A series holds one number for each trial of a chunk. Statistics, estimates and scores are all series.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 from numba import types
 
-from estilab.kernels.compiler import inline
-from estilab.kernels.memory import Floats, Ints, Record, call, offset, pointer_cast
+from estilab.compiler.memory import Floats, Ints, Record, call, offset, pointer_cast
+from estilab.compiler.options import inline
 
 # The first words of a cell's record; its named values follow.
 KEY, TWEAK, NAMED = range(3)
@@ -21,10 +22,10 @@ class Step(Record):
     slots: Ints  # for each argument, its word in the cell's record or its series
     out: int  # the first series that it writes
     outputs: int  # how many numbers an estimator must return
-    shares: int  # whether a later step needs the data unchanged
+    copies_data: int  # since a later step needs them unchanged
     word: int  # a word of the cell's record that also takes its result, or 0
     salt: int  # makes its streams differ from those of the data
-    sharing: int  # runs of 2**sharing trials get the same stream
+    run_bits: int  # runs of 2**run_bits trials get the same stream
     inner: int  # the address of the steps that it calls
     inner_count: int
     draws: int  # how many of those draw parameters, before the data
@@ -43,7 +44,7 @@ class Block(Record):
     size: int  # numbers in one data set, or 0 if no step reads the data
     by_trial: int  # whether each data set is contiguous, or LANES of them are interleaved
     scratch: Floats
-    tables: Floats  # scratch that the sampler alone writes, and keeps
+    room: Floats  # scratch that the sampler alone writes, and keeps
     stop: Ints
     z: float
     upper_tail: float  # (1 + level) / 2
@@ -125,7 +126,7 @@ def output(block: Block, first: int) -> Output:
 
 
 @inline
-def log_step(block: Block, log_likelihood: float, point: Any) -> None:
+def log_step(block: Block, log_likelihood: float, point: np.ndarray) -> None:
     """Note one step of an iterative estimator, for `estilab replay --trace`."""
     if block.tracing and block.trace[0] + len(point) + 2 <= block.trace[1]:
         row = offset(block.trace, 2 + int(block.trace[0]))

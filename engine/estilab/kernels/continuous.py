@@ -1,7 +1,6 @@
 """Exact samplers for continuous laws, on lanes."""
 
-from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import (
+from estilab.compiler.lanes import (
     Lanes,
     as_reals,
     as_words,
@@ -14,8 +13,10 @@ from estilab.kernels.lanes import (
     sqrt,
     where,
 )
-from estilab.kernels.maths import ONE_BITS, exp_bounded, log_positive, sine_cosine
-from estilab.kernels.streams import Stream, unit, word, word_where
+from estilab.compiler.library.generator import word
+from estilab.compiler.maths import ONE_BITS, exp_bounded, log_positive, sine_cosine
+from estilab.compiler.options import inline
+from estilab.kernels.streams import Stream, unit, word_where
 
 _SIGN = -(2**63)
 _LOG_TAIL = tuple((-1) ** (k + 1) / k for k in range(4, 14))  # log(1 + t) from t⁴ on, over t⁴

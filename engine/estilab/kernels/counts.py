@@ -3,8 +3,7 @@
 from math import frexp, inf, ldexp
 from typing import Any
 
-from estilab.kernels.compiler import inline, jitable
-from estilab.kernels.lanes import (
+from estilab.compiler.lanes import (
     Lanes,
     every_lane,
     floor,
@@ -16,9 +15,11 @@ from estilab.kernels.lanes import (
     where,
     words,
 )
-from estilab.kernels.maths import log_positive, to_reals
-from estilab.kernels.memory import Floats, Record, floats, gather, ints, offset, pointer_cast
-from estilab.kernels.streams import Stream, unit, word, word_where
+from estilab.compiler.library.generator import word
+from estilab.compiler.maths import log_positive, to_reals
+from estilab.compiler.memory import Floats, Record, floats, gather, ints, offset, pointer_cast
+from estilab.compiler.options import inline, jitable
+from estilab.kernels.streams import Stream, unit, word_where
 
 _TABLE_LIMIT = 2048  # entries: a table stays in the first-level cache
 _NEGLIGIBLE = 2.0**-66  # relative to the mode's probability

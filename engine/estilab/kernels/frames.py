@@ -1,14 +1,15 @@
 """A row's frame, from its first trials: where its errors lie, and the edges of its histogram."""
 
 from math import frexp, inf, ldexp
-from typing import Any
 
+import numpy as np
+
+from estilab.compiler.lanes import floor, maximum, minimum
+from estilab.compiler.library.selection import sort_by_rank
+from estilab.compiler.memory import Floats, offset
+from estilab.compiler.options import inline
 from estilab.kernels.block import Block, output
-from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import floor, maximum, minimum
-from estilab.kernels.memory import Floats, offset
-from estilab.kernels.selection import sort_by_rank
-from estilab.kernels.tallying import FRAME_SIZE, Tallying, frame_at
+from estilab.kernels.tallying import FRAME_SIZE, Span, frame_at
 from estilab.tally import ESTIMATED
 
 _NORMAL_IQR = 1.349
@@ -31,7 +32,7 @@ def _lattice(errors: Floats, size: int) -> float:
 
 
 @inline
-def _fix(frame: Any, errors: Floats, size: int, truth: float, bins: int) -> None:
+def _fix(frame: np.record, errors: Floats, size: int, truth: float, bins: int) -> None:
     least, most = (errors[0], errors[size - 1]) if size else (0.0, 0.0)
     frame.centre = errors[size // 2] if size else 0.0
     span = most - least
@@ -53,24 +54,24 @@ def _fix(frame: Any, errors: Floats, size: int, truth: float, bins: int) -> None
         frame.low = frame.centre - (below + 0.5) * frame.lattice
 
 
-def fix_frames(block: Block, job: Tallying) -> int:
-    """A stage: fix the frames that are not yet fixed, from the trials that `job` names."""
-    found, errors = block.scratch, offset(block.scratch, job.stop)
-    for number in range(job.row_count):
-        frame, truth = frame_at(offset(job.frames, number * FRAME_SIZE)), job.truths[number]
+def fix_frames(block: Block, span: Span) -> int:
+    """A stage: fix the frames that are not yet fixed, from the trials that `span` names."""
+    found, errors = block.scratch, offset(block.scratch, span.stop)
+    for number in range(span.row_count):
+        frame, truth = frame_at(offset(span.frames, number * FRAME_SIZE)), span.truths[number]
         if frame.scale:
             continue
-        if job.rows[number].components:
+        if span.rows[number].components:
             frame.scale = frame.bin = 1.0
             continue
-        out, size, width, se = output(block, job.rows[number].out), 0, inf, inf
-        for i in range(job.stop):
+        out, size, width, se = output(block, span.rows[number].out), 0, inf, inf
+        for i in range(span.stop):
             if abs(out.value[i] - truth) < inf and out.status[i] == ESTIMATED:
                 found[size] = out.value[i] - truth
                 size += 1
                 width, se = minimum(abs(out.upper[i] - out.lower[i]), width), minimum(abs(out.se[i]), se)
         sort_by_rank(found, size, errors)
-        _fix(frame, errors, size, truth, job.bins)
+        _fix(frame, errors, size, truth, span.bins)
         frame.width = width if width < inf else 0.0
         frame.se2 = (se / frame.scale) * (se / frame.scale) if se < inf else 0.0
     return 0

@@ -1,36 +1,35 @@
 """Stages that run a function on LANES trials at a time: samplers, formulas and seeding."""
 
-from typing import Any
-
 from numba import types
-from numba.extending import overload
 
-from estilab.kernels.arguments import Columns, Outputs, put_estimate, reader, rereader
+from estilab.compiler.cache import Kernel, kernel
+from estilab.compiler.calls import fetch, fetch_again
+from estilab.compiler.estimate_type import EstimateType
+from estilab.compiler.lanes import LANES, REALS, Lanes, as_reals, lane_numbers, where
+from estilab.compiler.memory import offset, store
+from estilab.compiler.options import by_type, inline
+from estilab.estimates import Estimate
+from estilab.functions import Function
+from estilab.kernels.arguments import Columns, Outputs, put_estimate, readers
 from estilab.kernels.block import FIELD, KEY, STAGE, TWEAK, Block, Step, series
-from estilab.kernels.compiler import OPTIONS, Kernel, inline, kernel
-from estilab.kernels.estimate_type import EstimateType
-from estilab.kernels.lanes import LANES, REALS, Lanes, as_reals, lane_numbers, where
-from estilab.kernels.memory import offset, store
 from estilab.kernels.streams import SEEDED_AHEAD, Stream, new_stream, new_streams, seed
 from estilab.tally import ESTIMATED, FAILED
 
 _ITERATIONS, _UNCONVERGED, _STATUS = (FIELD[name] for name in ("iterations", "unconverged", "status"))
 
 
-def _put(out: Columns, result: Any, z: float) -> None:
+@by_type
+def _put(out: types.Type, result: types.Type, z: types.Type) -> Function:
     """Write a function's result: an Estimate, lanes, a tuple of lanes, or nothing."""
 
-
-@overload(_put, jit_options={"forceinline": True, **OPTIONS}, strict=False)
-def _put_any(out: Any, result: Any, z: Any) -> Any:
-    def in_turn(out: Columns, result: Any, z: float) -> None:
+    def in_turn(out: Columns, result: tuple[Lanes, ...], z: float) -> None:
         for i in range(len(result)):
             store(out.start, i * out.stride, result[i])
 
-    def closed_form(out: Columns, result: Any, z: float) -> None:
+    def closed_form(out: Columns, result: Estimate, z: float) -> None:
         put_estimate(Outputs(out.start, out.stride, z), 0, result)
 
-    def iterated(out: Columns, result: Any, z: float) -> None:
+    def iterated(out: Columns, result: Estimate, z: float) -> None:
         put_estimate(Outputs(out.start, out.stride, z), 0, result)
         store(out.start, _ITERATIONS * out.stride, result.iterations)
         store(out.start, _UNCONVERGED * out.stride, 1 - result.converged)
@@ -45,30 +44,37 @@ def _put_any(out: Any, result: Any, z: Any) -> Any:
     return lambda out, result, z: store(out.start, 0, result)
 
 
-def identity(function: Any) -> tuple[str, str, int]:
+def identity(function: Function) -> tuple[str, str, int]:
     """What names one of this package's functions in the cache."""
     return function.__module__, function.__qualname__, function.__code__.co_firstlineno
 
 
-def lane_stage(function: Any, kinds: tuple[str, ...]) -> Kernel:
+def lane_stage(function: Function, kinds: tuple[str, ...]) -> Kernel:
     """`function` must belong to this package, whose sources the cache watches."""
 
-    def build() -> Any:
-        read, reread, formula, draws = reader(kinds), rereader(kinds), inline(function), "stream" in kinds
+    def build() -> Function:
+        read, reread, formula, draws = (
+            fetch(readers(kinds)),
+            fetch_again(readers(kinds)),
+            inline(function),
+            "stream" in kinds,
+        )
 
         def stage(block: Block, step: Step) -> int:
-            stream, seeded, sharing = new_stream(), new_streams(), step.sharing
+            stream, seeded, run_bits = new_stream(), new_streams(), step.run_bits
             key, tweak, skip = block.cell[KEY] ^ step.salt, block.cell[TWEAK], block.first - block.at
             out, stride, z, end = series(block, step.out), block.stride, block.z, block.at + block.count
             given = read(block, step.slots, block.at, stream)
             for start in range(block.at, end, SEEDED_AHEAD * LANES):
                 groups = min((end - start + LANES - 1) // LANES, SEEDED_AHEAD)
-                for group in range(0, groups if draws else 0, 2):  # in a loop of its own, to spare registers
-                    trials = lane_numbers(skip + start + group * LANES)
-                    seed(offset(seeded, 4 * group), key, tweak, trials >> sharing, (trials + LANES) >> sharing)
+                if draws:
+                    for group in range(0, groups, 2):  # in a loop of its own, to spare registers
+                        trials = lane_numbers(skip + start + group * LANES)
+                        seed(offset(seeded, 4 * group), key, tweak, trials >> run_bits, (trials + LANES) >> run_bits)
                 for group in range(groups):
-                    for i in range(4 if draws else 0):
-                        stream[i] = seeded[4 * group + i]
+                    if draws:
+                        for i in range(4):
+                            stream[i] = seeded[4 * group + i]
                     at = start + group * LANES
                     _put(Columns(offset(out, at), stride, 0), formula(*reread(block, step.slots, at, given)), z)
             return 0

@@ -5,17 +5,29 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Annotated, Any
+from typing import Any
 
 import numba
 import numpy as np
 from numba import prange, types
 
+from estilab.compiler.cache import kernel
+from estilab.compiler.memory import (
+    Floats,
+    Ints,
+    Pointer,
+    Record,
+    address,
+    call,
+    is_set,
+    offset,
+    pointer_cast,
+    take_ticket,
+)
+from estilab.compiler.options import inline, threads_have_started
 from estilab.kernels.block import Block, Step, output, series
-from estilab.kernels.compiler import inline, kernel
 from estilab.kernels.frames import fix_frames
-from estilab.kernels.memory import Floats, Ints, Record, address, call, is_set, offset, pointer_cast, take_ticket
-from estilab.kernels.tallying import FRAME_SIZE, Tallying, tally_chunk
+from estilab.kernels.tallying import FRAME_SIZE, Span, tally_chunk
 from estilab.tally import FIRST_FAILURES, KEPT
 
 _KEPT_FIELDS = len(KEPT)
@@ -37,20 +49,20 @@ class Task(Record):
     reached: int  # the trial up to which it has been tallied
 
 
-class Batch(Record):
-    """One thread's view of a batch of tasks. Results go by task, but sums by node."""
+class JobView(Record):
+    """One thread's view of a job. Results go by task, but sums by node."""
 
-    tasks: Annotated[Any, Task.many]
+    tasks: Pointer[Task]
     task_count: int
     ticket: Ints
     starts: Ints
     stops: Ints
     cell_words: int
-    steps: Annotated[Any, Step.many]
+    steps: Pointer[Step]
     step_count: int
     fix_frames: int
     tally_chunk: int
-    job: Annotated[Any, Tallying.many]
+    span: Pointer[Span]
     stack: Floats
     truths: Floats
     frames: Floats
@@ -63,86 +75,86 @@ class Batch(Record):
 
 
 @inline
-def _fill_series(block: Block, batch: Batch, task: Task, start: int, stop: int) -> bool:
+def _fill_series(block: Block, job: JobView, task: Task, start: int, stop: int) -> bool:
     """Returns whether all the trials were run."""
-    batch.held_from = batch.held_until = start
+    job.held_from = job.held_until = start
     for first in range(start, stop, task.block):
         block.first, block.count, block.at = first, min(task.block, stop - first), first - start
-        for number in range(batch.step_count):
-            step = batch.steps[number]
+        for number in range(job.step_count):
+            step = job.steps[number]
             call(step.stage, block, step)
-        batch.held_until += block.count
+        job.held_until += block.count
         if is_set(block.stop) or is_set(block.late):
             return False
     return True
 
 
 @inline
-def _keep(block: Block, job: Tallying, task: Task) -> None:
+def _keep(block: Block, span: Span, task: Task) -> None:
     length = task.keep_until - task.keep_from
-    for row in range(job.row_count):
-        d = output(block, job.rows[row].out).d
+    for row in range(span.row_count):
+        d = output(block, span.rows[row].out).d
         for field in range(_KEPT_FIELDS):
-            source = series(block, job.rows[row].out + field)
-            kept = offset(task.kept, (row * _KEPT_FIELDS + field) * length + job.first - task.keep_from)
-            for i in range(job.start, min(job.stop, job.start + task.keep_until - job.first)):
-                kept[i - job.start] = source[i] if field or d[i] == d[i] else np.nan
+            source = series(block, span.rows[row].out + field)
+            kept = offset(task.kept, (row * _KEPT_FIELDS + field) * length + span.first - task.keep_from)
+            for i in range(span.start, min(span.stop, span.start + task.keep_until - span.first)):
+                kept[i - span.start] = source[i] if field or d[i] == d[i] else np.nan
 
 
-def work(block: Block, batch: Batch) -> int:
+def work(block: Block, job: JobView) -> int:
     """A stage: run tasks until none is left, or until it is late or told to stop."""
-    job = batch.job[0]
-    rows = job.row_count
-    size = rows * job.width
+    span = job.span[0]
+    rows = span.row_count
+    size = rows * span.width
     while True:
-        number = take_ticket(batch.ticket)
-        if number >= batch.task_count:
+        number = take_ticket(job.ticket)
+        if number >= job.task_count:
             return 0
-        task = batch.tasks[number]
-        batch.task, batch.held_from, batch.held_until = number, 0, 0
-        for i in range(batch.cell_words):  # a copy, since steps write parameters into it
+        task = job.tasks[number]
+        job.task, job.held_from, job.held_until = number, 0, 0
+        for i in range(job.cell_words):  # a copy, since steps write parameters into it
             block.cell[i] = task.cell[i]
         block.size = task.size
-        job.truths, job.frames = offset(batch.truths, number * rows), offset(batch.frames, number * rows * FRAME_SIZE)
-        job.histograms = offset(batch.histograms, number * rows * job.counters)
-        job.first_failures = offset(batch.first_failures, number * rows * FIRST_FAILURES)
+        span.truths, span.frames = offset(job.truths, number * rows), offset(job.frames, number * rows * FRAME_SIZE)
+        span.histograms = offset(job.histograms, number * rows * span.counters)
+        span.first_failures = offset(job.first_failures, number * rows * FIRST_FAILURES)
         if task.pilot:
-            if not _fill_series(block, batch, task, 0, task.pilot):
+            if not _fill_series(block, job, task, 0, task.pilot):
                 return 1
-            job.start, job.stop = 0, task.pilot
-            call(batch.fix_frames, block, job)
+            span.start, span.stop = 0, task.pilot
+            call(job.fix_frames, block, span)
         for node in range(task.first_node, task.last_node):
             top = leaves = 0
-            for start in range(batch.starts[node], batch.stops[node], task.chunk):
-                stop = min(start + task.chunk, batch.stops[node])
-                if stop > batch.held_until and not _fill_series(block, batch, task, start, stop):
+            for start in range(job.starts[node], job.stops[node], task.chunk):
+                stop = min(start + task.chunk, job.stops[node])
+                if stop > job.held_until and not _fill_series(block, job, task, start, stop):
                     return 1
-                job.first, job.start, job.stop = start, start - batch.held_from, stop - batch.held_from
-                job.sums = offset(batch.stack, top * size)
-                call(batch.tally_chunk, block, job)
+                span.first, span.start, span.stop = start, start - job.held_from, stop - job.held_from
+                span.sums = offset(job.stack, top * size)
+                call(job.tally_chunk, block, span)
                 if start < task.keep_until:
-                    _keep(block, job, task)
+                    _keep(block, span, task)
                 top, leaves, task.reached = top + 1, leaves + 1, stop
                 carry = leaves
                 while carry & 1 == 0:
                     top, carry = top - 1, carry >> 1
-                    left, right = offset(batch.stack, (top - 1) * size), offset(batch.stack, top * size)
+                    left, right = offset(job.stack, (top - 1) * size), offset(job.stack, top * size)
                     for i in range(size):
                         left[i] += right[i]
             for i in range(size):
-                batch.sums[node * size + i] = batch.stack[i]
+                job.sums[node * size + i] = job.stack[i]
 
 
-_block_at, _batch_at = pointer_cast(Block.one), pointer_cast(Batch.one)
+_block_at, _view_at = pointer_cast(Block.one), pointer_cast(JobView.one)
 
 
-def _on_all_threads(stage: int, blocks: np.ndarray, batches: np.ndarray) -> None:
+def _on_all_threads(stage: int, blocks: np.ndarray, views: np.ndarray) -> None:
     for thread in prange(len(blocks)):
-        call(stage, _block_at(blocks[thread]), _batch_at(batches[thread]))
+        call(stage, _block_at(blocks[thread]), _view_at(views[thread]))
 
 
 def _on_this_thread(stage: int, block: int, step: int) -> int:
-    return call(stage, _block_at(block), _batch_at(step))
+    return call(stage, _block_at(block), _view_at(step))
 
 
 @cache
@@ -153,8 +165,8 @@ def stage_caller() -> Callable[[int, int, int], int]:
 
 
 def tallying_stages() -> tuple[int, int]:
-    """The addresses for a batch's `fix_frames` and `tally_chunk`."""
-    signature = types.int64(Block.one, Tallying.one)
+    """The addresses for a job's `fix_frames` and `tally_chunk`."""
+    signature = types.int64(Block.one, Span.one)
     return (
         kernel("frames", lambda: fix_frames, signature).address,
         kernel("tally", lambda: tally_chunk, signature).address,
@@ -170,7 +182,7 @@ class _Pool:
     @classmethod
     def forked(cls) -> None:
         cls.lock = threading.Lock()
-        if numba.np.ufunc.parallel._is_initialized:
+        if threads_have_started():
             cls.inherited = True
 
 
@@ -179,14 +191,14 @@ if hasattr(os, "register_at_fork"):
 
 
 def prepare(threads: int) -> None:
-    """Load the loop's kernels, so that the first batch's time is that of its trials."""
+    """Load the loop's kernels, so that the first job's time is that of its trials."""
     _worker(), tallying_stages()
     if threads > 1 and not _Pool.inherited:
         _parallel_loop()
 
 
 def _worker() -> int:
-    return kernel("work", lambda: work, types.int64(Block.one, Batch.one)).address
+    return kernel("work", lambda: work, types.int64(Block.one, JobView.one)).address
 
 
 def _parallel_loop() -> Any:
@@ -194,10 +206,10 @@ def _parallel_loop() -> Any:
     return kernel("threads", lambda: _on_all_threads, signature, python=True, nogil=True, parallel=True)
 
 
-def run_batch(blocks: list[np.ndarray], batches: list[np.ndarray]) -> None:
+def run_tasks(blocks: list[np.ndarray], views: list[np.ndarray]) -> None:
     """Run `work` on one thread for each block."""
     stage, threads = _worker(), len(blocks)
-    places = np.array([[address(record) for record in records] for records in (blocks, batches)])
+    places = np.array([[address(record) for record in records] for records in (blocks, views)])
     if threads == 1:
         stage_caller()(stage, *places[:, 0])
     elif not _Pool.inherited and threads <= numba.config.NUMBA_NUM_THREADS and _Pool.lock.acquire(blocking=False):

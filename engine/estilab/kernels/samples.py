@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estilab.compiler.lanes import LANES, Lanes, every_lane, reals, total
+from estilab.compiler.memory import Floats, array_start, lanes_below, load, load_padded
+from estilab.compiler.options import inline
 from estilab.kernels.arguments import Columns
-from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import LANES, Lanes, every_lane, reals, total
-from estilab.kernels.memory import Floats, array_start, lanes_below, load, load_padded
 
 
 class Sample(NamedTuple):
@@ -33,7 +33,7 @@ def places(x: Sample) -> range:
 
 
 @inline
-def read(x: Sample, place: int, padding: Lanes) -> Lanes:
+def read(x: Sample, place: int, padding: float) -> Lanes:
     return load_padded(x.start, place, x.n, padding) if x.alone else load(x.start, place * x.stride)
 
 

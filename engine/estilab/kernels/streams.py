@@ -5,14 +5,13 @@ Philox: Salmon, Moraes, Dror and Shaw (2011). SFC64: Doty-Humphrey's PractRand, 
 
 from typing import Any, TypeAlias
 
-import numpy as np
+from estilab.compiler.lanes import WORDS, Lanes, as_reals, multiply_halves, where, words
+from estilab.compiler.library.generator import word
+from estilab.compiler.maths import ONE_BITS
+from estilab.compiler.memory import Pointer, local
+from estilab.compiler.options import inline
 
-from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import WORDS, Lanes, as_reals, multiply_halves, where, words
-from estilab.kernels.maths import ONE_BITS
-from estilab.kernels.memory import local
-
-Stream: TypeAlias = Any  # points to the four words of an SFC64, for each lane
+Stream: TypeAlias = Pointer[Lanes]  # the four words of an SFC64, for each lane
 Words: TypeAlias = tuple[Lanes, ...]
 SEEDED_AHEAD = 8  # groups of lanes: an even number
 new_stream, new_streams = local(WORDS, 4), local(WORDS, 4 * SEEDED_AHEAD)
@@ -67,18 +66,6 @@ def seed(streams: Stream, key: int, tweak: int, trials: Lanes, more: Lanes) -> N
     state = philox((trials, one), (trials, other), (more, one), (more, other), key)
     for i in range(8):
         streams[i] = state[i]
-
-
-@inline
-def word(stream: Stream) -> Lanes:
-    """The next 64 bits, of lanes or of a single stream."""
-    a, b, c, counter = stream[0], stream[1], stream[2], stream[3]
-    result = a + b + counter
-    stream[0] = b ^ (b >> 11)
-    stream[1] = c + (c << 3)
-    stream[2] = ((c << 24) | (c >> 40)) + result
-    stream[3] = counter + np.uint64(1)
-    return result
 
 
 @inline

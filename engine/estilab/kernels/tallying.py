@@ -1,16 +1,40 @@
 """From a chunk's series to its tally and histogram."""
 
 from math import inf, nan
-from typing import Annotated, Any
 
 import numba
+import numpy as np
 
 from estilab import tally
+from estilab.compiler.lanes import (
+    LANES,
+    count,
+    every_lane,
+    floor,
+    fma,
+    mask_bits,
+    maximum,
+    minimum,
+    reals,
+    total,
+    where,
+)
+from estilab.compiler.maths import to_words
+from estilab.compiler.memory import (
+    Floats,
+    Ints,
+    Pointer,
+    Record,
+    ints,
+    lanes_below,
+    load,
+    local,
+    offset,
+    pointer_cast,
+    store,
+)
+from estilab.compiler.options import inline
 from estilab.kernels.block import Block, Output, output, series
-from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import LANES, count, every_lane, floor, fma, mask_bits, maximum, minimum, reals, total, where
-from estilab.kernels.maths import to_words
-from estilab.kernels.memory import Floats, Ints, Record, ints, lanes_below, load, local, offset, pointer_cast, store
 from estilab.tally import COVER_POINTS, COVER_UNIT, ESTIMATED, FIRST_FAILURES, MOST_BINS, NO_TRIAL, TESTED
 
 tie_tolerance = inline(tally.tie_tolerance)
@@ -26,7 +50,7 @@ _spare_bins = local(numba.int64, _COPIES * (MOST_BINS + EXTRA_BINS))
 class Row(Record):
     out: int  # its first series
     components: int  # for a whole vector: the rows before it that it sums. Otherwise 0
-    plain: int  # from a formula, which has no status or p-value
+    formula: int  # whether it is from one, and so has no status or p-value
     margin: float
     null: float
 
@@ -41,15 +65,15 @@ class Moments(Record):
     successes: int  # whether to count only the row's successful trials
 
 
-class Tallying(Record):
-    """One call's work: places `start` to `stop` of each series."""
+class Span(Record):
+    """What one call tallies: places `start` to `stop` of each series."""
 
     start: int
     stop: int
     first: int  # the index of the trial at `start`
-    rows: Annotated[Any, Row.many]
+    rows: Pointer[Row]
     row_count: int
-    moments: Annotated[Any, Moments.many]
+    moments: Pointer[Moments]
     moments_count: int
     width: int  # sums in a tally
     bins: int
@@ -69,20 +93,20 @@ FRAME_SIZE = tally.FRAME.itemsize // 8
 
 @inline
 def _errors(
-    block: Block, job: Tallying, row: Row, out: Output, truth: float, frame: Any, sums: Any, hopeful: bool
+    block: Block, span: Span, row: Row, out: Output, truth: float, frame: np.record, sums: np.record, hopeful: bool
 ) -> bool:
-    inverse, centre, plain, end = 1 / frame.scale, frame.centre, row.plain, job.stop
+    inverse, centre, formula, end = 1 / frame.scale, frame.centre, row.formula, span.stop
     near, has_margin = miss_threshold(row.margin, truth, frame.spread), row.margin == row.margin
-    slope, last = frame.scale / frame.bin, job.bins + 1.0
+    slope, last = frame.scale / frame.bin, span.bins + 1.0
     intercept = (centre - frame.low) / frame.bin + 0.5  # a half less than the bin, for to_words rounds
-    places = offset(ints(block.scratch), -job.start)
+    places = offset(ints(block.scratch), -span.start)
     d1 = d2 = d3 = d4 = a1 = a2 = reals(0.0)
     successes = misses = 0
-    for i in range(job.start, end, LANES):
+    for i in range(span.start, end, LANES):
         error = load(out.value, i) - truth
         size = abs(error)
         ok = every_lane(True) if hopeful else (size < inf) & lanes_below(end - i)
-        if not (hopeful or plain):
+        if not (hopeful or formula):
             ok &= load(out.status, i) == ESTIMATED
         d = where(ok, fma(error, inverse, -centre * inverse), 0.0)
         a = where(ok, fma(size, inverse, -abs(centre) * inverse), 0.0)
@@ -101,11 +125,11 @@ def _errors(
 
 
 @inline
-def _intervals(job: Tallying, out: Output, truth: float, frame: Any, sums: Any, hopeful: bool) -> bool:
+def _intervals(span: Span, out: Output, truth: float, frame: np.record, sums: np.record, hopeful: bool) -> bool:
     inverse, usual, tie = 1 / frame.scale, frame.width / frame.scale, tie_tolerance(truth, frame.spread)
     w1 = w2 = least = reals(0.0)
     intervals = covered = 0
-    for i in range(job.start, job.stop, LANES):
+    for i in range(span.start, span.stop, LANES):
         lower, upper = load(out.lower, i), load(out.upper, i)
         given = every_lane(True) if hopeful else (lower <= upper) & (load(out.d, i) == load(out.d, i))
         if mask_bits(given):
@@ -118,10 +142,10 @@ def _intervals(job: Tallying, out: Output, truth: float, frame: Any, sums: Any, 
 
 
 @inline
-def _standard_errors(job: Tallying, out: Output, frame: Any, sums: Any, hopeful: bool) -> bool:
+def _standard_errors(span: Span, out: Output, frame: np.record, sums: np.record, hopeful: bool) -> bool:
     inverse, usual, ses = 1 / frame.scale, frame.se2, 0
     v1 = v2 = vd1 = vd2 = least = reals(0.0)
-    for i in range(job.start, job.stop, LANES):
+    for i in range(span.start, span.stop, LANES):
         d, se = load(out.d, i), load(out.se, i) * inverse
         given = every_lane(True) if hopeful else (se >= 0.0) & (se < inf) & (d == d)
         if mask_bits(given):
@@ -133,43 +157,49 @@ def _standard_errors(job: Tallying, out: Output, frame: Any, sums: Any, hopeful:
 
 
 @inline
-def _core_sums(block: Block, job: Tallying, row: Row, out: Output, truth: float, frame: Any, sums: Any) -> None:
-    first = job.start
-    sound = row.plain and (job.stop - first) % LANES == 0 and _errors(block, job, row, out, truth, frame, sums, True)
+def _core_sums(
+    block: Block, span: Span, row: Row, out: Output, truth: float, frame: np.record, sums: np.record
+) -> None:
+    first = span.start
+    sound = (
+        row.formula and (span.stop - first) % LANES == 0 and _errors(block, span, row, out, truth, frame, sums, True)
+    )
     if not sound:
-        _errors(block, job, row, out, truth, frame, sums, False)
-    if not (sound and out.lower[first] <= out.upper[first] and _intervals(job, out, truth, frame, sums, True)):
-        _intervals(job, out, truth, frame, sums, False)
-    if not (sound and out.se[first] >= 0 and _standard_errors(job, out, frame, sums, True)):
-        _standard_errors(job, out, frame, sums, False)
+        _errors(block, span, row, out, truth, frame, sums, False)
+    if not (sound and out.lower[first] <= out.upper[first] and _intervals(span, out, truth, frame, sums, True)):
+        _intervals(span, out, truth, frame, sums, False)
+    if not (sound and out.se[first] >= 0 and _standard_errors(span, out, frame, sums, True)):
+        _standard_errors(span, out, frame, sums, False)
 
 
 @inline
-def _count_places(job: Tallying, places: Ints, frame: Any, histogram: Ints) -> None:
+def _count_places(span: Span, places: Ints, frame: np.record, histogram: Ints) -> None:
     """Where a few bins take every trial, each count would wait for the last, so copies of the bins take turns."""
-    trials, bins, copies = job.stop - job.start, job.bins + EXTRA_BINS, _spare_bins()
-    shared = trials // _COPIES * _COPIES if frame.spread <= 4 * frame.lattice and trials > 2 * bins else 0
-    for i in range(_COPIES * bins if shared else 0):
-        copies[i] = 0
-    for i in range(0, shared, _COPIES):
-        for copy in range(_COPIES):
-            copies[copy * bins + places[i + copy]] += 1
-    for i in range(bins if shared else 0):
-        for copy in range(_COPIES):
-            histogram[i] += copies[copy * bins + i]
-    for i in range(shared, trials):
+    trials, bins, copies = span.stop - span.start, span.bins + EXTRA_BINS, _spare_bins()
+    counted = 0
+    if frame.spread <= 4 * frame.lattice and trials > 2 * bins:
+        counted = trials // _COPIES * _COPIES
+        for i in range(_COPIES * bins):
+            copies[i] = 0
+        for i in range(0, counted, _COPIES):
+            for copy in range(_COPIES):
+                copies[copy * bins + places[i + copy]] += 1
+        for i in range(bins):
+            for copy in range(_COPIES):
+                histogram[i] += copies[copy * bins + i]
+    for i in range(counted, trials):
         histogram[places[i]] += 1
 
 
 @inline
-def _tests(block: Block, job: Tallying, row: Row, out: Output, frame: Any, sums: Any) -> int:
+def _tests(block: Block, span: Span, row: Row, out: Output, frame: np.record, sums: np.record) -> int:
     """Count rejections, by the p-value where there is one. Returns the trials that gave only that."""
     tie = tie_tolerance(row.null, frame.spread)
     alpha = 2 * (1 - block.upper_tail) * (1 + 2.0**-32)  # 1 − 0.9 is under 0.1 in floats
     tests = rejections = bare = 0
-    for i in range(job.start, job.stop, LANES):
+    for i in range(span.start, span.stop, LANES):
         d, p, lower, upper = load(out.d, i), load(out.p_value, i), load(out.lower, i), load(out.upper, i)
-        alone = (load(out.status, i) == TESTED) & lanes_below(job.stop - i)
+        alone = (load(out.status, i) == TESTED) & lanes_below(span.stop - i)
         by_p = ((d == d) | alone) & (p == p)
         by_interval = (d == d) & ~by_p & (lower <= upper) & (row.null == row.null)
         outside = (lower > row.null + tie) | (upper < row.null - tie)
@@ -181,11 +211,11 @@ def _tests(block: Block, job: Tallying, row: Row, out: Output, frame: Any, sums:
 
 
 @inline
-def _count_covers(job: Tallying, out: Output, truth: float, frame: Any, changes: Ints) -> None:
+def _count_covers(span: Span, out: Output, truth: float, frame: np.record, changes: Ints) -> None:
     """Mark where each interval begins and ceases to cover the candidate centres."""
     low, step = cover_points(frame.centre, frame.scale)
     tie = tie_tolerance(truth, frame.spread)
-    for i in range(job.start, job.stop):
+    for i in range(span.start, span.stop):
         if out.d[i] == out.d[i] and out.lower[i] <= out.upper[i]:
             begin = -floor((low - (out.lower[i] - truth - tie)) / step)
             cease = floor((out.upper[i] - truth + tie - low) / step) + 1
@@ -197,14 +227,14 @@ def _count_covers(job: Tallying, out: Output, truth: float, frame: Any, changes:
 
 
 @inline
-def _whole_vector(block: Block, job: Tallying, number: int, sums: Any) -> None:
+def _whole_vector(block: Block, span: Span, number: int, sums: np.record) -> None:
     """Sum the components' squared errors, absolute errors and squared deviations, into three series."""
-    row, successes = job.rows[number], 0
-    for i in range(job.start, job.stop, LANES):
+    row, successes = span.rows[number], 0
+    for i in range(span.start, span.stop, LANES):
         squares = sizes = deviations = reals(0.0)
         for part in range(number - row.components, number):
-            frame = frame_at(offset(job.frames, part * FRAME_SIZE))
-            deviation = load(output(block, job.rows[part].out).d, i) * frame.scale
+            frame = frame_at(offset(span.frames, part * FRAME_SIZE))
+            deviation = load(output(block, span.rows[part].out).d, i) * frame.scale
             error = deviation + frame.centre
             squares, sizes = fma(error, error, squares), sizes + abs(error)
             deviations = fma(deviation, deviation, deviations)
@@ -212,22 +242,22 @@ def _whole_vector(block: Block, job: Tallying, number: int, sums: Any) -> None:
         store(series(block, row.out + 1), i, sizes)
         store(series(block, row.out + 2), i, deviations)
         store(output(block, row.out).d, i, squares)
-        successes += count((squares == squares) & lanes_below(job.stop - i))
+        successes += count((squares == squares) & lanes_below(span.stop - i))
     sums.count = successes
 
 
 @inline
-def _moments(block: Block, job: Tallying, moments: Moments) -> None:
-    sums, terms = offset(job.sums, moments.row * job.width + moments.column), moments.terms
-    size = (job.stop - job.start + LANES - 1) // LANES * LANES
-    z, finite, d = block.scratch, 0, output(block, job.rows[moments.row].out).d
+def _moments(block: Block, span: Span, moments: Moments) -> None:
+    sums, terms = offset(span.sums, moments.row * span.width + moments.column), moments.terms
+    size = (span.stop - span.start + LANES - 1) // LANES * LANES
+    z, finite, d = block.scratch, 0, output(block, span.rows[moments.row].out).d
     for i in range(0, size, LANES):
-        ok = lanes_below(job.stop - job.start - i)
+        ok = lanes_below(span.stop - span.start - i)
         if moments.successes:
-            ok &= load(d, job.start + i) == load(d, job.start + i)
+            ok &= load(d, span.start + i) == load(d, span.start + i)
         for j in range(terms):
             a, b = series(block, moments.factors[2 * j]), series(block, moments.factors[2 * j + 1])
-            term = load(a, job.start + i) * load(b, job.start + i)
+            term = load(a, span.start + i) * load(b, span.start + i)
             store(z, j * size + i, term)
             ok &= abs(term) < inf
         finite += count(ok)
@@ -237,47 +267,47 @@ def _moments(block: Block, job: Tallying, moments: Moments) -> None:
     sums[0], column = finite, 1 + terms
     for j in range(terms):
         for k in range(j, terms):
-            plain = product = reals(0.0)
+            alone = product = reals(0.0)
             for i in range(0, size, LANES):
                 term = load(z, j * size + i)
-                plain, product = plain + term, fma(term, load(z, k * size + i), product)
-            sums[1 + j], sums[column] = total(plain), total(product)
+                alone, product = alone + term, fma(term, load(z, k * size + i), product)
+            sums[1 + j], sums[column] = total(alone), total(product)
             column += 1
 
 
 @inline
-def _note_failures(job: Tallying, out: Output, noted: Ints) -> None:
+def _note_failures(span: Span, out: Output, noted: Ints) -> None:
     place = 0
-    for i in range(job.start, job.stop):
+    for i in range(span.start, span.stop):
         if out.d[i] != out.d[i] and out.status[i] != TESTED:
             while place < FIRST_FAILURES and noted[place] != NO_TRIAL:
                 place += 1
             if place == FIRST_FAILURES:
                 return
-            noted[place] = job.first + i - job.start
+            noted[place] = span.first + i - span.start
 
 
-def tally_chunk(block: Block, job: Tallying) -> int:
+def tally_chunk(block: Block, span: Span) -> int:
     """A stage: overwrite each row's sums, and add to its histogram."""
-    for i in range(job.row_count * job.width):
-        job.sums[i] = 0.0
-    for number in range(job.row_count):
-        row, truth = job.rows[number], job.truths[number]
-        out, sums = output(block, row.out), _sums_at(offset(job.sums, number * job.width))
-        frame, bare = frame_at(offset(job.frames, number * FRAME_SIZE)), 0
+    for i in range(span.row_count * span.width):
+        span.sums[i] = 0.0
+    for number in range(span.row_count):
+        row, truth = span.rows[number], span.truths[number]
+        out, sums = output(block, row.out), _sums_at(offset(span.sums, number * span.width))
+        frame, bare = frame_at(offset(span.frames, number * FRAME_SIZE)), 0
         if row.components:
-            _whole_vector(block, job, number, sums)
+            _whole_vector(block, span, number, sums)
         else:
-            _core_sums(block, job, row, out, truth, frame, sums)
-            histogram = offset(job.histograms, number * job.counters)
-            _count_places(job, ints(block.scratch), frame, histogram)
-            if not row.plain or row.null == row.null:
-                bare = _tests(block, job, row, out, frame, sums)
-            if job.counters > job.bins + EXTRA_BINS:
-                _count_covers(job, out, truth, frame, offset(histogram, job.bins + EXTRA_BINS))
-        sums.failures = job.stop - job.start - sums.count - bare
+            _core_sums(block, span, row, out, truth, frame, sums)
+            histogram = offset(span.histograms, number * span.counters)
+            _count_places(span, ints(block.scratch), frame, histogram)
+            if not row.formula or row.null == row.null:
+                bare = _tests(block, span, row, out, frame, sums)
+            if span.counters > span.bins + EXTRA_BINS:
+                _count_covers(span, out, truth, frame, offset(histogram, span.bins + EXTRA_BINS))
+        sums.failures = span.stop - span.start - sums.count - bare
         if sums.failures:
-            _note_failures(job, out, offset(job.first_failures, number * FIRST_FAILURES))
-    for number in range(job.moments_count):
-        _moments(block, job, job.moments[number])
+            _note_failures(span, out, offset(span.first_failures, number * FIRST_FAILURES))
+    for number in range(span.moments_count):
+        _moments(block, span, span.moments[number])
     return 0

@@ -1,81 +1,76 @@
 """n independent trials, each a success with probability p."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
+from estilab.compiler.lanes import Lanes, maximum, minimum, sqrt
+from estilab.compiler.maths import x_log_ratio
+from estilab.compiler.memory import Floats
 from estilab.estimates import Estimate
+from estilab.kernels.arguments import Sink
 from estilab.kernels.counts import binomial
-from estilab.kernels.lanes import Lanes, maximum, minimum, sqrt
-from estilab.kernels.maths import x_log_ratio
-from estilab.kernels.memory import Floats
 from estilab.kernels.streams import Stream
 from estilab.models import counting
-from estilab.models.counting import bernoulli_kl, observe_successes, wilson
+from estilab.models.counting import Outcomes, bernoulli_kl, observe_successes, wilson
 from estilab.models.interface import COUNT, PROBABILITY, Model
+from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic, Support
+
+
+def observe(stream: Stream, data: Sink, n: int, p: float) -> Lanes:
+    return observe_successes(stream, data, 0, n, p)
+
+
+def draw_statistic(stream: Stream, room: Floats, n: int, p: float) -> Lanes:
+    return binomial(stream, n, p, room)
+
+
+def summarise(x: np.ndarray) -> dict[str, object]:
+    return dict(zip(("n", "successes"), counting.count_ones(x), strict=True))
+
+
+def outcomes(n: int, p: float) -> list[Outcomes]:
+    return [counting.binomial_support(n, p)]
+
+
+def window(n: int, p: float) -> tuple[int, int]:
+    return counting.likely_counts(n * p, n * p * (1 - p), n)
+
+
+def log_likelihood(x: np.ndarray, p: float) -> float:
+    return -x_log_ratio(x.sum(), p) - x_log_ratio(len(x) - x.sum(), 1 - p)
+
+
+def fisher(n: int, p: float) -> list[list[float]]:
+    return [[n / (p * (1 - p))]]
+
+
+def score(successes: Lanes, n: int, p: float) -> Lanes:
+    return (successes - n * p) / (p * (1 - p))
+
+
+def kl(p_hat: Lanes, p: float) -> Lanes:
+    return bernoulli_kl(p, p_hat)
+
+
+def entropy(p: float) -> float:
+    return special.entr(p) + special.entr(1 - p)
+
 
 model = Model(
     "bernoulli",
     __doc__,
     {"n": COUNT, "p": PROBABILITY},
-    unknown=["p"],
+    ["p"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    Statistic(("successes",), draw_statistic),
+    likelihood=Likelihood(log_likelihood),
+    information=Information(fisher, score),
+    support=Support(outcomes, window),
+    divergences=[Divergence(kl, ("p",))],
+    entropy=entropy,
+    vectorised=True,
     location="p",
-    statistic=["successes"],
-    sufficient=["successes"],
 )
-
-
-@model.hook
-def observe(stream: Stream, data: Any, n: int, p: float) -> Lanes:
-    return observe_successes(stream, data, 0, n, p)
-
-
-@model.hook
-def draw_statistic(stream: Stream, tables: Floats, n: int, p: float) -> Lanes:
-    return binomial(stream, n, p, tables)
-
-
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
-    return dict(zip(("n", "successes"), counting.count_ones(x), strict=True))
-
-
-@model.hook
-def support(n: int, p: float) -> list[Any]:
-    return [counting.binomial_support(n, p)]
-
-
-@model.hook
-def window(n: int, p: float) -> tuple[int, int]:
-    return counting.likely_counts(n * p, n * p * (1 - p), n)
-
-
-@model.log_likelihood
-def _(x: np.ndarray, p: float) -> float:
-    return -x_log_ratio(x.sum(), p) - x_log_ratio(len(x) - x.sum(), 1 - p)
-
-
-@model.fisher
-def _(n: int, p: float) -> Any:
-    return [[n / (p * (1 - p))]]
-
-
-@model.hook
-def score(successes: Lanes, n: int, p: float) -> Lanes:
-    return (successes - n * p) / (p * (1 - p))
-
-
-@model.hook
-def kl(p_hat: Lanes, p: float) -> Lanes:
-    return bernoulli_kl(p, p_hat)
-
-
-@model.hook
-def entropy(p: float) -> float:
-    return special.entr(p) + special.entr(1 - p)
-
-
 model.estimator("mle", "the share of successes, with the Wald interval")
 model.estimator("wilson", "Wilson's score interval")
 model.estimator("agresti_coull", "the Wald interval after adding z²/2 successes and failures, cut to [0, 1]")
@@ -110,11 +105,11 @@ def _beta_interval(k: np.ndarray, n: int, level: float, prior: float) -> Estimat
     return Estimate(k / n, lower=np.where(k > 0, lower, 0.0), upper=np.where(k < n, upper, 1.0))
 
 
-@model.formula("clopper_pearson", "p", tabulated=True)
+@model.formula("clopper_pearson", "p", looked_up=True)
 def _(successes: np.ndarray, n: int, level: float) -> Estimate:
     return _beta_interval(successes, n, level, prior=0)
 
 
-@model.formula("jeffreys", "p", tabulated=True)
+@model.formula("jeffreys", "p", looked_up=True)
 def _(successes: np.ndarray, n: int, level: float) -> Estimate:
     return _beta_interval(successes, n, level, prior=0.5)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from estilab.errors import choose
-from estilab.models.interface import Estimator, Model, Parameter, arguments, load_builtin
+from estilab.functions import arguments
+from estilab.models.interface import Estimator, Model, Parameter, load_model
 from estilab.models.location import LOCATION_ESTIMATORS
 
 MODELS = (
@@ -14,11 +15,15 @@ METHODS = ("bfgs", "newton", "gradient_descent")
 
 
 def builtin_model(name: str) -> Model:
-    return load_builtin(choose(name, MODELS, "model"))
+    return load_model(choose(name, MODELS, "model"))
+
+
+def can_be_searched(model: Model) -> bool:
+    return bool(model.unknown and model.likelihood and model.likelihood.free)
 
 
 def numerical_mle(model: Model) -> Estimator:
-    """For a model with a log-likelihood. It gives every target that is a function of the parameters."""
+    """It gives every target that is a function of the parameters."""
     targets = [name for name, t in model.targets.items() if t.truth is None or "rng" not in arguments(t.truth)]
     return Estimator(
         "mle",
@@ -37,7 +42,7 @@ def numerical_mle(model: Model) -> Estimator:
 def estimators_of(model: Model) -> dict[str, Estimator]:
     """The estimators that a study of this model can name. The first is the default."""
     found = dict(model.estimators)
-    if "log_likelihood" in model.hooks and model.unknown and not model.builtin:
+    if can_be_searched(model) and "mle" not in found:
         found = {"mle": numerical_mle(model)} | found
     if model.location:
         for estimator in LOCATION_ESTIMATORS:

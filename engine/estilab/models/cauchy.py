@@ -1,49 +1,40 @@
 """n independent Cauchy draws, with the location loc and a known scale."""
 
 from math import inf, nan
-from typing import Any
 
 import numpy as np
 
+from estilab.compiler.lanes import REALS, Lanes, every_lane, fma, mask_bits, reals, sqrt, where
+from estilab.compiler.library.selection import median_of
+from estilab.compiler.maths import log
+from estilab.compiler.memory import Floats, local
+from estilab.compiler.options import inline
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns
-from estilab.kernels.compiler import inline
+from estilab.kernels.arguments import Columns, Sink
 from estilab.kernels.continuous import standard_cauchy
-from estilab.kernels.lanes import REALS, Lanes, every_lane, fma, mask_bits, reals, sqrt, where
-from estilab.kernels.maths import log
-from estilab.kernels.memory import Floats, local
 from estilab.kernels.samples import Sample, alone, observation, places, pooled, read, side_by_side, unpadded
-from estilab.kernels.selection import median_of
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, REAL, Model, Parameter
 from estilab.models.location import median_on_lanes, middle
+from estilab.models.parts import Divergence, Information, Likelihood, Sampler
 
-model = Model(
-    "cauchy",
-    __doc__,
-    {"n": COUNT, "loc": REAL, "scale": Parameter(low=0, open=True, default=1.0)},
-    unknown=["loc"],
-    location="loc",
-)
 _FEW = 40  # observations, up to which a second peak is too likely to ignore
 _STARTS = 2 * _FEW
 _MOST_STEPS = 2000
 _for_each_start = local(REALS, _STARTS)
 
 
-@model.hook
-def observe(stream: Stream, data: Any, n: int, loc: float, scale: float) -> None:
+def observe(stream: Stream, data: Sink, n: int, loc: float, scale: float) -> None:
     for i in range(n):
         data[i] = fma(scale, standard_cauchy(stream), loc)
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     return {"n": len(x)}
 
 
 @inline
-def _height(x: Sample, loc: Lanes, scale: float) -> Lanes:
+def _log_likelihood(x: Sample, loc: Lanes, scale: float) -> Lanes:
     """The log-likelihood, less its constant. One logarithm serves a run of factors."""
     logs, product = reals(0.0), reals(1.0)
     for i in places(x):
@@ -55,22 +46,18 @@ def _height(x: Sample, loc: Lanes, scale: float) -> Lanes:
     return -pooled(x, logs + log(product))
 
 
-@model.log_likelihood
-def _(x: np.ndarray, loc: float, scale: float) -> float:
-    return _height(alone(x), reals(loc), scale)[0] - len(x) * log(np.pi * scale)
+def log_likelihood(x: np.ndarray, loc: float, scale: float) -> float:
+    return _log_likelihood(alone(x), reals(loc), scale)[0] - len(x) * log(np.pi * scale)
 
 
-@model.fisher
-def _(n: int, scale: float) -> Any:
+def fisher(n: int, scale: float) -> list[list[float]]:
     return [[n / (2 * scale**2)]]
 
 
-@model.hook
 def kl(loc_hat: Lanes, loc: float, scale: float) -> Lanes:
     return log(1 + (loc_hat - loc) * (loc_hat - loc) / (4 * scale**2))
 
 
-@model.hook
 def entropy(scale: float) -> float:
     return np.log(4 * np.pi * scale)
 
@@ -109,27 +96,24 @@ def _highest_peak(x: Sample, median: Lanes, scale: float) -> tuple[Lanes, Lanes,
     """Climb from the median. Every peak lies within a scale of an observation, so try those that are high."""
     loc, information, iterations = _climb(x, median, scale, every_lane(True))
     doubtful = every_lane(x.n <= _FEW) | ~(information > x.n / (8 * scale**2))
-    starts, heights = min(x.n, _STARTS) if mask_bits(doubtful) else 0, _for_each_start()
-    best = where(information > 0.0, _height(x, loc, scale), -inf) if starts else reals(inf)
+    starts, at_start = min(x.n, _STARTS) if mask_bits(doubtful) else 0, _for_each_start()
+    best = where(information > 0.0, _log_likelihood(x, loc, scale), -inf) if starts else reals(inf)
     for j in range(starts):
-        heights[j] = _height(x, _start(x, j), scale)
+        at_start[j] = _log_likelihood(x, _start(x, j), scale)
     for _ in range(starts):
         top, start = best - 1, loc
         for j in range(starts):
-            higher = doubtful & (heights[j] > top) & (abs(_start(x, j) - loc) > scale / 2)
-            top, start = where(higher, heights[j], top), where(higher, _start(x, j), start)
+            higher = doubtful & (at_start[j] > top) & (abs(_start(x, j) - loc) > scale / 2)
+            top, start = where(higher, at_start[j], top), where(higher, _start(x, j), start)
         if not mask_bits(start != loc):
             break
         for j in range(starts):
-            heights[j] = where(_start(x, j) == start, -inf, heights[j])
+            at_start[j] = where(_start(x, j) == start, -inf, at_start[j])
         other, curvature, more = _climb(x, start, scale, start != loc)
-        height, iterations = _height(x, other, scale), iterations + more
-        better = (curvature > 0.0) & (height > best + 1e-9)
-        loc, information, best = (
-            where(better, other, loc),
-            where(better, curvature, information),
-            where(better, height, best),
-        )
+        reached, iterations = _log_likelihood(x, other, scale), iterations + more
+        better = (curvature > 0.0) & (reached > best + 1e-9)
+        loc, information = where(better, other, loc), where(better, curvature, information)
+        best = where(better, reached, best)
     return loc, information, iterations
 
 
@@ -145,11 +129,24 @@ def mle_on_lanes(sample: Columns, middle: Floats, scratch: Floats, scale: float)
     return Estimate(loc, 1 / sqrt(information), converged=where(information > 0.0, 1.0, 0.0), iterations=iterations)
 
 
+model = Model(
+    "cauchy",
+    __doc__,
+    {"n": COUNT, "loc": REAL, "scale": Parameter(low=0, open=True, default=1.0)},
+    ["loc"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    likelihood=Likelihood(log_likelihood),
+    information=Information(fisher),
+    divergences=[Divergence(kl, ("loc",))],
+    entropy=entropy,
+    vectorised=True,
+    location="loc",
+)
 model.estimator(
     "mle",
     "the highest peak of the likelihood, with the Wald interval from its curvature",
     "loc",
     function=mle,
     on_lanes=mle_on_lanes,
-    constants={"middle": middle},
+    lookups={"middle": middle},
 )

@@ -1,33 +1,39 @@
 """What the models of counts share."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from estilab.compiler.lanes import Lanes, maximum, minimum, popcount, sqrt, where, words
+from estilab.compiler.maths import to_reals, x_log_ratio
+from estilab.compiler.options import inline
 from estilab.errors import InputError
-from estilab.kernels.compiler import inline
+from estilab.kernels.arguments import Sink
 from estilab.kernels.continuous import uniform
 from estilab.kernels.counts import bernoulli_bits
-from estilab.kernels.lanes import Lanes, maximum, minimum, popcount, sqrt, where, words
-from estilab.kernels.maths import to_reals, x_log_ratio
 from estilab.kernels.streams import Stream
 
+Outcomes = tuple[range, Callable[[np.ndarray], np.ndarray]]
 _FEW = 8  # draws, up to which a word for each is quicker than comparing them digit by digit
 
 
 @inline
-def observe_successes(stream: Stream, data: Any, start: int, n: int, p: float) -> Lanes:
+def observe_successes(stream: Stream, data: Sink, start: int, n: int, p: float) -> Lanes:
     """Draw n Bernoulli observations into the data from place `start` on, and count the ones."""
     successes = words(0)
-    for i in range(n if n <= _FEW else 0):
-        hit = where(uniform(stream) < p, words(1), words(0))
-        data[start + i], successes = to_reals(hit), successes + hit
-    for i in range(0, n if n > _FEW else 0, 64):
+    if n <= _FEW:
+        for i in range(n):
+            hit = where(uniform(stream) < p, words(1), words(0))
+            data[start + i], successes = to_reals(hit), successes + hit
+        return to_reals(successes)
+    for i in range(0, n, 64):
         size = min(n - i, 64)
         bits = bernoulli_bits(stream, p, -1 if size == 64 else (1 << size) - 1)
         successes += popcount(bits)
-        for j in range(size if data.size else 0):
-            data[start + i + j] = to_reals((bits >> j) & 1)
+        if data.size:
+            for j in range(size):
+                data[start + i + j] = to_reals((bits >> j) & 1)
     return to_reals(successes)
 
 
@@ -49,7 +55,7 @@ def likely_counts(mean: float, variance: float, most: float, deviations: float =
     return int(max(mean - reach, 0)), int(min(mean + reach + 1, most))
 
 
-def binomial_support(n: int, p: float) -> tuple[range, Any]:
+def binomial_support(n: int, p: float) -> Outcomes:
     """The counts that matter to float64, and a function that gives their probabilities."""
     from scipy.stats import binom
 
@@ -57,7 +63,7 @@ def binomial_support(n: int, p: float) -> tuple[range, Any]:
     return range(low, high + 1), lambda k: binom.pmf(k, n, p)
 
 
-def count_ones(x: Any) -> tuple[int, float]:
+def count_ones(x: ArrayLike) -> tuple[int, float]:
     x = np.asarray(x, float)
     if x.ndim != 1 or not x.size or not np.isin(x, (0, 1)).all():
         raise InputError("the data must be a list of zeros and ones")

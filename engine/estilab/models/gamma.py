@@ -1,33 +1,26 @@
 """n independent gamma draws, with the density x^(shape − 1)·exp(−x/scale) / (Γ(shape)·scale^shape)."""
 
 from math import lgamma, nan
-from typing import Any
 
 import numpy as np
 from scipy import special
 
+from estilab.compiler.lanes import Lanes, fma, reals, sqrt, where
+from estilab.compiler.maths import log
+from estilab.compiler.options import inline
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.compiler import inline
+from estilab.kernels.arguments import Sink
 from estilab.kernels.continuous import normal_pair, standard_gamma
-from estilab.kernels.lanes import Lanes, fma, reals, sqrt, where
-from estilab.kernels.maths import log
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, POSITIVE, Model
+from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic
 
-model = Model(
-    "gamma",
-    __doc__,
-    {"n": COUNT, "shape": POSITIVE, "scale": POSITIVE},
-    unknown=["shape", "scale"],
-    statistic=["mean", "spread", "mean_log"],  # spread is the variance, with the divisor n
-)
 _SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)  # B₂ₖ/2k
 _SHIFT = 8
 
 
-@model.hook
-def observe(stream: Stream, data: Any, n: int, shape: float, scale: float) -> tuple[Lanes, Lanes, Lanes]:
+def observe(stream: Stream, data: Sink, n: int, shape: float, scale: float) -> tuple[Lanes, Lanes, Lanes]:
     total = squares = logs = spare = reals(0.0)
     for i in range(n):
         z, spare = (spare, spare) if i % 2 else normal_pair(stream)
@@ -38,15 +31,14 @@ def observe(stream: Stream, data: Any, n: int, shape: float, scale: float) -> tu
     return total / n, squares / n - gap * gap, logs / n
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     if np.any(x <= 0):
         raise InputError("gamma data must be above 0")
     return {"n": len(x), "mean": x.mean(), "spread": x.var(), "mean_log": np.log(x).mean()}
 
 
 @inline
-def _digamma_gap(a: Lanes) -> tuple[Lanes, Lanes]:
+def _digamma_gap(a: float) -> tuple[Lanes, Lanes]:
     """log a − ψ(a), and a·ψ′(a) − 1: by recurrence up to a + 8 where a is small, then the asymptotic series."""
     small = a < _SHIFT
     b = where(small, a + _SHIFT, a)
@@ -60,33 +52,41 @@ def _digamma_gap(a: Lanes) -> tuple[Lanes, Lanes]:
     return gap + where(small, near_gap, 0.0), a * (slope + where(small, near_slope, 0.0))
 
 
-@model.log_likelihood
-def _(x: np.ndarray, shape: float, scale: float) -> float:
+def log_likelihood(x: np.ndarray, shape: float, scale: float) -> float:
     return (shape - 1) * np.log(x).sum() - x.sum() / scale - len(x) * (lgamma(shape) + shape * log(scale))
 
 
-@model.fisher
-def _(n: int, shape: float, scale: float) -> Any:
+def fisher(n: int, shape: float, scale: float) -> list[list[float]]:
     return [[n * special.polygamma(1, shape), n / scale], [n / scale, n * shape / scale**2]]
 
 
-@model.hook
 def score(mean: Lanes, mean_log: Lanes, n: int, shape: float, scale: float) -> tuple[Lanes, Lanes]:
     return n * (mean_log - log(shape * scale) + _digamma_gap(shape)[0]), n * (mean / scale - shape) / scale
 
 
-@model.hook
-def kl_of_trial(shape_hat: float, scale_hat: float, shape: float, scale: float) -> float:
+def kl(shape_hat: float, scale_hat: float, shape: float, scale: float) -> float:
     digamma = log(shape) - _digamma_gap(shape)[0]
     shapes = (shape - shape_hat) * digamma + lgamma(shape_hat) - lgamma(shape)
     return shapes + shape_hat * log(scale_hat / scale) + shape * (scale / scale_hat - 1)
 
 
-@model.hook
 def entropy(shape: float, scale: float) -> float:
     return shape + np.log(scale) + special.gammaln(shape) + (1 - shape) * special.digamma(shape)
 
 
+model = Model(
+    "gamma",
+    __doc__,
+    {"n": COUNT, "shape": POSITIVE, "scale": POSITIVE},
+    ["shape", "scale"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    Statistic(others=("mean", "spread", "mean_log")),  # spread is the variance, with the divisor n
+    likelihood=Likelihood(log_likelihood),
+    information=Information(fisher, score),
+    divergences=[Divergence(kl, ("shape", "scale"), on_lanes=False)],
+    entropy=entropy,
+    vectorised=True,
+)
 model.estimator("mle", "the root of the likelihood equation, by Newton's method, with Wald intervals")
 model.estimator("moments", "x̄²/v and v/x̄, where v has the divisor n, with the delta method's intervals")
 

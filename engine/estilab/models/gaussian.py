@@ -1,40 +1,25 @@
 """n independent draws from N(mu, sigma²)."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
+from estilab.compiler.lanes import Lanes, fma, maximum, reals, sqrt
+from estilab.compiler.maths import log
+from estilab.compiler.options import inline
 from estilab.estimates import Estimate
-from estilab.kernels.compiler import inline
+from estilab.kernels.arguments import Sink
 from estilab.kernels.continuous import normal_pair, standard_gamma
-from estilab.kernels.lanes import Lanes, fma, maximum, reals, sqrt
-from estilab.kernels.maths import log
 from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter
+from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter, Target
 from estilab.models.location import mean_and_squares
-
-model = Model(
-    "gaussian",
-    __doc__,
-    {"n": COUNT, "mu": REAL, "sigma": NON_NEGATIVE},
-    unknown=["mu", "sigma"],
-    location="mu",
-    statistic=["mean", "squares"],  # the sum of squares about the mean
-    sufficient=["mean", "squares"],
-)
+from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic
 
 
-@model.derived(gradient=lambda sigma: [0, 2 * sigma])
 def variance(sigma: float) -> float:
     return sigma**2
 
 
-model.targets["sigma"] = model.targets.pop("sigma")  # listed last
-
-
-@model.hook
-def observe(stream: Stream, data: Any, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
+def observe(stream: Stream, data: Sink, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
     total = squares = reals(0.0)
     for i in range(0, n, 2):
         y, z = normal_pair(stream)
@@ -46,70 +31,75 @@ def observe(stream: Stream, data: Any, n: int, mu: float, sigma: float) -> tuple
     return fma(sigma, total / n, mu), sigma**2 * maximum(squares - total * total / n, 0.0)
 
 
-@model.hook
 def draw_statistic(stream: Stream, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
     y, z = normal_pair(stream)
     return fma(sigma / sqrt(n), y, mu), 2 * sigma**2 * standard_gamma(stream, (n - 1) / 2, z)
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     return {"n": len(x), "mean": x.mean(), "squares": np.sum((x - x.mean()) ** 2)}
 
 
-@model.log_likelihood
-def _(x: np.ndarray, mu: float, sigma: float) -> float:
+def log_likelihood(x: np.ndarray, mu: float, sigma: float) -> float:
     mean, squares = mean_and_squares(x)
     return -len(x) * log(sigma) - (squares + len(x) * (mean - mu) ** 2) / (2 * sigma**2)
 
 
-@model.fisher
-def _(n: int, sigma: float) -> Any:
+def fisher(n: int, sigma: float) -> list[list[float]]:
     return [[n / sigma**2, 0], [0, 2 * n / sigma**2]]
 
 
-@model.hook
 def score(mean: Lanes, squares: Lanes, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
     return n * (mean - mu) / sigma**2, (squares + n * (mean - mu) * (mean - mu)) / sigma**3 - n / sigma
 
 
-@model.hook
 @inline
 def kl(mu_hat: Lanes, variance_hat: Lanes, mu: float, sigma: float) -> Lanes:
     return (log(variance_hat / sigma**2) + (sigma**2 + (mu_hat - mu) * (mu_hat - mu)) / variance_hat - 1) / 2
 
 
-@model.hook
 def kl_from_sigma(mu_hat: Lanes, sigma_hat: Lanes, mu: float, sigma: float) -> Lanes:
     return kl(mu_hat, sigma_hat * sigma_hat, mu, sigma)
 
 
-@model.hook
 def entropy(sigma: float) -> float:
     return (1 + np.log(2 * np.pi * sigma**2)) / 2
 
 
-@model.constant
 def t(n: int, level: float) -> float:
     return special.stdtrit(n - 1, (1 + level) / 2)
 
 
-@model.constant
 def chi2_low(n: int, level: float) -> float:
     return special.chdtri(n - 1, (1 + level) / 2)
 
 
-@model.constant
 def chi2_high(n: int, level: float) -> float:
     return special.chdtri(n - 1, (1 - level) / 2)
 
 
-@model.constant
 def c4(n: int) -> float:
     """E[s]/sigma."""
     return special.poch((n - 1) / 2, 0.5) / np.sqrt((n - 1) / 2)
 
 
+model = Model(
+    "gaussian",
+    __doc__,
+    {"n": COUNT, "mu": REAL, "sigma": NON_NEGATIVE},
+    ["mu", "sigma"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    Statistic(("mean", "squares"), draw_statistic),  # the sum of squares about the mean
+    likelihood=Likelihood(log_likelihood),
+    information=Information(fisher, score),
+    divergences=[Divergence(kl, ("mu", "variance")), Divergence(kl_from_sigma, ("mu", "sigma"))],
+    entropy=entropy,
+    vectorised=True,
+    location="mu",
+    constants={"t": t, "chi2_low": chi2_low, "chi2_high": chi2_high, "c4": c4},
+)
+model.targets["variance"] = Target(variance, gradient=lambda sigma: [0, 2 * sigma])
+model.targets["sigma"] = model.targets.pop("sigma")  # listed last
 model.estimator("mle", "the maximum likelihood estimates, with Wald intervals")
 model.estimator("unbiased", "x̄, s² and s/c₄, with t and chi-square intervals")
 model.estimator("known_sigma", "x̄, with the z interval from the true sigma")

@@ -7,33 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from estilab.compiler.lanes import Lanes, fma, maximum, reals, sqrt
+from estilab.compiler.options import inline
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns, component
-from estilab.kernels.compiler import inline
+from estilab.kernels.arguments import Columns, Outputs, Sink, component
 from estilab.kernels.continuous import normal_pair
-from estilab.kernels.lanes import Lanes, fma, maximum, reals, sqrt
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, NON_NEGATIVE, Model, Parameter
+from estilab.models.parts import Divergence, Information, Rules, Sampler, Statistic
 
 MAX_DIM = 10_000
-model = Model(
-    "gaussian_vector",
-    __doc__,
-    {
-        "n": COUNT,
-        "dim": Parameter("int", 1, MAX_DIM, optional=True),
-        "mu": Parameter("array", dimensions=(0, 1)),
-        "sigma": NON_NEGATIVE,
-    },
-    unknown=["mu"],
-    statistic=["mean"],
-    sufficient=["mean"],
-    vector_statistic={"mean": "mu"},
-)
 
 
-@model.hook
 def complete(dim: int | None, mu: np.ndarray) -> dict[str, Any]:
     if dim is None and not mu.ndim:
         raise InputError("grid: give dim, or give mu as a list")
@@ -44,13 +30,11 @@ def complete(dim: int | None, mu: np.ndarray) -> dict[str, Any]:
     return {"dim": dim or mu.size, "mu": np.broadcast_to(mu, dim or mu.size)}
 
 
-@model.hook
 def size(n: int, dim: int) -> int:
     return n * dim
 
 
-@model.hook
-def observe(stream: Stream, data: Any, mean: Any, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
+def observe(stream: Stream, data: Sink, mean: Columns, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
     spare = reals(0.0)
     for j in range(dim):
         total = reals(0.0)
@@ -61,44 +45,37 @@ def observe(stream: Stream, data: Any, mean: Any, n: int, dim: int, mu: np.ndarr
         mean[j] = fma(sigma / n, total, mu[j])
 
 
-@model.hook
 def view(values: np.ndarray, n: int, dim: int) -> np.ndarray:
     return values.reshape(n, dim)
 
 
-@model.hook
-def draw_statistic(stream: Stream, mean: Any, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
+def draw_statistic(stream: Stream, mean: Columns, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
     spare = reals(0.0)
     for j in range(dim):
         z, spare = (spare, spare) if j % 2 else normal_pair(stream)
         mean[j] = fma(sigma / sqrt(n), z, mu[j])
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     if x.ndim not in (1, 2):
         raise InputError("the data must be one vector, or an array of shape (n, dim)")
     x = np.atleast_2d(x)
     return {"n": len(x), "dim": x.shape[1], "mean": x.mean(axis=0)}
 
 
-@model.fisher
-def _(n: int, dim: int, sigma: float) -> np.ndarray:
+def fisher(n: int, dim: int, sigma: float) -> np.ndarray:
     return np.eye(dim) * n / sigma**2
 
 
-@model.hook
-def bound(n: int, dim: int, sigma: float) -> np.ndarray:
+def inverse_information(n: int, dim: int, sigma: float) -> np.ndarray:
     return np.full((1, dim), sigma**2 / n)
 
 
-@model.hook
-def score(out: Any, mean: Columns, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
+def score(out: Columns, mean: Columns, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
     for j in range(dim):
         out[j] = (component(mean, j) - mu[j]) * (n / sigma**2)
 
 
-@model.hook
 def kl(mu_hat: Columns, dim: int, mu: np.ndarray, sigma: float) -> Lanes:
     squares = reals(0.0)
     for j in range(dim):
@@ -107,11 +84,27 @@ def kl(mu_hat: Columns, dim: int, mu: np.ndarray, sigma: float) -> Lanes:
     return squares / (2 * sigma**2)
 
 
-@model.hook
 def entropy(dim: int, sigma: float) -> float:
     return dim * np.log(2 * np.pi * np.e * sigma**2) / 2
 
 
+model = Model(
+    "gaussian_vector",
+    __doc__,
+    {
+        "n": COUNT,
+        "dim": Parameter("int", 1, MAX_DIM, optional=True),
+        "mu": Parameter("array", dimensions=(0, 1)),
+        "sigma": NON_NEGATIVE,
+    },
+    ["mu"],
+    Sampler(observe, on_lanes=True, summarise=summarise, size=size, view=view),
+    Statistic(("mean",), draw_statistic, vectors={"mean": "mu"}),
+    information=Information(fisher, score, inverse_information),
+    divergences=[Divergence(kl, ("mu",))],
+    entropy=entropy,
+    rules=Rules(complete=complete),
+)
 model.estimator("mle", "the sample mean, with the z interval")
 model.estimator(
     "james_stein", "the mean shrunk towards 0 by 1 − (dim − 2)·sigma²/(n·‖x̄‖²); the mean itself under dim 3"
@@ -122,7 +115,7 @@ model.estimator("mean", "the same as mle")
 
 
 @inline
-def _shrinkage(mean: Columns, n: int, dim: int, sigma: float) -> Lanes:
+def _shrinkage(mean: Columns, n: int, dim: int, sigma: float) -> float:
     squares = 0.0
     for j in range(dim):
         squares += component(mean, j) * component(mean, j)
@@ -131,26 +124,26 @@ def _shrinkage(mean: Columns, n: int, dim: int, sigma: float) -> Lanes:
 
 @model.formula("mean", "mu")
 @model.formula("mle", "mu")
-def _(out: Any, mean: Columns, n: int, dim: int, sigma: float) -> None:
+def _(out: Outputs, mean: Columns, n: int, dim: int, sigma: float) -> None:
     for j in range(dim):
         out[j] = Estimate(component(mean, j), se=sigma / sqrt(n))
 
 
 @model.formula("james_stein", "mu")
-def _(out: Any, mean: Columns, n: int, dim: int, sigma: float) -> None:
+def _(out: Outputs, mean: Columns, n: int, dim: int, sigma: float) -> None:
     factor = _shrinkage(mean, n, dim, sigma)
     for j in range(dim):
         out[j] = Estimate(factor * component(mean, j))
 
 
 @model.formula("james_stein_plus", "mu")
-def _(out: Any, mean: Columns, n: int, dim: int, sigma: float) -> None:
+def _(out: Outputs, mean: Columns, n: int, dim: int, sigma: float) -> None:
     factor = maximum(_shrinkage(mean, n, dim, sigma), 0.0)
     for j in range(dim):
         out[j] = Estimate(factor * component(mean, j))
 
 
 @model.formula("constant", "mu")
-def _(out: Any, dim: int, value: float) -> None:
+def _(out: Outputs, dim: int, value: float) -> None:
     for j in range(dim):
         out[j] = Estimate(value)

@@ -12,7 +12,8 @@ def every() -> str:
 def _parameter(name: str, parameter: Parameter) -> str:
     kind = {"int": "whole number", "float": "number", "bool": "true or false", "array": "list"}.get(str(parameter.kind))
     default = None if parameter.default is None else f"default {str(parameter.default).lower()}"
-    notes = (" | ".join(parameter.choices) or kind, parameter.limits, default, "optional" * parameter.optional)
+    optional = "optional" if parameter.optional else ""
+    notes = (" | ".join(parameter.choices) or kind, parameter.range_in_words, default, optional)
     return f"{name} ({', '.join(filter(None, notes))})"
 
 

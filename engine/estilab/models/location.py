@@ -5,13 +5,14 @@ from math import nan
 import numpy as np
 from scipy import special
 
+from estilab.compiler.lanes import maximum, reals, sqrt
+from estilab.compiler.library.reductions import squares_about, sum_about
+from estilab.compiler.library.selection import has_nan, median_of, select
+from estilab.compiler.memory import Floats
+from estilab.compiler.options import inline
 from estilab.estimates import Estimate
 from estilab.kernels.arguments import Columns, component
-from estilab.kernels.compiler import inline
-from estilab.kernels.lanes import maximum, reals, sqrt
-from estilab.kernels.memory import Floats
-from estilab.kernels.reductions import squares_about, sum_about
-from estilab.kernels.selection import has_nan, median_of, network, select, sort_lanes
+from estilab.kernels.networks import network, sort_lanes
 from estilab.models.interface import Estimator, Parameter
 
 _Z = 1.959963984540054  # McKean and Schrader's standard error is read off the 95% interval
@@ -106,7 +107,7 @@ LOCATION_ESTIMATORS = (
         mean,
         summary="the sample mean, with the t interval",
         on_lanes=mean_on_lanes,
-        constants={"t": lambda n, level: special.stdtrit([n - 1], (1 + level) / 2)},
+        lookups={"t": lambda n, level: special.stdtrit([n - 1], (1 + level) / 2)},
         reports=False,
     ),
     Estimator(
@@ -116,7 +117,7 @@ LOCATION_ESTIMATORS = (
         summary="the sample median; se = true adds McKean and Schrader's standard error",
         options={"se": _SE},
         on_lanes=median_on_lanes,
-        constants={"middle": middle},
+        lookups={"middle": middle},
         reports=False,
     ),
     Estimator(
@@ -126,7 +127,7 @@ LOCATION_ESTIMATORS = (
         summary="the mean without the share `trim` at each end; se = true adds Tukey and McLaughlin's interval",
         options={"trim": Parameter(low=0, high=0.5, default=0.1), "se": _SE},
         on_lanes=trimmed_mean_on_lanes,
-        constants={"inner": lambda n, trim: network(n, _cut(n, trim), n - _cut(n, trim))},
+        lookups={"inner": lambda n, trim: network(n, _cut(n, trim), n - _cut(n, trim))},
         reports=False,
     ),
 )

@@ -1,103 +1,81 @@
 """n independent Poisson counts with mean lam. The target `tail` is P(X > lam)."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
+from estilab.compiler.lanes import Lanes, maximum, reals, sqrt
+from estilab.compiler.maths import x_log_ratio
+from estilab.compiler.memory import Floats
 from estilab.errors import InputError
 from estilab.estimates import Estimate
+from estilab.kernels.arguments import Sink
 from estilab.kernels.counts import draw_count, poisson_law
-from estilab.kernels.lanes import Lanes, maximum, reals, sqrt
-from estilab.kernels.maths import x_log_ratio
-from estilab.kernels.memory import Floats
 from estilab.kernels.streams import Stream
-from estilab.models.counting import likely_counts
-from estilab.models.interface import COUNT, MAX_N, NON_NEGATIVE, Model
-
-model = Model(
-    "poisson",
-    __doc__,
-    {"n": COUNT, "lam": NON_NEGATIVE},
-    unknown=["lam"],
-    location="lam",
-    statistic=["total"],
-    sufficient=["total"],
-)
+from estilab.models.counting import Outcomes, likely_counts
+from estilab.models.interface import COUNT, MAX_N, NON_NEGATIVE, Model, Target
+from estilab.models.parts import Divergence, Information, Likelihood, Rules, Sampler, Statistic, Support
 
 
-def _tail_slope(lam: Any) -> Any:
+def _tail_slope(lam: np.ndarray) -> np.ndarray:
     """P(X = ⌊lam⌋)."""
     return special.gammainc(np.floor(lam), lam) - tail(lam)
 
 
-@model.derived(gradient=lambda lam: [np.where(lam % 1 == 0, np.nan, _tail_slope(lam))])  # it jumps at integers
-def tail(lam: float) -> float:
+def tail(lam: np.ndarray) -> np.ndarray:
     return special.gammainc(np.floor(lam) + 1, lam)
 
 
-@model.hook
-def check(n: Any, lam: Any) -> None:
+def check(n: np.ndarray, lam: np.ndarray) -> None:
     if np.any(n * lam > MAX_N):
         raise InputError(f"n × lam is {np.max(n * lam):g}, and counts are exact only up to {MAX_N:g}")
 
 
-@model.hook
-def observe(stream: Stream, data: Any, tables: Floats, n: int, lam: float) -> Lanes:
-    law, total = poisson_law(tables, lam), reals(0.0)
+def observe(stream: Stream, data: Sink, room: Floats, n: int, lam: float) -> Lanes:
+    law, total = poisson_law(room, lam), reals(0.0)
     for i in range(n):
         data[i] = x = draw_count(stream, law)
         total += x
     return total
 
 
-@model.hook
-def draw_statistic(stream: Stream, tables: Floats, n: int, lam: float) -> Lanes:
-    return draw_count(stream, poisson_law(tables, n * lam))
+def draw_statistic(stream: Stream, room: Floats, n: int, lam: float) -> Lanes:
+    return draw_count(stream, poisson_law(room, n * lam))
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     if np.any((x < 0) | (x % 1 != 0)):
         raise InputError("the data must be counts: whole numbers from 0 up")
     return {"n": len(x), "total": x.sum()}
 
 
-@model.hook
-def support(n: int, lam: float) -> list[Any]:
+def outcomes(n: int, lam: float) -> list[Outcomes]:
     from scipy.stats import poisson
 
     low, high = likely_counts(n * lam, n * lam, np.inf, deviations=9)
     return [(range(low, high + 1), lambda k: poisson.pmf(k, n * lam))]
 
 
-@model.hook
 def window(n: int, lam: float) -> tuple[int, int]:
     return likely_counts(n * lam, n * lam, np.inf)
 
 
-@model.log_likelihood
-def _(x: np.ndarray, lam: float) -> float:
+def log_likelihood(x: np.ndarray, lam: float) -> float:
     return -x_log_ratio(x.sum(), lam) - len(x) * lam
 
 
-@model.fisher
-def _(n: int, lam: float) -> Any:
+def fisher(n: int, lam: float) -> list[list[float]]:
     return [[n / lam]]
 
 
-@model.hook
 def score(total: Lanes, n: int, lam: float) -> Lanes:
     return total / lam - n
 
 
-@model.hook
 def kl(lam_hat: Lanes, lam: float) -> Lanes:
     return x_log_ratio(lam, lam_hat) + lam_hat - lam
 
 
-@model.hook
-def entropy(lam: Any) -> Any:
+def entropy(lam: np.ndarray) -> np.ndarray:
     from scipy.stats import poisson
 
     large = np.maximum(lam, 500)  # from there on the series of Evans and Boersma (1988) is exact in float64
@@ -106,6 +84,25 @@ def entropy(lam: Any) -> Any:
     return np.where(lam < 500, small, series)
 
 
+model = Model(
+    "poisson",
+    __doc__,
+    {"n": COUNT, "lam": NON_NEGATIVE},
+    ["lam"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    Statistic(("total",), draw_statistic),
+    likelihood=Likelihood(log_likelihood),
+    information=Information(fisher, score),
+    support=Support(outcomes, window),
+    divergences=[Divergence(kl, ("lam",))],
+    entropy=entropy,
+    rules=Rules(check),
+    vectorised=True,
+    location="lam",
+)
+model.targets["tail"] = Target(
+    tail, gradient=lambda lam: [np.where(lam % 1 == 0, np.nan, _tail_slope(lam))]
+)  # it jumps
 model.estimator("mle", "the sample mean and the tail that it implies, with Wald intervals")
 model.estimator("score", "the score interval")
 model.estimator("garwood", "Garwood's exact interval, from gamma quantiles")
@@ -118,8 +115,8 @@ def _(total: Lanes, n: int) -> Estimate:
     return Estimate(total / n, se=sqrt(total) * (1 / n))
 
 
-@model.formula("mle", "tail", tabulated=True, smooth=False)
-def _(total: Any, n: int) -> Estimate:
+@model.formula("mle", "tail", looked_up=True, smooth=False)
+def _(total: np.ndarray, n: int) -> Estimate:
     return Estimate(tail(total / n), se=np.where(total > 0, _tail_slope(total / n) * np.sqrt(total) / n, 0.0))
 
 
@@ -129,7 +126,7 @@ def _(total: Lanes, n: int, z: float) -> Estimate:
     return Estimate(total / n, lower=maximum(centre - half, 0.0) / n, upper=(centre + half) / n)
 
 
-@model.formula("garwood", "lam", tabulated=True)
+@model.formula("garwood", "lam", looked_up=True)
 def _(total: np.ndarray, n: int, level: float) -> Estimate:
     lower = np.where(total > 0, special.gammaincinv(total, (1 - level) / 2), 0.0)
     return Estimate(total / n, lower=lower / n, upper=special.gammaincinv(total + 1, (1 + level) / 2) / n)

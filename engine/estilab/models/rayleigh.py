@@ -1,34 +1,23 @@
 """n independent draws with the density (x/b)·exp(−x²/2b). The target `sigma` is √b."""
 
-from typing import Any
-
 import numpy as np
 
+from estilab.compiler.lanes import Lanes, fma, reals, sqrt
+from estilab.compiler.maths import log
 from estilab.errors import InputError
 from estilab.estimates import Estimate
+from estilab.kernels.arguments import Sink
 from estilab.kernels.continuous import normal_pair, rayleigh, standard_gamma
-from estilab.kernels.lanes import Lanes, fma, reals, sqrt
-from estilab.kernels.maths import log
 from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, POSITIVE, Model
-
-model = Model(
-    "rayleigh",
-    __doc__,
-    {"n": COUNT, "b": POSITIVE},
-    unknown=["b"],
-    statistic=["energy", "total"],  # Σx² and Σx
-    sufficient=["energy"],
-)
+from estilab.models.interface import COUNT, POSITIVE, Model, Target
+from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic
 
 
-@model.derived(gradient=lambda b: [0.5 / np.sqrt(b)])
 def sigma(b: float) -> float:
     return np.sqrt(b)
 
 
-@model.hook
-def observe(stream: Stream, data: Any, n: int, b: float) -> tuple[Lanes, Lanes]:
+def observe(stream: Stream, data: Sink, n: int, b: float) -> tuple[Lanes, Lanes]:
     energy = total = reals(0.0)
     for i in range(n):
         data[i] = x = rayleigh(stream, b)
@@ -36,43 +25,50 @@ def observe(stream: Stream, data: Any, n: int, b: float) -> tuple[Lanes, Lanes]:
     return energy, total
 
 
-@model.hook
 def draw_statistic(stream: Stream, n: int, b: float) -> Lanes:
     return 2 * b * standard_gamma(stream, n, normal_pair(stream)[0])
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     if np.any(x < 0):
         raise InputError("Rayleigh data cannot be negative")
     return {"n": len(x), "energy": np.sum(x**2), "total": x.sum()}
 
 
-@model.log_likelihood
-def _(x: np.ndarray, b: float) -> float:
+def log_likelihood(x: np.ndarray, b: float) -> float:
     return -len(x) * log(b) - np.sum(x * x) / (2 * b)
 
 
-@model.fisher
-def _(n: int, b: float) -> Any:
+def fisher(n: int, b: float) -> list[list[float]]:
     return [[n / b**2]]
 
 
-@model.hook
 def score(energy: Lanes, n: int, b: float) -> Lanes:
     return energy / (2 * b**2) - n / b
 
 
-@model.hook
 def kl(b_hat: Lanes, b: float) -> Lanes:
     return log(b_hat / b) + b / b_hat - 1
 
 
-@model.hook
 def entropy(b: float) -> float:
     return 1 + np.log(b / 2) / 2 + np.euler_gamma / 2
 
 
+model = Model(
+    "rayleigh",
+    __doc__,
+    {"n": COUNT, "b": POSITIVE},
+    ["b"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    Statistic(("energy",), draw_statistic, others=("total",)),  # Σx² and Σx
+    likelihood=Likelihood(log_likelihood),
+    information=Information(fisher, score),
+    divergences=[Divergence(kl, ("b",))],
+    entropy=entropy,
+    vectorised=True,
+)
+model.targets["sigma"] = Target(sigma, gradient=lambda b: [0.5 / np.sqrt(b)])
 model.estimator("mle", "Σx²/2n, with the Wald interval")
 model.estimator("moments", "(2/π)·x̄², with the delta method's interval")
 _MEAN_CV = np.sqrt(4 / np.pi - 1)  # a Rayleigh variable's standard deviation over its mean

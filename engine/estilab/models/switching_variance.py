@@ -1,39 +1,28 @@
 """n normal pairs with the mean theta. X1 has variance 1; X2 has variance 2 if theta ≥ 0, and 1 otherwise."""
 
-from typing import Any
-
 import numpy as np
 
+from estilab.compiler.lanes import Lanes, reals, sqrt, where
+from estilab.compiler.options import inline
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.compiler import inline
+from estilab.kernels.arguments import Sink
 from estilab.kernels.continuous import normal_pair
-from estilab.kernels.lanes import Lanes, reals, sqrt, where
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, REAL, Model
-
-model = Model(
-    "switching_variance",
-    __doc__,
-    {"n": COUNT, "theta": REAL},
-    unknown=["theta"],
-    statistic=["mean1", "mean2"],
-    sufficient=["mean1", "mean2"],  # for these estimators, which are linear
-)
+from estilab.models.parts import Information, Sampler, Statistic
 
 
 @inline
-def _variance2(theta: Lanes) -> Lanes:
+def _variance2(theta: float) -> Lanes:
     return where(theta >= 0.0, 2.0, 1.0)
 
 
-@model.hook
 def size(n: int) -> int:
     return 2 * n
 
 
-@model.hook
-def observe(stream: Stream, data: Any, n: int, theta: float) -> tuple[Lanes, Lanes]:
+def observe(stream: Stream, data: Sink, n: int, theta: float) -> tuple[Lanes, Lanes]:
     total1 = total2 = reals(0.0)
     sd2 = sqrt(_variance2(theta))
     for i in range(n):
@@ -43,34 +32,39 @@ def observe(stream: Stream, data: Any, n: int, theta: float) -> tuple[Lanes, Lan
     return theta + total1 / n, theta + sd2 * total2 / n
 
 
-@model.hook
 def view(values: np.ndarray, n: int) -> np.ndarray:
     return values.reshape(n, 2)
 
 
-@model.hook
 def draw_statistic(stream: Stream, n: int, theta: float) -> tuple[Lanes, Lanes]:
     y, z = normal_pair(stream)
     return theta + y / sqrt(n), theta + z * sqrt(_variance2(theta) / n)
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     if x.shape[1:] != (2,):
         raise InputError("the data must be pairs: an array of shape (n, 2)")
     return {"n": len(x), "mean1": x[:, 0].mean(), "mean2": x[:, 1].mean()}
 
 
-@model.fisher
-def _(n: int, theta: float) -> Any:
-    return [[np.where(theta == 0, np.nan, n * (1 + 1 / _variance2(theta)))]]  # the density jumps at 0
+def fisher(n: int, theta: float) -> list[list[float]]:
+    return [[where(theta == 0, np.nan, n * (1 + 1 / _variance2(theta)))]]  # the density jumps at 0
 
 
-@model.hook
 def score(mean1: Lanes, mean2: Lanes, n: int, theta: float) -> Lanes:
     return n * (mean1 - theta + (mean2 - theta) / _variance2(theta))
 
 
+model = Model(
+    "switching_variance",
+    __doc__,
+    {"n": COUNT, "theta": REAL},
+    ["theta"],
+    Sampler(observe, on_lanes=True, summarise=summarise, size=size, view=view),
+    Statistic(("mean1", "mean2"), draw_statistic),  # sufficient for these estimators, which are linear
+    information=Information(fisher, score),
+    vectorised=True,
+)
 model.estimator("equal", "the weights ½ and ½: the best where theta < 0")
 model.estimator("weighted", "the weights ⅔ and ⅓: the best where theta ≥ 0")
 

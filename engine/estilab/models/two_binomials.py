@@ -5,26 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from estilab.compiler.lanes import Lanes, sqrt
+from estilab.compiler.memory import Floats, offset
 from estilab.errors import InputError
 from estilab.estimates import Estimate
+from estilab.kernels.arguments import Sink
 from estilab.kernels.counts import LAW_SIZE, binomial
-from estilab.kernels.lanes import Lanes, sqrt
-from estilab.kernels.memory import Floats, offset
 from estilab.kernels.streams import Stream
 from estilab.models import counting
-from estilab.models.counting import observe_successes, wilson
-from estilab.models.interface import COUNT, PROBABILITY, Model
-
-model = Model(
-    "two_binomials",
-    __doc__,
-    {"n": replace(COUNT, optional=True), "n1": COUNT, "n2": COUNT, "p1": PROBABILITY, "p2": PROBABILITY},
-    unknown=["p1", "p2"],
-    ragged=True,
-    aliases={"n": ("n1", "n2")},
-    statistic=["k1", "k2"],  # the successes in each arm
-    sufficient=["k1", "k2"],
-)
+from estilab.models.counting import Outcomes, observe_successes, wilson
+from estilab.models.interface import COUNT, PROBABILITY, Model, Target
+from estilab.models.parts import Information, Rules, Sampler, Statistic, Support
 
 
 class Arms(NamedTuple):
@@ -32,56 +23,60 @@ class Arms(NamedTuple):
     x2: np.ndarray
 
 
-@model.derived(gradient=lambda: [1, -1])
 def delta(p1: float, p2: float) -> float:
     return p1 - p2
 
 
-@model.hook
 def size(n1: int, n2: int) -> int:
     return n1 + n2
 
 
-@model.hook
-def observe(stream: Stream, data: Any, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
+def observe(stream: Stream, data: Sink, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
     k1 = observe_successes(stream, data, 0, n1, p1)
     return k1, observe_successes(stream, data, n1, n2, p2)
 
 
-@model.hook
 def view(values: np.ndarray, n1: int) -> Arms:
     return Arms(values[:n1], values[n1:])
 
 
-@model.hook
-def draw_statistic(stream: Stream, tables: Floats, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
-    k1 = binomial(stream, n1, p1, tables)
-    return k1, binomial(stream, n2, p2, offset(tables, LAW_SIZE))
+def draw_statistic(stream: Stream, room: Floats, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
+    k1 = binomial(stream, n1, p1, room)
+    return k1, binomial(stream, n2, p2, offset(room, LAW_SIZE))
 
 
-@model.hook
-def summarise(x: Any) -> dict[str, Any]:
+def summarise(x: Any) -> dict[str, object]:
     if len(x) != 2:
         raise InputError("the data must be a pair: the zeros and ones of each arm")
     (n1, k1), (n2, k2) = map(counting.count_ones, x)
     return {"n1": n1, "n2": n2, "k1": k1, "k2": k2}
 
 
-@model.hook
-def support(n1: int, n2: int, p1: float, p2: float) -> list[Any]:
+def outcomes(n1: int, n2: int, p1: float, p2: float) -> list[Outcomes]:
     return [counting.binomial_support(n1, p1), counting.binomial_support(n2, p2)]
 
 
-@model.fisher
-def _(n1: int, n2: int, p1: float, p2: float) -> Any:
+def fisher(n1: int, n2: int, p1: float, p2: float) -> list[list[float]]:
     return [[n1 / (p1 * (1 - p1)), 0], [0, n2 / (p2 * (1 - p2))]]
 
 
-@model.hook
 def score(k1: Lanes, k2: Lanes, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
     return (k1 - n1 * p1) / (p1 * (1 - p1)), (k2 - n2 * p2) / (p2 * (1 - p2))
 
 
+model = Model(
+    "two_binomials",
+    __doc__,
+    {"n": replace(COUNT, optional=True), "n1": COUNT, "n2": COUNT, "p1": PROBABILITY, "p2": PROBABILITY},
+    ["p1", "p2"],
+    Sampler(observe, on_lanes=True, summarise=summarise, size=size, view=view, ragged=True),
+    Statistic(("k1", "k2"), draw_statistic),  # the successes in each arm
+    information=Information(fisher, score),
+    support=Support(outcomes),
+    rules=Rules(aliases={"n": ("n1", "n2")}),
+    vectorised=True,
+)
+model.targets["delta"] = Target(delta, gradient=lambda: [1, -1])
 model.estimator("mle", "the difference of the shares, with the Wald interval")
 model.estimator("agresti_caffo", "the Wald interval after adding a success and a failure to each arm")
 model.estimator("newcombe", "Newcombe's hybrid of the arms' Wilson intervals")

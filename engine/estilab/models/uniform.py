@@ -1,31 +1,21 @@
 """n independent draws from Uniform(0, theta). There is no bound, since the support moves with theta."""
 
 from math import inf
-from typing import Any
 
 import numpy as np
 
+from estilab.compiler.lanes import Lanes, maximum, reals, sqrt, where
+from estilab.compiler.maths import log
 from estilab.errors import InputError
 from estilab.estimates import Estimate
+from estilab.kernels.arguments import Sink
 from estilab.kernels.continuous import root_of_uniform, uniform
-from estilab.kernels.lanes import Lanes, maximum, reals, sqrt, where
-from estilab.kernels.maths import log
 from estilab.kernels.streams import Stream
 from estilab.models.interface import COUNT, POSITIVE, Model
-
-model = Model(
-    "uniform",
-    __doc__,
-    {"n": COUNT, "theta": POSITIVE},
-    unknown=["theta"],
-    statistic=["largest", "total"],
-    sufficient=["largest"],
-    irregular="the support depends on the parameter",
-)
+from estilab.models.parts import Divergence, Sampler, Statistic
 
 
-@model.hook
-def observe(stream: Stream, data: Any, n: int, theta: float) -> tuple[Lanes, Lanes]:
+def observe(stream: Stream, data: Sink, n: int, theta: float) -> tuple[Lanes, Lanes]:
     largest = total = reals(0.0)
     for i in range(n):
         data[i] = x = theta * uniform(stream)
@@ -33,34 +23,42 @@ def observe(stream: Stream, data: Any, n: int, theta: float) -> tuple[Lanes, Lan
     return largest, total
 
 
-@model.hook
 def draw_statistic(stream: Stream, n: int, theta: float) -> Lanes:
     return theta * root_of_uniform(stream, n)
 
 
-@model.hook
-def summarise(x: np.ndarray) -> dict[str, Any]:
+def summarise(x: np.ndarray) -> dict[str, object]:
     if np.any(x < 0):
         raise InputError("data from Uniform(0, theta) cannot be negative")
     return {"n": len(x), "largest": x.max(), "total": x.sum()}
 
 
-@model.hook
 def kl(theta_hat: Lanes, theta: float) -> Lanes:
     return where(theta_hat < theta, inf, log(theta_hat / theta))
 
 
-@model.hook
 def entropy(theta: float) -> float:
     return np.log(theta)
 
 
-@model.constant
 def stretch(n: int, level: float) -> float:
     """The shortest exact interval runs from the largest observation to this multiple of it."""
     return (1 - level) ** (-1 / n)
 
 
+model = Model(
+    "uniform",
+    __doc__,
+    {"n": COUNT, "theta": POSITIVE},
+    ["theta"],
+    Sampler(observe, on_lanes=True, summarise=summarise),
+    Statistic(("largest",), draw_statistic, others=("total",)),
+    divergences=[Divergence(kl, ("theta",))],
+    entropy=entropy,
+    irregular="the support depends on the parameter",
+    vectorised=True,
+    constants={"stretch": stretch},
+)
 model.estimator("mle", "the largest observation, with the exact interval")
 model.estimator("unbiased", "(n + 1)/n times the largest, with the exact interval")
 model.estimator("moments", "2x̄, with the Wald interval")

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError, choose
-from estilab.models.interface import MAX_N, Estimator, Model, Parameter, arguments
+from estilab.functions import Function, arguments
+from estilab.models.interface import MAX_N, Estimator, Model, Parameter
+from estilab.models.parts import Sampler
 
 _LOCATION_NAMES = ("mu", "loc", "location", "mean", "centre", "center")
 
@@ -28,19 +30,19 @@ def _declared(name: str, argument: inspect.Parameter) -> Parameter:
     return Parameter(kind, default=default, optional=argument.default is None, dimensions=(1, 2, 3), infinite=True)
 
 
-def _plain(function: Any) -> Callable[..., Any]:
+def _python_function(function: object) -> Function:
     function = getattr(function, "py_func", function)  # under numba.njit
     if not inspect.isfunction(function):
         raise InputError(f"expected a Python function, not {function!r}")
     return function
 
 
-def _summary(function: Callable[..., Any]) -> str:
+def _summary(function: Function) -> str:
     return (inspect.getdoc(function) or "").partition("\n")[0]
 
 
 def model(
-    function: Callable[..., Any] | None = None,
+    function: Function | None = None,
     *,
     unknown: Sequence[str] = (),
     jit: bool = True,
@@ -59,8 +61,8 @@ def model(
         parameter, or else one named mu, loc, location, mean or centre.
     """
 
-    def build(function: Callable[..., Any]) -> Model:
-        function = _plain(function)
+    def build(function: Function) -> Model:
+        function = _python_function(function)
         label = name or function.__name__
         if "rng" not in arguments(function):
             raise InputError(f"model {label!r} must take `rng`, the trial's numpy.random.Generator")
@@ -81,17 +83,17 @@ def model(
             _summary(function),
             parameters,
             unknowns,
-            sample=function,
+            Sampler(function),
             jit=jit,
             location=location or usual or (unknowns[0] if len(unknowns) == 1 else None),
             period=dict(period or {}),
-            bounds=limits,
+            limits=limits,
         )
 
     return build if function is None else build(function)
 
 
-def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Callable[[Callable[..., Any]], Estimator]:
+def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Callable[[Function], Estimator]:
     """Make an estimator of a function of the data that returns a number or an Estimate for each target.
 
     Further arguments are, by name: parameters of the cell, options, `level`, or `rng`.
@@ -99,8 +101,8 @@ def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Calla
     if not targets or not all(isinstance(target, str) for target in targets) or len(set(targets)) < len(targets):
         raise InputError('name each target once, as in @estilab.estimator("mu") or @estilab.estimator("a", "b")')
 
-    def build(function: Callable[..., Any]) -> Estimator:
-        function = _plain(function)
+    def build(function: Function) -> Estimator:
+        function = _python_function(function)
         if not arguments(function) or next(iter(arguments(function))) == "rng":
             raise InputError(f"estimator {function.__name__!r} must take the data as its first argument")
         _, *rest = arguments(function).items()
@@ -114,15 +116,15 @@ def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Calla
 @dataclass(frozen=True)
 class Loss:
     name: str
-    function: Callable[..., Any]
+    function: Function
     jit: bool = True
 
 
-def loss(function: Callable[..., Any] | None = None, *, jit: bool = True) -> Any:
+def loss(function: Function | None = None, *, jit: bool = True) -> Any:
     """Make a measure of a function loss(estimate, truth). Only `jit=False` needs the decorator."""
 
-    def build(function: Callable[..., Any]) -> Loss:
-        function = _plain(function)
+    def build(function: Function) -> Loss:
+        function = _python_function(function)
         if len(arguments(function)) < 2:
             raise InputError(f"loss {function.__name__!r} must take (estimate, truth)")
         return Loss(function.__name__, function, jit)

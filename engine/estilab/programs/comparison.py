@@ -7,21 +7,24 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from estilab.errors import InputError
+from estilab.errors import InputError, describe
+from estilab.functions import Function, arguments, is_foreign
 from estilab.kernels.block import FIELD
-from estilab.models.interface import arguments, is_builtin
+from estilab.measures.measure import loss_term
 from estilab.models.user import Loss
-from estilab.programs.design import Design, Values
+from estilab.programs.cells import Cells
+from estilab.programs.design import Design
 from estilab.programs.estimating import Estimating
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import BEYOND_INTEGERS, USE_FLOATS, IntegerOverflow, Steps
-from estilab.programs.wiring import Argument, Call
+from estilab.programs.wiring import Argument, Call, Pipeline
 from estilab.programs.workspace import Workspace
-from estilab.tally import ESTIMATED, KEPT, TESTED, Array, differences
+from estilab.tally import KEPT, Array, differences, where_succeeded
 
 _SECONDS = 0.5  # for each function's plain form, and eight times as long to tell a difference from rounding
 _TOTAL_SECONDS = 5.0
@@ -35,12 +38,10 @@ _DIRECTED_MODES = (0x100, 0x200, 0x300) if sys.platform == "win32" else (0x400, 
 class Place(NamedTuple):
     """Some trials of a cell."""
 
-    values: Values  # columns of length 1
-    key: Array
-    size: int
+    cell: Cells
     first: int
     trials: int
-    cell: str  # in words
+    note: str = ""  # on how it differs from the study's
 
 
 class _OutOfTime(BaseException):
@@ -53,7 +54,7 @@ class _Leash:
     def __init__(self) -> None:
         self.mode, self._expired, self._inside, self._lock = 0, False, False, threading.Lock()
 
-    def __call__(self, function: Callable[[], Any]) -> Any:
+    def __call__(self, function: Callable[[], object]) -> object:
         with self._lock:
             if self._expired:
                 raise _OutOfTime
@@ -99,19 +100,20 @@ def _set_rounding(mode: int) -> int:
     return int(ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fesetround(mode))
 
 
-Reader = Callable[[Workspace, int], Array]  # the numbers that a function gave in one trial
+Numbers = Callable[[Workspace, int], Array]  # those that a function gave in one trial
+Probe = tuple[list[Call], Numbers]  # steps on each data set, and how to read their result
 
 
 @dataclass
 class _Subject:
-    """A compiled function, and how to add a step that calls it."""
+    """A compiled function, and how to make steps that call it."""
 
-    function: Callable[..., Any]
-    add: Callable[[Estimating], Reader]
+    function: Function
+    probe: Callable[[Estimating], Probe]
     fields: Sequence[str] = ()  # what its numbers are, in turn
 
 
-def _flat(data: Any) -> Array:
+def _flat(data: object) -> Array:
     if isinstance(data, tuple):
         return np.concatenate([[], *map(_flat, data)])
     array = np.asarray(data)
@@ -119,106 +121,105 @@ def _flat(data: Any) -> Array:
     return np.concatenate([parts.ravel(), array.shape], dtype=float)
 
 
-def _data(estimating: Estimating) -> Reader:
-    seen: dict[int, Any] = {}
-    estimating.sampling.on_data.append(estimating.sampling.spy(seen))
-    return lambda space, at: _flat(seen.pop(at, np.nan))
+def _data(estimating: Estimating) -> Probe:
+    seen: dict[int, object] = {}
+    return [estimating.sampling.spy(seen)], lambda space, at: _flat(seen.pop(at, np.nan))
 
 
-def _number(series: int) -> Reader:
+def _number(series: int) -> Numbers:
     return lambda space, at: np.where(np.isfinite(x := space.series[series, at : at + 1]), x, np.nan)
 
 
-def _estimates(call: Call) -> Reader:
+def _estimates(call: Call) -> Probe:
     def read(space: Workspace, at: int) -> Array:
         fields = space.outputs(call.out, call.outputs)[:, :, at]
-        succeeded = np.isin(fields[:, FIELD["status"]], (ESTIMATED, TESTED))
-        return np.where(succeeded[:, None], fields[:, : len(KEPT)], np.nan).ravel()
+        return where_succeeded(fields[:, FIELD["status"]], fields[:, : len(KEPT)]).ravel()
 
-    return read
-
-
-def _on_data(estimating: Estimating, call: Call) -> Call:
-    estimating.sampling.on_data.append(call)
-    return call
+    return [call], read
 
 
-def _loss(estimating: Estimating, loss: Loss) -> Reader:
+def _prior(name: str, estimating: Estimating) -> Probe:
+    return _data(estimating)[0], _number(estimating.binding.drawn[name])
+
+
+def _log_likelihood(estimating: Estimating) -> Probe:
+    return [call := estimating.likelihood.at({})], _number(call.out)
+
+
+def _target(name: str, estimating: Estimating) -> Probe:
+    return _estimates(estimating.likelihood.target(name, {}))
+
+
+def _estimator(number: int, estimating: Estimating) -> Probe:
+    estimating.output(number, estimating.design.estimators[number].targets[0])
+    return _estimates(estimating.calls[number])
+
+
+def _loss(loss: Loss, estimating: Estimating) -> Probe:
     """On made-up estimates and truths, since it is a function of those alone."""
     sampling, pair = estimating.sampling, estimating.wiring.series(2)
 
     def make_up(w: Workspace, step: int) -> None:
         w.series[pair : pair + 2, w.index] = np.random.default_rng(w.index).uniform(0.1, 0.9, 2)
 
-    sampling.on_data.append(Call(sampling.python.stage(make_up)))
     given = {name: Argument("number", pair + i) for i, name in enumerate(list(arguments(loss.function))[:2])}
-    bound = sampling.bind(loss.function, given, rng=f"loss {loss.name}")
-    return _number(_on_data(estimating, sampling.scalar(loss.function, bound, True, estimating.wiring.series(1))).out)
+    taken = sampling.binding.bind(loss.function, given, rng=loss_term(loss.name))
+    call = sampling.scalar(loss.function, taken, True, sampling.wiring.series(1))
+    return [Call(sampling.python.stage(make_up)), call], _number(call.out)
 
 
-def _subjects(design: Design, draws_data: bool) -> Iterator[_Subject]:
-    model = design.model
+def _of_the_model(design: Design, draws_data: bool) -> Iterator[_Subject]:
+    model, maxima = design.model, [estimator for estimator in design.estimators if estimator.numerical]
+    yield from (_Subject(prior, partial(_prior, name)) for name, prior in model.priors.items())
+    if draws_data:
+        yield _Subject(model.sampler.draw, _data)
+    if model.likelihood and draws_data and (maxima or not model.information):
+        yield _Subject(model.likelihood.logarithm, _log_likelihood)
+    if model.starter and maxima:
+        yield _Subject(model.starter, lambda estimating: _estimates(estimating.likelihood.start_from_data()))
+    for name, target in model.targets.items():
+        if target.truth and draws_data and maxima and name in design.targets and name in maxima[0].targets:
+            yield _Subject(target.truth, partial(_target, name))
 
-    def drawn(estimating: Estimating, name: str) -> Reader:
-        _data(estimating)
-        return _number(estimating.sampling.drawn[name])
 
-    def estimator(estimating: Estimating, number: int) -> Reader:
-        estimating.output(number, design.estimators[number].targets[0])
-        return _estimates(estimating.calls[number])
-
-    if model.jit and model.sample:
-        for name, draw in model.draws.items():
-            yield _Subject(draw, lambda estimating, name=name: drawn(estimating, name))  # type: ignore[misc]
-        if draws_data:
-            yield _Subject(model.sample, _data)
-        maxima = [estimator for estimator in design.estimators if estimator.numerical]
-        if "log_likelihood" in model.hooks and draws_data and (maxima or "fisher" not in model.hooks):
-            yield _Subject(model.hooks["log_likelihood"], lambda e: _number(_on_data(e, e.log_likelihood({})).out))
-        if "start" in model.hooks and maxima:
-            yield _Subject(model.hooks["start"], lambda e: _estimates(_on_data(e, e.start_from_data())))
-        for name, target in model.targets.items():
-            if target.truth and draws_data and maxima and name in design.targets and name in maxima[0].targets:
-                yield _Subject(target.truth, lambda e, name=name: _estimates(_on_data(e, e.derived(name, {}))))  # type: ignore[misc]
-    for number, variant in enumerate(design.variants):
-        if variant.own and variant.own.jit and variant.own.function:
-            yield _Subject(variant.own.function, lambda e, number=number: estimator(e, number), KEPT)  # type: ignore[misc]
-    for loss in design.losses:
-        if loss.jit and not is_builtin(loss.function):
-            yield _Subject(loss.function, lambda e, loss=loss: _loss(e, loss))  # type: ignore[misc]
+def _subjects(design: Design, draws_data: bool) -> list[_Subject]:
+    subjects = list(_of_the_model(design, draws_data)) if design.model.jit else []
+    for number, estimator in enumerate(design.estimators):
+        if estimator.jit and estimator.function:
+            subjects.append(_Subject(estimator.function, partial(_estimator, number), KEPT))
+    subjects += [_Subject(loss.function, partial(_loss, loss)) for loss in design.losses if loss.jit]
+    return [subject for subject in subjects if is_foreign(subject.function)]
 
 
 class _Form:
     """A subject that is ready to run, compiled or plain. All that it depends on is as in the run."""
 
-    def __init__(self, design: Design, subject: _Subject, given: Any, leash: _Leash | None) -> None:
-        sampling = Sampling(design, [subject.function] if leash else [], given=given)
-        sampling.python.around = leash
-        estimating = Estimating(sampling)
-        self._read = subject.add(estimating)
-        self._steps, self.error = Steps(estimating), ""
+    def __init__(self, design: Design, subject: _Subject, given: object, leash: _Leash | None) -> None:
+        sampling = Sampling(design, [subject.function] if leash else [], given=given, around=leash)
+        calls, self._read = subject.probe(Estimating(sampling))
+        self._steps, self.error = Steps(sampling, Pipeline(on_data=calls)), ""
 
     def numbers(self, place: Place, trace: bool = False, into: list[Array] | None = None) -> list[Array]:
         """If time runs out, `into` has the trials that were finished."""
         found = [] if into is None else into
-        with self._steps.trials(place.values, place.key, place.size, place.first, place.trials, trace) as space:
+        with self._steps.trials(place.cell, place.first, place.trials, trace) as space:
             self.error = next((f"{type(error).__name__}: {error}" for error in space.tracebacks.values()), "")
             found += [self._read(space, at) for at in range(space.interrupted_at if space.error else place.trials)]
         return found
 
 
-def _table(*runs: list[Array]) -> list[Array]:
+def _padded(*runs: list[Array]) -> list[Array]:
     """For each run, trials × numbers. Data sets may differ in length."""
     width = max(len(numbers) for run in runs for numbers in run)
-    tables = [np.full((len(run), width), np.nan) for run in runs]
-    for table, run in zip(tables, runs, strict=True):
-        for row, numbers in zip(table, run, strict=True):
+    matrices = [np.full((len(run), width), np.nan) for run in runs]
+    for matrix, run in zip(matrices, runs, strict=True):
+        for row, numbers in zip(matrix, run, strict=True):
             row[: len(numbers)] = numbers
-    return tables
+    return matrices
 
 
 class _Comparison:
-    def __init__(self, design: Design, subject: _Subject, given: Any) -> None:
+    def __init__(self, design: Design, subject: _Subject, given: object) -> None:
         self._subject, self._leash, self._given = subject, _Leash(), given
         self._plain, self._compiled = _Form(design, subject, given, self._leash), _Form(design, subject, given, None)
 
@@ -230,7 +231,7 @@ class _Comparison:
                 self._plain.numbers(place, into=numbers)
         for place, numbers in ((p._replace(trials=len(n)), n) for p, n in zip(places, expected, strict=True) if n):
             try:
-                python, compiled = _table(numbers, self._compiled.numbers(place))
+                python, compiled = _padded(numbers, self._compiled.numbers(place))
             except IntegerOverflow as overflow:
                 if overflow.function != self._subject.function.__name__:
                     raise
@@ -264,24 +265,24 @@ class _Comparison:
 
     def _beyond_rounding(self, place: Place, gaps: Array, compiled: Array) -> Array:
         """Kahan's test: a gap is rounding if Python's own answers move as far under another way of rounding."""
-        tables, width = [], gaps.shape[1]
+        rounds, width = [], gaps.shape[1]
         with self._leash.limited(8 * _SECONDS):
-            tables.append(_table(*self._rounded_each_way(place), list(compiled))[:-1])
+            rounds.append(_padded(*self._rounded_each_way(place), list(compiled))[:-1])
             more = place._replace(first=place.first + place.trials, trials=_MORE_TRIALS // 8)
             for _ in range(8 if self._given is None else 0):
-                tables.append(_table(*self._rounded_each_way(more), list(compiled))[:-1])
+                rounds.append(_padded(*self._rounded_each_way(more), list(compiled))[:-1])
                 more = more._replace(first=more.first + more.trials)
-        if not tables:
+        if not rounds:
             return np.zeros_like(gaps)
         nearest, one, other, *_ = (
-            np.concatenate([table[:, :width] for table in runs]) for runs in zip(*tables, strict=True)
+            np.concatenate([matrix[:, :width] for matrix in runs]) for runs in zip(*rounds, strict=True)
         )
         moves = [differences(a, b, rounding=False) for a, b in ((nearest, one), (nearest, other), (one, other))]
         # A step in nearly every trial, and only one way, is a constant on a knife's edge, as in int(0.95 * n).
         # Compiled code rounds that as Python does, so it excuses nothing.
         steps = differences(nearest, one) + differences(nearest, other) > 0
         effect = np.where(steps.mean(axis=0) > 0.5, np.min(moves, axis=0), np.max(moves, axis=0)).max(axis=0)
-        is_one_of_them = np.any([differences(table[:, :width], compiled) == 0 for table in tables[0]], axis=0)
+        is_one_of_them = np.any([differences(matrix[:, :width], compiled) == 0 for matrix in rounds[0]], axis=0)
         return np.where((gaps > _ROUNDING_MARGIN * effect) & ~is_one_of_them, gaps, 0)
 
     def _refusal(self, place: Place, trial: int, field: int, value: float, how: str, remedy: str) -> InputError:
@@ -290,7 +291,11 @@ class _Comparison:
             self._plain.numbers(place._replace(first=place.first + trial, trials=1), trace=True)
         what = f" as its {fields[field % len(fields)]}" if fields and field % len(fields) else ""
         python = f"raises {self._plain.error}" if self._plain.error else f"gives {value:.12g}{what}"
-        where = "On these data" if self._given is not None else f"In trial {place.first + trial} at {place.cell}"
+        where = (
+            "On these data"
+            if self._given is not None
+            else f"In trial {place.first + trial} at {describe(place.cell.one())}{place.note}"
+        )
         name = function.__name__ if function.__name__.strip("_") else "the function"
         return InputError(
             f"{name} ({function.__code__.co_filename.rpartition('/')[2]}, line {function.__code__.co_firstlineno}) "
@@ -304,16 +309,14 @@ def has_compiled_code(design: Design) -> bool:
 
 def _with_less_data(place: Place) -> Place | None:
     """For a function whose plain form is too slow to finish a trial of the study's own size."""
-    n = int(place.values["n"][0]) if "n" in place.values else 0
-    if n < 8 * _LEAST_N or place.size % n:
+    n = int(place.cell.one().get("n", 0))
+    if n < 8 * _LEAST_N or place.cell.size[0] % n:
         return None
-    fewer = {"n": np.array([n // 8])}
-    return place._replace(
-        values=place.values | fewer, size=place.size // n * (n // 8), cell=f"{place.cell}, cut to n = {n // 8}"
-    )
+    fewer = Cells(place.cell.values | {"n": np.array([n // 8])}, place.cell.keys, place.cell.size // n * (n // 8))
+    return place._replace(cell=fewer, note=", with n cut down to save time")
 
 
-def compare(design: Design, places: Sequence[Place], given: Any = None) -> list[str]:
+def compare(design: Design, places: Sequence[Place], given: object = None) -> list[str]:
     """Refuse any function that differs, and name those that there was no time for. `given` stands for drawn data."""
     design, seconds, left_out = replace(design, active=None, reference=None), 0.0, []
     for subject in _subjects(design, given is None):

@@ -10,8 +10,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from estilab.compiler.usercode.origins import is_installed
 from estilab.programs.wiring import Call
-from estilab.usercode.origins import is_installed
 
 # A digest, by the label of the estimator that read the file ("" for others) and its path.
 Files = dict[tuple[str, str], str]

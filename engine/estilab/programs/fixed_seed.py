@@ -2,13 +2,13 @@
 
 import re
 
+from estilab.compiler.usercode.digests import digest
+from estilab.compiler.usercode.reach import Reach
 from estilab.errors import InputError
 from estilab.kernels.block import KEY
 from estilab.models.interface import Model
 from estilab.programs.wiring import Argument
 from estilab.programs.workspace import Workspace
-from estilab.usercode.digests import digest
-from estilab.usercode.reach import Reach
 
 _SEEDING = re.compile(r"\w*seed\w*|default_rng|_?random_?state|rng|Random|Generator", re.IGNORECASE)
 _REPEATS = 4
@@ -23,7 +23,7 @@ class FixedSeed:
     @staticmethod
     def watch(model: Model, rng: Argument) -> "FixedSeed | None":
         """None if its code does not speak of seeds: then data that never vary are meant not to."""
-        speaks = any(map(_SEEDING.fullmatch, Reach(model.sample, jit=False).texts))
+        speaks = any(map(_SEEDING.fullmatch, Reach(model.sampler.draw, jit=False).texts))
         return FixedSeed(model.name, rng.slot) if speaks else None
 
     def check(self, w: Workspace) -> None:

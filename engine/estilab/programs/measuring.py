@@ -1,216 +1,211 @@
 """The steps behind the measures."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 from math import nan
-from typing import Any
 
 import numpy as np
 
+from estilab.compiler.lanes import Lanes, floor, where
+from estilab.compiler.memory import Ints, floats
+from estilab.fit.derivatives import directions_for_probe
+from estilab.functions import Function, apply, arguments
 from estilab.kernels.arguments import Columns, component
-from estilab.kernels.block import FIELD, FIELDS, Block, series
-from estilab.kernels.lanes import Lanes, floor, where
-from estilab.kernels.memory import Floats, floats
-from estilab.models.interface import arguments
-from estilab.programs.design import RowKind, Values
+from estilab.kernels.block import FIELD, Block, series
+from estilab.measures import MEASURES
+from estilab.measures.measure import REFERENCE, Input, loss_term, score_term
+from estilab.models.parts import Divergence
+from estilab.programs.cells import Values
+from estilab.programs.design import RowKind
 from estilab.programs.estimating import Estimating
-from estilab.programs.recipe import REFERENCE, SCORE, Source
-from estilab.programs.stages import Bound, on_lanes
-from estilab.programs.wiring import Argument, Call, elements
-from estilab.tally import Array
+from estilab.programs.recipe import Source
+from estilab.programs.stages import on_lanes
+from estilab.programs.wiring import Argument, Call, Pipeline
+from estilab.tally import KEPT, Array
 
+TRUTHS, SCALES = "the rows' truths", "the parameters' scales"  # a job gives these beside its cells' values
 _VALUE, _LOWER, _UPPER, _P_VALUE, _D = (FIELD[name] for name in ("value", "lower", "upper", "p_value", "d"))
 
 
 def wrap(out: Columns, truth: Lanes, period: float, null: float) -> None:
     """Move an estimate and its interval by whole periods, to lie nearest the truth. Test the null first."""
-    value, lower, upper, p = (
-        component(out, _VALUE),
-        component(out, _LOWER),
-        component(out, _UPPER),
-        component(out, _P_VALUE),
-    )
+    value, p = component(out, _VALUE), component(out, _P_VALUE)
+    lower, upper = component(out, _LOWER), component(out, _UPPER)
     near_null = null + (period * floor((value - null) / period + 0.5) if period else 0.0 * value)
     verdict = where((lower > near_null) | (upper < near_null), 0.0, 1.0)
-    out[_P_VALUE] = where((p != p) & (lower <= upper) & (null == null), verdict, p)  # type: ignore[index]
+    out[_P_VALUE] = where((p != p) & (lower <= upper) & (null == null), verdict, p)
     if period:
         turns = period * floor((value - truth) / period + 0.5)
-        out[_VALUE], out[_LOWER], out[_UPPER] = value - turns, lower - turns, upper - turns  # type: ignore[index]
+        out[_VALUE], out[_LOWER], out[_UPPER] = value - turns, lower - turns, upper - turns
 
 
 def subtract(out: Columns, truth: Lanes) -> None:
     """Turn an estimate of a random truth into its error, which is then tallied against a truth of 0."""
     for field in (_VALUE, _LOWER, _UPPER):
-        out[field] = component(out, field) - truth  # type: ignore[index]
+        out[field] = component(out, field) - truth
 
 
-def difference(first: Lanes, second: Lanes, divisor: float) -> tuple[Lanes, Lanes]:
-    return (first - second) / divisor, -second / divisor
+def regret(true: Lanes, fitted: Lanes, n: float) -> tuple[Lanes, Lanes]:
+    """The divergence and the log loss, from the log-likelihoods of fresh data."""
+    return (true - fitted) / n, -fitted / n
 
 
-def differences(heights: Columns, offsets: Floats, out: Columns) -> None:
-    """The score, from the log-likelihood at plus and minus a step in each parameter."""
-    k = int(offsets[0]) // 2
-    for j in range(k):
-        out[j] = (component(heights, j) - component(heights, k + j)) / (2 * offsets[1 + j * k + j])  # type: ignore[index]
-
-
-def place_estimates(block: Block, sources: np.ndarray, places: np.ndarray, true_places: np.ndarray) -> float:
+def place_estimates(block: Block, sources: Ints, places: Ints, true_places: Ints, count: int) -> float:
     """Make the trial point the estimates, and the truth where a source is 0."""
     words = floats(block.cell)
-    for j in range(len(places)):
-        source = int(sources[j])
-        words[int(places[j])] = series(block, source)[block.index] if source else words[int(true_places[j])]
+    for j in range(count):
+        words[places[j]] = series(block, sources[j])[block.index] if sources[j] else words[true_places[j]]
     return 0.0
 
 
+def _score_directions(values: Values) -> list[Array]:
+    """Steps of a thousandth of each parameter's scale, which the theory found."""
+    return [directions_for_probe(np.eye(len(scales)), scales / 1000) for scales in values[SCALES]]
+
+
 class Measuring:
-    """Adds the steps that the measures need. `sources` says where each row's numbers then lie."""
+    """The steps that give the measures their terms. `sources` says where each row's numbers then lie."""
 
     def __init__(self, estimating: Estimating) -> None:
-        self.estimating, self.sampling = estimating, estimating.sampling
+        self.estimating, self.sampling, self.binding = estimating, estimating.sampling, estimating.binding
         self.design, self.model, self.wiring = estimating.design, estimating.model, estimating.wiring
-        rows = self.design.rows
-        self.outs = [
-            estimating.output(row.variant, row.target) + row.component * FIELDS
+        self.pipeline, rows = Pipeline(), self.design.rows
+        self._outs = [
+            estimating.estimates(row.variant, row.target)[row.component]
             if row.component >= 0
-            else estimating.new_outputs(1)
+            else self.wiring.outputs(1)
             for row in rows
         ]
-        self.terms: list[dict[str, int]] = [{} for _ in rows]
-        self.scalar_rows = [number for number, row in enumerate(rows) if row.component >= 0]
-        if "kl" in self.design.measures:
+        self._terms: list[dict[str, int]] = [{} for _ in rows]
+        self._scalar_rows = [number for number, row in enumerate(rows) if row.component >= 0]
+        if Input.DIVERGENCE in self.design.inputs:
             self._regret()
-        if "biased_bound" in self.design.measures:
+        if Input.SCORE in self.design.inputs:
             self._score()
-        self._centre_and_losses()
+        self._centre_and_evaluate()
         self._pairs()
         self.sources = [self._source(number, row) for number, row in enumerate(rows)]
 
     def _source(self, number: int, row: RowKind) -> Source:
-        design, whole = self.design, row.component < 0
+        design, whole, out = self.design, row.component < 0, self._outs[number]
         estimator, reported = design.estimators[row.variant], list[str]()
         if estimator.reports and not estimator.formulas:
             reported += ["iterations", "unconverged"]
         if not estimator.jit:
             reported += ["warnings"]
-        reporter = self.outs[number - 1 if whole else number]
-        terms = self.terms[number] | {name: reporter + FIELD[name] for name in reported}
+        reporter = self._outs[number - 1] if whole else out
+        terms = self._terms[number] | {name: reporter + FIELD[name] for name in reported}
         if design.variants[row.variant].own and not whole:
-            terms |= {"malformed": reporter + FIELD["malformed"], "p_values": reporter + _P_VALUE}
-        return Source(
-            self.outs[number],
-            row.variant,
-            design.size(row.target) if whole else 0,
-            row.variant in self.estimating.plain,
-            design.margin.get(row.target, nan),
-            design.null.get(row.target, nan),
-            terms,
-        )
+            terms |= {"malformed": out + FIELD["malformed"], "p_values": out + _P_VALUE}
+        margin, null = design.margin.get(row.target, nan), design.null.get(row.target, nan)
+        components = design.size(row.target) if whole else 0
+        return Source(out, row.variant, components, row.variant in self.estimating.formulas, margin, null, terms)
 
     def _pairs(self) -> None:
-        design, rows = self.design, self.design.rows
-        references = {rows[i].name: self.outs[i] + _D for i in self.scalar_rows if rows[i].variant == design.reference}
-        for number in self.scalar_rows:
-            if rows[number].name in references:
-                self.terms[number][REFERENCE] = references[rows[number].name]
+        rows, reference = self.design.rows, self.design.reference
+        errors = {rows[i].name: self._outs[i] + _D for i in self._scalar_rows if rows[i].variant == reference}
+        for number in self._scalar_rows:
+            if rows[number].name in errors:
+                self._terms[number][REFERENCE] = errors[rows[number].name]
 
-    def _truth(self, row: RowKind, kind: str) -> Argument:
-        if row.target in self.sampling.drawn:
-            return Argument(kind, self.sampling.drawn[row.target])
-        return self.wiring.word("float", lambda values: values[f"truth {row.name}"])
+    def _truth(self, number: int, kind: str) -> Argument:
+        if (target := self.design.rows[number].target) in self.binding.drawn:
+            return Argument(kind, self.binding.drawn[target])
+        return self.wiring.word("float", lambda values: values[TRUTHS][:, number])
 
-    def _centre_and_losses(self) -> None:
-        design, sampling, losses, last = self.design, self.sampling, [], []
-        for number in self.scalar_rows:
-            row, out = design.rows[number], Argument("columns", self.outs[number])
-            period = float(self.model.period.get(row.target, 0))
-            if period or row.target in sampling.drawn:
-                given = sampling.options({"period": period, "null": design.null.get(row.target, nan)})
-                sampling.after.append(on_lanes(wrap, {"out": out, "truth": self._truth(row, "lanes"), **given}))
-            if row.target in sampling.drawn:
-                last.append(on_lanes(subtract, {"out": out, "truth": self._truth(row, "lanes")}))
-            for loss in design.losses:
-                estimate, truth, *_ = arguments(loss.function)
-                given = {estimate: Argument("number", out.slot), truth: self._truth(row, "number")}
-                bound = sampling.bind(loss.function, given, rng=f"loss {loss.name}")
-                losses.append(sampling.scalar(loss.function, bound, loss.jit, self.wiring.series(1)))
-                self.terms[number][f"loss {loss.name}"] = losses[-1].out
-        sampling.after += [sampling.for_each_trial(losses)] if losses else []
-        sampling.after += last
+    def _centre_and_evaluate(self) -> None:
+        """Wrap periodic estimates, evaluate the terms that are functions of a trial, and subtract drawn truths."""
+        design, after, evaluations, subtractions = self.design, self.pipeline.after, [], []
+        for number in self._scalar_rows:
+            target, out = design.rows[number].target, Argument("columns", self._outs[number])
+            period, drawn = float(self.model.period.get(target, 0)), target in self.binding.drawn
+            if period or drawn:
+                given = self.binding.options({"period": period, "null": design.null.get(target, nan)})
+                after.append(on_lanes(wrap, {"out": out, "truth": self._truth(number, "lanes"), **given}))
+            if drawn:
+                subtractions.append(on_lanes(subtract, {"out": out, "truth": self._truth(number, "lanes")}))
+            for name, function, jit, fields in self._functions_of_a_trial():
+                given = {key: self._field(number, field) for key, field in fields.items()}
+                taken = self.binding.bind(function, given, rng=name)
+                evaluations.append(self.sampling.scalar(function, taken, jit, self.wiring.series(1)))
+                self._terms[number][name] = evaluations[-1].out
+        if evaluations:
+            after.append(self.sampling.for_each_trial(evaluations))
+        after += subtractions
+
+    def _functions_of_a_trial(self) -> Iterator[tuple[str, Function, bool, dict[str, str]]]:
+        """Each term's name, its function, whether that is compiled, and the field that each argument gets."""
+        for loss in self.design.losses:
+            estimate, truth, *_ = arguments(loss.function)
+            yield loss_term(loss.name), loss.function, loss.jit, {estimate: "value", truth: "truth"}
+        for function in (function for name in self.design.measures for function in MEASURES[name].terms):
+            yield (
+                function.__name__,
+                function,
+                True,
+                {key: key for key in arguments(function) if key in (*KEPT, "truth")},
+            )
+
+    def _field(self, number: int, name: str) -> Argument:
+        return (
+            self._truth(number, "number") if name == "truth" else Argument("number", self._outs[number] + FIELD[name])
+        )
 
     def _score(self) -> None:
-        count = self.design.unknown_count
-        first = self.wiring.series(count)
-        if hook := self.model.hooks.get("score"):
-            bound = self.sampling.bind(hook, {"out": Argument("columns", first)})
-            self.sampling.on_statistic.append(on_lanes(hook, bound, first))
+        count, information = self.design.unknown_count, self.model.information
+        if information and information.score:
+            first = self.wiring.series(count)
+            taken, scores = self.binding.bind(information.score, {"out": Argument("columns", first)}), range(count)
+            self.pipeline.on_statistic.append(on_lanes(information.score, taken, first))
         else:
-            offsets = self.wiring.word("table", _score_offsets)
-            probe = self.estimating.probe(offsets, 2 * count)
-            self.sampling.on_data.append(probe)
-            bound = {"heights": Argument("columns", probe.out), "offsets": offsets, "out": Argument("columns", first)}
-            self.sampling.after.append(on_lanes(differences, bound))
-        for number in self.scalar_rows:
-            self.terms[number] |= {f"{SCORE}{count} {j}": first + j for j in range(count)}
+            self.pipeline.on_data.append(probe := self.estimating.likelihood.probe(_score_directions, count))
+            first, scores = probe.out, range(1, 2 * count, 2)
+        for number in self._scalar_rows:
+            self._terms[number] |= {score_term(count, j): first + place for j, place in enumerate(scores)}
 
     def _regret(self) -> None:
         """KL(truth ‖ fit), where the fit takes the truth for any parameter that the estimator leaves out."""
-        rows, fresh = self.design.rows, list[Call]()
-        hooks, divisions = self.model.kl_hooks, []
+        rows, forms, fresh, divisions = self.design.rows, self.model.divergences, list[Call](), []
         for variant in dict.fromkeys(row.variant for row in rows):
-            targets = self.design.estimators[variant].targets
-            if not self.model.fitted & set(targets):
+            targets = set(self.design.estimators[variant].targets)
+            if not self.model.fitted & targets:
                 continue
             out = self.wiring.series(2)
-            if hooks:
-                hook = max(hooks, key=lambda hook: sum(f"{name}_hat" in arguments(hook) for name in targets))
-                self._closed_form(hook, variant, out)
+            if forms:
+                self._closed_form(max(forms, key=lambda form: len(targets.intersection(form.fitted))), variant, out)
             else:
                 divisions.append(self._on_fresh_data(variant, fresh, out))
             for number in (i for i, row in enumerate(rows) if row.variant == variant):
-                self.terms[number]["kl"] = out
-                if not hooks:
-                    self.terms[number]["log_loss"] = out + 1
+                self._terms[number] |= {"kl": out} if forms else {"kl": out, "log_loss": out + 1}
         if fresh:
-            self.sampling.after += [*self.sampling.feeder(fresh, "fresh data"), *divisions]
+            self.pipeline.after += [*self.sampling.feeder(fresh, "fresh data"), *divisions]
 
-    def _closed_form(self, hook: Callable[..., Any], variant: int, out: int) -> None:
-        given, scalar = {}, hook.__name__ == "kl_of_trial"
-        for name in (name.removesuffix("_hat") for name in arguments(hook) if name.endswith("_hat")):
+    def _closed_form(self, form: Divergence, variant: int, out: int) -> None:
+        given = {}
+        for argument, name in zip(arguments(form.function), form.fitted, strict=False):
             if name in self.design.estimators[variant].targets:
-                kind = "number" if scalar else "estimates" if self.design.shapes[name] else "lanes"
-                given[f"{name}_hat"] = Argument(kind, self.estimating.output(variant, name))
+                kind = "number" if not form.on_lanes else "estimates" if self.design.shapes[name] else "lanes"
+                given[argument] = Argument(kind, self.estimating.output(variant, name))
+            elif truth := self.model.targets[name].truth:
+                given[argument] = self.wiring.word("float", partial(apply, truth))
             else:
-                given[f"{name}_hat"] = self.wiring.word("float", lambda values, n=name: self._true(n, values))  # type: ignore[misc]
-        bound = self.sampling.bind(hook, given)
-        if scalar:
-            self.sampling.after.append(self.sampling.for_each_trial([self.sampling.scalar(hook, bound, True, out)]))
+                given[argument] = self.binding.named(name)
+        taken = self.binding.bind(form.function, given)
+        if form.on_lanes:
+            self.pipeline.after.append(on_lanes(form.function, taken, out))
         else:
-            self.sampling.after.append(on_lanes(hook, bound, out))
-
-    def _true(self, name: str, values: Values) -> Any:
-        truth = self.model.targets[name].truth
-        return truth(*(values[key] for key in arguments(truth))) if truth else values[name]
+            step = self.sampling.scalar(form.function, taken, True, out)
+            self.pipeline.after.append(self.sampling.for_each_trial([step]))
 
     def _on_fresh_data(self, variant: int, fresh: list[Call], out: int) -> Call:
-        estimating, design = self.estimating, self.design
+        likelihood, targets, sources = self.estimating.likelihood, self.design.estimators[variant].targets, list[int]()
         if not fresh:
-            fresh.append(estimating.log_likelihood({}))
-        sources = [
-            estimating.output(variant, name) + i * FIELDS if name in design.estimators[variant].targets else 0
-            for name in self.model.unknown
-            for i in range(len(elements(estimating.point[name])))
-        ]
-        places, true_places = estimating.places
-        given: Bound = {"sources": self.wiring.constant(sources), "places": places, "true_places": true_places}
-        fresh.append(self.sampling.scalar(place_estimates, self.sampling.bind(place_estimates, given), True, out))
-        fresh.append(estimating.log_likelihood(estimating.point))
-        size = self.wiring.word("float", lambda values: values.get("n", 1))
-        heights = {"first": Argument("lanes", fresh[0].out), "second": Argument("lanes", fresh[-1].out)}
-        return on_lanes(difference, {**heights, "divisor": size}, out)
-
-
-def _score_offsets(values: Values) -> list[Array]:
-    """Steps of a thousandth of each parameter's scale, which the theory found."""
-    steps = [np.diag(scale) / 1000 for scale in values["likelihood scales"]]
-    return [np.concatenate([[2 * len(step)], step.ravel(), -step.ravel()]) for step in steps]
+            fresh.append(likelihood.at({}))
+        for name in self.model.unknown:
+            sources += self.estimating.estimates(variant, name) if name in targets else [0] * self.design.size(name)
+        given = {"sources": self.wiring.places(sources), "true_places": self.wiring.places(likelihood.true_words)}
+        given |= {"places": likelihood.places, "count": self.wiring.constant(len(sources))}
+        fresh.append(self.sampling.scalar(place_estimates, self.binding.bind(place_estimates, given), True, out))
+        fresh.append(likelihood.at(likelihood.point))
+        taken = {"true": Argument("lanes", fresh[0].out), "fitted": Argument("lanes", fresh[-1].out)}
+        return on_lanes(regret, taken | {"n": self.wiring.word("float", lambda values: values.get("n", 1))}, out)

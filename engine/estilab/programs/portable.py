@@ -6,15 +6,17 @@ import threading
 from collections.abc import Callable
 from functools import lru_cache, singledispatch
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
+from estilab.compiler.usercode import origins
+from estilab.compiler.usercode.reach import GLOBAL_GENERATORS, Reach
 from estilab.errors import InputError
+from estilab.functions import Function
 from estilab.programs.design import Design
-from estilab.usercode import origins
-from estilab.usercode.reach import GLOBAL_GENERATORS, Reach
 
+Built = TypeVar("Built")
 _registering = threading.Lock()
 _CACHED = type(lru_cache(int))
 
@@ -25,9 +27,9 @@ class Portable:
     def __init__(self, design: Design) -> None:
         self.design: Design | None = design
         self.packed = b""
-        self._built: dict[Any, Any] = {}
+        self._built: dict[object, Any] = {}
 
-    def built(self, kind: Callable[[Design], Any]) -> Any:
+    def built(self, kind: Callable[[Design], Built]) -> Built:
         """kind(design), made once."""
         if kind not in self._built:
             self._built[kind] = kind(self.design or _loads(self.packed))
@@ -42,7 +44,7 @@ class Portable:
             self.packed = _dumps(self.design)
         return self.packed
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _arrived, (self.pack(),)
 
 
@@ -59,29 +61,29 @@ def _loads(packed: bytes) -> Design:
     return design
 
 
-def _global_generator(name: str) -> Any:
+def _global_generator(name: str) -> object:
     return GLOBAL_GENERATORS[name]
 
 
-def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+def _cached(function: Function, parameters: dict[str, Any]) -> object:
     return lru_cache(**parameters)(function)
 
 
-def _dispatching(registry: dict[type, Any]) -> Any:
+def _dispatching(registry: dict[type, Function]) -> object:
     function = singledispatch(registry[object])
     for kind, form in registry.items():
         function.register(kind, form)
     return function
 
 
-def _jitclass(kind: type, fields: list[tuple[str, Any]]) -> Any:
+def _jitclass(kind: type, fields: list[tuple[str, object]]) -> object:
     from numba.experimental import jitclass
 
     return jitclass(kind, fields)
 
 
 class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: Any) -> object:
         """A copy of a global generator would repeat in every process. The others do not pickle by themselves."""
         for name, generator in GLOBAL_GENERATORS.items():
             if value is generator:
@@ -98,7 +100,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _dumps(design: Design) -> bytes:
-    reach = Reach((design.own_functions, [variant.options for variant in design.variants]), jit=False)
+    reach = Reach((design.foreign_functions, [variant.options for variant in design.variants]), jit=False)
     used = {*reach.modules, *reach.imported, *filter(None, map(sys.modules.get, reach.homes))}
     loaded = [module for module in used if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module]
     with _registering:

@@ -5,22 +5,37 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
+from estilab.compiler.memory import address, aligned
 from estilab.kernels import loop
 from estilab.kernels.block import FIELD
-from estilab.kernels.loop import Batch, Task
-from estilab.kernels.memory import address, aligned
+from estilab.kernels.loop import JobView, Task
 from estilab.kernels.tallying import EXTRA_BINS
-from estilab.programs.design import Answers, Design, Job, Outcome, Tallies
+from estilab.measures.measure import REFERENCE, Input
+from estilab.programs.design import Design
 from estilab.programs.estimating import Estimating
-from estilab.programs.measuring import Measuring
-from estilab.programs.recipe import REFERENCE, Recipe, Source
+from estilab.programs.jobs import Job, Outcome
+from estilab.programs.measuring import SCALES, TRUTHS, Measuring
+from estilab.programs.recipe import Recipe, Source
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps, block_size, flag
 from estilab.programs.workspace import Workspace
-from estilab.tally import ANSWER, COVER_COUNTERS, FIRST_FAILURES, KEPT, NO_TRIAL, Array, run_starts, split
+from estilab.records.trials import Trials
+from estilab.tally import (
+    ANSWER,
+    COVER_COUNTERS,
+    FIRST_FAILURES,
+    KEPT,
+    NO_TRIAL,
+    Array,
+    Nodes,
+    Tallies,
+    run_starts,
+    split,
+)
 
 _SAMPLE_TRIALS, _SAMPLE_ANSWERS = 64, 512  # an outcome's sample has at most so many trials, and rows × trials
 _NOWHERE = -1
@@ -28,7 +43,7 @@ _NOWHERE = -1
 
 def counters(design: Design) -> int:
     """The length of a row's histogram."""
-    return design.bins + EXTRA_BINS + COVER_COUNTERS * ("bias_eliminated_coverage" in design.measures)
+    return design.bins + EXTRA_BINS + (COVER_COUNTERS if Input.COVER_COUNTS in design.inputs else 0)
 
 
 def _fields(source: Source) -> dict[str, int]:
@@ -55,70 +70,94 @@ def _set_after(seconds: float) -> Iterator[Array]:
         timer.cancel()
 
 
+class _Answers(NamedTuple):
+    """Of consecutive trials of one task."""
+
+    task: int
+    trials: Array
+    numbers: Array  # trials × rows × fields
+
+
+def _flat(job: Job, array: Array) -> Array:
+    """From one line for each task or node and each of the program's rows, to one for each that is wanted."""
+    return (array if len(job.wanted) == array.shape[1] else array[:, job.wanted]).reshape(-1, *array.shape[2:])
+
+
 class Program(Steps):
     """Draws, estimates and tallies."""
 
     def __init__(self, design: Design) -> None:
         estimating = Estimating(Sampling(design))
-        self._recipe = Recipe(Measuring(estimating).sources, "covariance" in design.measures)
+        measuring = Measuring(estimating)
+        self._recipe = Recipe(measuring.sources, design.measures)
         self.columns = self._recipe.columns
         by_row = [_fields(source) for source in self._recipe.sources]
         self._names = list(dict.fromkeys(name for fields in by_row for name in fields))
         self._series = np.array([[fields.get(name, _NOWHERE) for name in self._names] for fields in by_row])
+        self._sample_size = int(np.clip(_SAMPLE_ANSWERS // len(by_row), 1, _SAMPLE_TRIALS))
         self._trials_run = 0
-        super().__init__(estimating, self._recipe.most_terms)
+        super().__init__(estimating.sampling, estimating.pipeline + measuring.pipeline, self._recipe.most_terms)
 
     def run(self, job: Job, threads: int = 1, stop: Array | None = None) -> Outcome | None:
         """Returns None if `stop` was set meanwhile."""
-        began, stop = time.perf_counter(), flag() if stop is None else stop
-        with _set_after(job.seconds) as late:
-            outcome = self._tallied(job, threads, stop, late) if job.tallied else self._loose(job, stop, late)
-        outcome.seconds = (time.perf_counter() - began) * min(threads, len(job.start))
-        outcome.files = self.sampling.python.files.take()
+        stop = flag() if stop is None else stop
+        outcome = self.answers(job, threads, stop)
         self._trials_run += int(outcome.done.sum())
         outcome.trials_run = self._trials_run
         return None if stop[0] else outcome
 
-    def answers(self, job: Job) -> Outcome:
-        """For checks, which add nothing to the results."""
+    def answers(self, job: Job, threads: int, stop: Array) -> Outcome:
+        """By itself it serves checks, which add nothing to the results."""
+        began, values = time.perf_counter(), job.cells.values | {TRUTHS: job.truths, SCALES: job.scales}
         with _set_after(job.seconds) as late:
-            outcome = self._loose(job, flag(), late)
+            words, _held = self.sampling.wiring.fill(values, job.cells.keys)
+            if job.tallied:
+                outcome = self._tallied(job, words, threads, stop, late)
+            else:
+                outcome = self._loose(job, words, stop, late)
+        outcome.seconds = (time.perf_counter() - began) * min(threads, len(job.start))
         outcome.files = self.sampling.python.files.take()
         return outcome
 
-    def _read(self, space: Workspace, task: int, first: int, start: int, stop: int) -> Answers:
+    def _read(self, space: Workspace, task: int, first: int, start: int, stop: int) -> _Answers:
         """Trials `start` to `stop`, from series that begin with trial `first`."""
         numbers = space.series[self._series, start - first : stop - first]
         numbers[self._series == _NOWHERE] = np.nan
-        return Answers(np.full(stop - start, task), np.arange(start, stop), numbers.transpose(2, 0, 1), self._names)
+        return _Answers(task, np.arange(start, stop), numbers.transpose(2, 0, 1))
 
-    @property
-    def _sample_size(self) -> int:
-        return int(np.clip(_SAMPLE_ANSWERS // len(self._series), 1, _SAMPLE_TRIALS))
+    def _sample(self, space: Workspace, task: int, first: int, stop: int) -> _Answers:
+        return self._read(space, task, first, max(stop - self._sample_size, first), stop)
 
-    def _loose(self, job: Job, stop: Array, late: Array) -> Outcome:
-        words, _tables = self.sampling.wiring.fill(job.values, job.keys)
-        held, counts = self.held(job.size), job.stop - job.start
-        blocks, done, seconds, parts = block_size(held, counts), 0 * counts, np.zeros(len(counts)), []
+    def _as_trials(self, job: Job, found: list[_Answers]) -> Trials:
+        if not any(len(answers.trials) for answers in found):
+            return Trials.none()
+        tasks, trials, numbers = zip(*found, strict=True)
+        rows, fields = job.rows[np.repeat(tasks, list(map(len, trials)))].ravel(), _flat(job, np.concatenate(numbers)).T
+        trial = np.repeat(np.concatenate(trials), len(job.wanted))
+        return Trials(rows, trial, np.zeros(len(rows), bool), dict(zip(self._names, fields, strict=True)))
+
+    def _loose(self, job: Job, words: Array, stop: Array, late: Array) -> Outcome:
+        held, counts = self.held(job.cells.size), job.stop - job.start
+        blocks, done, seconds, found = block_size(held, counts), 0 * counts, np.zeros(len(counts)), []
         with self.workspaces(1, int(counts.max()), held, blocks, stop, late) as (space,):
             for task, first in enumerate(job.start.tolist()):
                 began, space.cell[:] = time.perf_counter(), words[task]
                 done[task] = self.fill(space, held[task], blocks[task], first, counts[task])
                 seconds[task] = time.perf_counter() - began
-                parts.append(self._read(space, task, first, first, first + done[task]))
+                found.append(self._read(space, task, first, first, first + done[task]))
                 if space.is_interrupted:
                     break
-            raised = int(space.block["raised"])
-        return Outcome(done, Answers.joined(parts), parts[-1][-self._sample_size :], raised, task_seconds=seconds)
+            sample, raised = self._sample(space, task, first, first + done[task]), int(space.block["raised"])
+        return Outcome(done, self._as_trials(job, found), self._as_trials(job, [sample]), raised, task_seconds=seconds)
 
     def _tasks(self, job: Job, words: Array, owner: Array) -> tuple[Array, dict[int, Array]]:
         """The `Task` records, and room for their kept trials."""
         count, keep = len(job.start), self.design.keep
         tasks = np.zeros(count, Task.dtype)
         tasks["cell"] = address(words) + np.arange(count) * words.strides[0]
-        tasks["chunk"], tasks["size"] = job.chunk, self.held(job.size)
+        tasks["chunk"], tasks["size"] = job.chunk, self.held(job.cells.size)
         tasks["block"] = block_size(tasks["size"], job.chunk)
-        tasks["pilot"] = job.pilot * (job.frames["scale"] == 0).any(axis=1)
+        tasks["pilot"] = np.where((job.frames["scale"] == 0).any(axis=1), job.pilot, 0)
         tasks["first_node"] = run_starts(owner)
         tasks["last_node"] = np.append(tasks["first_node"][1:], len(owner))
         tasks["keep_from"], tasks["keep_until"], tasks["reached"] = job.start, np.minimum(job.stop, keep), job.start
@@ -128,48 +167,62 @@ class Program(Steps):
             tasks["kept"][number] = address(kept[number])
         return tasks, kept
 
-    def _tallied(self, job: Job, threads: int, stop: Array, late: Array) -> Outcome:
+    def _tallied(self, job: Job, words: Array, threads: int, stop: Array, late: Array) -> Outcome:
         rows, width, count = len(self._series), len(self.columns), len(job.start)
-        words, _tables = self.sampling.wiring.fill(job.values, job.keys)
         owner, starts, stops = split(job.start, job.stop, job.chunk)
+        nodes = Nodes(owner, starts, stops, np.empty((len(owner), rows, width)))  # by task, with all its rows
         tasks, kept = self._tasks(job, words, owner)
-        results = {
+        counts = {
             "frames": job.frames.copy(),
-            "sums": np.empty((len(owner), rows, width)),
             "histograms": np.zeros((count, rows, counters(self.design)), np.int64),
             "first_failures": np.full((count, rows, FIRST_FAILURES), NO_TRIAL),
         }
-        shared = results | {"tasks": tasks, "ticket": aligned(1), "starts": starts, "stops": stops, "steps": self.steps}
-        shared["truths"] = np.ascontiguousarray(job.truths)
+        common = counts | {"tasks": tasks, "ticket": aligned(1), "starts": starts, "stops": stops, "steps": self.steps}
+        common |= {"sums": nodes.sums, "truths": np.ascontiguousarray(job.truths)}
         depth = int(np.max((stops - starts) // job.chunk[owner])).bit_length() + 1  # sums that wait for their siblings
         trials = int(max(job.chunk.max(), job.pilot.max()))
         with self.workspaces(min(threads, count), trials, tasks["size"], tasks["block"], stop, late) as spaces:
-            views = [self._batch(shared, words.shape[1], depth) for _ in spaces]
-            loop.run_batch([space.record for space in spaces], [view[0] for view in views])
+            views = [self._view(common, words.shape[1], depth) for _ in spaces]
+            loop.run_tasks([space.record for space in spaces], [view[0] for view in views])
             raised, reached = sum(int(space.block["raised"]) for space in spaces), tasks["reached"]
-            tallies = Tallies(self.columns, owner, starts, stops, **results, kept=kept)
-            sample, loose, interrupted = Answers.joined([]), [], []
-            for space, (batch, _, stack) in zip(spaces, views, strict=True):
-                task, first, last = (int(batch[name][0]) for name in ("task", "held_from", "held_until"))
+            sample, loose, waiting = [], [], []
+            for space, (view, _, stack) in zip(spaces, views, strict=True):
+                task, first, last = (int(view[name][0]) for name in ("task", "held_from", "held_until"))
                 if last > first:
-                    sample = self._read(space, task, first, max(last - self._sample_size, first), last)
+                    sample = [self._sample(space, task, first, last)]
                 if last > first and reached[task] < job.stop[task]:
-                    interrupted.append(task)
-                    untallied = self._read(space, task, first, first, last)
-                    loose.append(untallied[(untallied.trial >= reached[task]) & (untallied.trial < job.stop[task])])
-                    tallies.cut(task, reached[task], job.chunk[task], stack.reshape(depth, rows, width))
-        tallies.drop_unfinished(job.start, reached)
-        answers = Answers.joined(loose)
-        done = reached - job.start + np.bincount(answers.task, minlength=count)
-        return Outcome(done, answers, sample, raised, tallies, interrupted)
+                    since = min(max(first, reached[task]), last)
+                    loose.append(self._read(space, task, first, since, max(min(last, job.stop[task]), since)))
+                    waiting.append(
+                        _cut(nodes, task, reached[task], job.chunk[[task]], stack.reshape(depth, rows, width))
+                    )
+        if np.any(reached < job.stop):
+            nodes = Nodes.joined([nodes[stops <= reached[owner]], *waiting])
+        starts, stops = (np.repeat(ends, len(job.wanted)) for ends in (nodes.start, nodes.stop))
+        tallies = Tallies(
+            Nodes(job.rows[nodes.row].ravel(), starts, stops, _flat(job, nodes.sums)),
+            self.columns,
+            [(job.rows[i], job.start[i], own[job.wanted, :, : reached[i] - job.start[i]]) for i, own in kept.items()],
+            job.rows.ravel(),
+            **{name: _flat(job, array) for name, array in counts.items()},
+        )
+        done, interrupted = reached - job.start, [answers.task for answers in loose]
+        done[interrupted] += np.array([len(answers.trials) for answers in loose], np.int64)
+        return Outcome(done, self._as_trials(job, loose), self._as_trials(job, sample), raised, tallies, interrupted)
 
-    def _batch(self, shared: dict[str, Array], cell_words: int, depth: int) -> tuple[Array, ...]:
-        """One thread's `Batch`, and the arrays that it points to."""
-        job = self._recipe.tallying(self.design.bins, counters(self.design))
-        batch, stack = Batch.new(), aligned(depth * len(self._series) * len(self.columns))
-        for name, array in (shared | {"job": job, "stack": stack}).items():
-            batch[name] = address(array)
-        batch["task_count"], batch["step_count"] = len(shared["tasks"]), len(self.steps)
-        batch["cell_words"] = cell_words
-        batch["fix_frames"], batch["tally_chunk"] = loop.tallying_stages()
-        return batch, job, stack
+    def _view(self, common: dict[str, Array], cell_words: int, depth: int) -> tuple[Array, ...]:
+        """One thread's `JobView`, and the arrays that it points to."""
+        span = self._recipe.span(self.design.bins, counters(self.design))
+        view, stack = JobView.new(), aligned(depth * len(self._series) * len(self.columns))
+        for name, array in (common | {"span": span, "stack": stack}).items():
+            view[name] = address(array)
+        view["task_count"], view["step_count"], view["cell_words"] = len(common["tasks"]), len(self.steps), cell_words
+        view["fix_frames"], view["tally_chunk"] = loop.tallying_stages()
+        return view, span, stack
+
+
+def _cut(nodes: Nodes, task: int, reached: int, chunk: Array, stack: Array) -> Nodes:
+    """A task ended inside a node. The sums that were waiting for their siblings are nodes too."""
+    inside = nodes.start[(nodes.row == task) & (nodes.start < reached) & (reached < nodes.stop)]
+    _, starts, stops = split(inside, np.full(len(inside), reached), chunk)
+    return Nodes(np.full(len(starts), task), starts, stops, stack[: len(starts)])

@@ -4,7 +4,7 @@ import copy
 import ctypes
 import struct
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
@@ -15,11 +15,12 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.estimates import Estimate
+from estilab.functions import Function
 from estilab.kernels.block import FIELD, FIELDS
 from estilab.kernels.trial_stages import RAW_FIELDS
 from estilab.programs.data_files import Watch
 from estilab.programs.randomness import Seeding, borrowed_generators
-from estilab.programs.wiring import OBJECTS, Argument, Call, Wiring, elements
+from estilab.programs.wiring import OBJECTS, Argument, Arguments, Call, Wiring, elements
 from estilab.programs.workspace import Workspace
 from estilab.tally import FAILED, MISSHAPEN, RAISED
 
@@ -27,9 +28,10 @@ _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _RAW = struct.Struct(f"{RAW_FIELDS}d")
 _BARE = (nan, nan, nan, nan, nan, True, nan, True)  # the raw fields that follow a bare number
 Body = Callable[[Workspace, int], Any]
+Around = Callable[[Callable[[], object]], object]  # makes each call of users' code
 
 
-def numbers(result: Any) -> list[Any]:
+def numbers(result: object) -> list[Any]:
     """The raw fields of each number in an estimator's result, in order."""
     if isinstance(result, float):
         return [(result, *_BARE)]
@@ -50,28 +52,34 @@ def numbers(result: Any) -> list[Any]:
     return list(rows)
 
 
-def copied(data: Any) -> Any:
+def _copy(data: object) -> object:
     return data.copy("K") if type(data) is np.ndarray and not data.dtype.hasobject else copy.deepcopy(data)
 
 
 class PythonSteps:
     """Makes a program's Python steps, and keeps them alive."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
+    def __init__(self, wiring: Wiring, around: Around | None) -> None:
+        self._wiring, self._around = wiring, around
         self.workspaces: dict[int, Workspace] = {}
         self.files = Watch()
-        self._callbacks: list[Any] = []
+        self._callbacks: list[object] = []
         self._seedings: list[Seeding] = []
         self._warned, self._filters = 0, list[Any]()
-        self.fetch: Callable[[int], Any] | None = None  # copies a data set that compiled code has lent
-        self.around: Callable[[Callable[[], Any]], Any] | None = None  # makes each call of users' code
+        self._fetch: Callable[[int], object] | None = None
+
+    def __len__(self) -> int:
+        return len(self._callbacks)
+
+    def fetch_by(self, fetch: Callable[[int], object]) -> None:
+        """Data sets are then those that compiled code lends, which `fetch` copies."""
+        self._fetch = fetch
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Count warnings, seed generators and note data files, and then leave the process as it was."""
 
-        def count(*_: Any, **__: Any) -> None:
+        def count(*_: object, **__: object) -> None:
             self._warned += 1
 
         with borrowed_generators(self._seedings), warnings.catch_warnings(), self.files.watching():
@@ -92,57 +100,57 @@ class PythonSteps:
                 ctypes.c_int64.from_address(int(workspace.block["stop"])).value = 1
                 return int(RAISED)
 
-        self._callbacks.append(_STAGE(callback))
-        return int(ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0)
+        self._callbacks.append(function := _STAGE(callback))
+        return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
 
-    def data(self, workspace: Workspace) -> Any:
+    def data(self, workspace: Workspace) -> object:
         """Always a copy: a plain model may return an object that it keeps."""
-        if self.fetch:
-            return self.fetch(workspace.block["datum"])
+        if self._fetch:
+            return self._fetch(workspace.block["datum"])
         try:
-            return copied(workspace.datum)
+            return _copy(workspace.datum)
         except TypeError as error:
             raise InputError(
                 f"each estimator needs its own copy of a data set, which cannot be made: {error}"
             ) from None
 
-    def _reader(self, argument: Argument) -> Callable[[Workspace, int], Any]:
+    def _reader(self, argument: Argument) -> Body:
         kind, slot, constant = argument
         if "array" in kind:
             first = elements(argument)[0]
             last = first + int(np.prod(constant))
             return lambda w, at: w.reals[first:last].reshape(constant).copy()
-        readers: dict[str, Callable[[Workspace, int], Any]] = {
+        readers: dict[str, Body] = {
             "float": lambda w, at: w.reals.item(slot),
             "int": lambda w, at: w.cell.item(slot),
             "bool": lambda w, at: bool(w.cell[slot]),
             "text": lambda w, at: self._wiring.text_at[w.cell.item(slot)],
             "none": lambda w, at: None,
             "object": lambda w, at: constant,
-            "option": lambda w, at: copied(constant),
+            "option": lambda w, at: _copy(constant),
             "number": lambda w, at: w.series.item(slot, at),
             "rng": lambda w, at: w.rng(slot, at),
             "given": lambda w, at: self.data(w),
         }
         return readers[kind]
 
-    def caller(self, function: Callable[..., Any], bound: Mapping[str, Argument], call: Call) -> Body:
+    def caller(self, function: Function, taken: Arguments, call: Call) -> Body:
         """Calls a function on the current trial. The data, if it takes them, go first and by position."""
-        readers = {name: self._reader(argument) for name, argument in bound.items()}
-        first = [readers.pop(name) for name, argument in bound.items() if argument.kind == "given"]
-        objects = [argument.constant for argument in bound.values() if argument.kind in OBJECTS]
+        readers = {name: self._reader(argument) for name, argument in taken.items()}
+        first = [readers.pop(name) for name, argument in taken.items() if argument.kind == "given"]
+        objects = [argument.constant for argument in taken.values() if argument.kind in OBJECTS]
         seeding = Seeding((function, *objects) if call.global_seeds else None)
         self._seedings.append(seeding)
         self.files.suspect(call, seeding.texts)
 
-        def run(w: Workspace, at: int) -> Any:
+        def run(w: Workspace, at: int) -> object:
             if call.global_seeds:
                 seeding.start(w.rng(call.global_seeds, at, which=1).bit_generator)
             self.files.reader = call.label
             data, named = [read(w, at) for read in first], {name: read(w, at) for name, read in readers.items()}
             try:  # in a context of its own, so that a setting such as `np.seterr` ends with the call
-                if self.around:
-                    return copy_context().run(self.around, partial(function, *data, **named))
+                if self._around:
+                    return copy_context().run(self._around, partial(function, *data, **named))
                 return copy_context().run(function, *data, **named)
             finally:
                 if warnings.filters != self._filters:
@@ -151,9 +159,9 @@ class PythonSteps:
 
         return run
 
-    def estimator(self, function: Callable[..., Any], bound: Mapping[str, Argument], call: Call) -> int:
+    def estimator(self, function: Function, taken: Arguments, call: Call) -> int:
         """The inner stage of `trial_stages.python_estimator`."""
-        run = self.caller(function, bound, call)
+        run = self.caller(function, taken, call)
         counted = slice(call.out + FIELD["warnings"], call.out + call.outputs * FIELDS, FIELDS)
 
         def body(w: Workspace, step: int) -> float:
@@ -176,8 +184,8 @@ class PythonSteps:
 
         return self.stage(body)
 
-    def scalar(self, function: Callable[..., Any], bound: Mapping[str, Argument], call: Call) -> int:
-        run = self.caller(function, bound, call)
+    def scalar(self, function: Function, taken: Arguments, call: Call) -> int:
+        run = self.caller(function, taken, call)
 
         def body(w: Workspace, step: int) -> None:
             at = w.index

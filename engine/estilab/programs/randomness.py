@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.random import bit_generator, mtrand
 
-from estilab.usercode import origins
-from estilab.usercode.reach import GLOBAL_GENERATORS, Reach
+from estilab.compiler.usercode import origins
+from estilab.compiler.usercode.reach import GLOBAL_GENERATORS, Reach
 
 ONE_AT_A_TIME = threading.RLock()  # global generators and warnings' filters belong to the whole process
 _PYTHONS_OWN_USERS = {"random", "statistics"}  # of the foundations, only these draw from Python's global generator

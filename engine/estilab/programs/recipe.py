@@ -1,21 +1,19 @@
-"""Which sums each row keeps, from the series that hold its terms. `results.measures` reads them by these names."""
+"""Which sums each row keeps, from the series that hold its terms."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from estilab.compiler.memory import address
 from estilab.kernels.block import FIELD
-from estilab.kernels.memory import address
-from estilab.kernels.tallying import Moments, Row, Tallying
-from estilab.programs.design import CORE_COLUMNS
+from estilab.kernels.tallying import Moments, Row, Span
+from estilab.measures import chosen_measures
+from estilab.measures.measure import RowTerms
 from estilab.programs.wiring import ONES
-from estilab.tally import Array, moment_columns
+from estilab.tally import CORE_COLUMNS, Array, moment_columns
 
-Term = int | tuple[int, int]  # a series, or the product of two
-REFERENCE, SCORE = "reference", "score"  # terms that are not simply averaged; a score's is "score{count} {place}"
 _OF_ALL_TRIALS = ("iterations", "unconverged", "warnings")  # failed ones too
 
 
@@ -25,56 +23,54 @@ class Source(NamedTuple):
     out: int
     variant: int
     components: int  # for a whole vector
-    plain: bool
+    formula: bool
     margin: float
     null: float
     terms: dict[str, int]
 
 
 class Recipe:
-    def __init__(self, sources: Sequence[Source], covariance: bool) -> None:
+    def __init__(self, sources: Sequence[Source], measures: Collection[str]) -> None:
+        """`measures` are the optional ones."""
         self.sources, self.columns, self.most_terms = sources, list(CORE_COLUMNS), 0
+        self._measures = [measure for measure in chosen_measures(measures) if measure.sums]
         self._places = {name: place for place, name in enumerate(self.columns)}
         self._sums: list[tuple[int, int, int, int, bool]] = []
         self._factors: list[Array] = []
-        scalars = defaultdict(list)
+        errors = defaultdict(list)
+        for source in sources:
+            if not source.components:
+                errors[source.variant].append(source.out + FIELD["d"])
         for number, source in enumerate(sources):
-            self._of_row(number, source)
-            if covariance and not source.components:
-                scalars[source.variant].append(number)
-        for rows in scalars.values():
-            errors = [sources[number].out + FIELD["d"] for number in rows]
-            self._sum(rows[0], f"covariance{len(rows)}", [*errors, *combinations_with_replacement(errors, 2)])
-        self._rows = np.array([(s.out, s.components, s.plain, s.margin, s.null) for s in sources], Row.dtype)
+            self._of_row(number, source, RowTerms(source.out + FIELD["d"], source.terms, errors[source.variant]))
+        self._rows = np.array([(s.out, s.components, s.formula, s.margin, s.null) for s in sources], Row.dtype)
         self._moments = np.array(self._sums, Moments.dtype)
 
-    def _of_row(self, number: int, source: Source) -> None:
-        d, scores = source.out + FIELD["d"], defaultdict(list)
+    def _of_row(self, number: int, source: Source, terms: RowTerms) -> None:
+        """A term that no measure sums in a way of its own gets its count, its sum and its sum of squares."""
         if source.components:
             for place, name in enumerate(("squares", "sizes", "deviations")):
-                self._sum(number, name, [source.out + place])
-        for name, series in source.terms.items():
-            if name == REFERENCE:
-                self._sum(number, name, [d, (d, d), series, (series, series)])
-            elif name.startswith(SCORE):
-                scores[name.partition(" ")[0]].append((d, series))
-            else:
-                self._sum(number, name, [series], successes=name not in _OF_ALL_TRIALS)
-        for name, products in scores.items():
+                self._sum(number, name, [(source.out + place,)])
+        own = {name: sums for m in self._measures if m.sums for name, sums in m.sums(terms).items()}
+        for name, products in own.items():
             self._sum(number, name, products)
+        used = {series for products in own.values() for product in products for series in product}
+        for name, series in source.terms.items():
+            if series not in used:
+                self._sum(number, name, [(series,)], successes=name not in _OF_ALL_TRIALS)
 
-    def _sum(self, row: int, name: str, terms: Sequence[Term], successes: bool = True) -> None:
+    def _sum(self, row: int, name: str, terms: Sequence[tuple[int, ...]], successes: bool = True) -> None:
         if f"{name}.count" not in self._places:
             self._places[f"{name}.count"] = len(self.columns)
             self.columns += moment_columns(name, len(terms))
-        self._factors.append(np.array([term if isinstance(term, tuple) else (term, ONES) for term in terms], np.int64))
+        self._factors.append(np.array([(*term, ONES)[:2] for term in terms], np.int64))
         self._sums.append((row, self._places[f"{name}.count"], len(terms), address(self._factors[-1]), successes))
         self.most_terms = max(self.most_terms, len(terms))
 
-    def tallying(self, bins: int, counters: int) -> Array:
-        """A `Tallying` record, less the places of its trials and results."""
-        job = Tallying.new()
-        job["rows"], job["row_count"], job["width"] = address(self._rows), len(self._rows), len(self.columns)
-        job["moments"], job["moments_count"] = address(self._moments), len(self._moments)
-        job["bins"], job["counters"] = bins, counters
-        return job
+    def span(self, bins: int, counters: int) -> Array:
+        """A `Span` record, less the places of its trials and results."""
+        span = Span.new()
+        span["rows"], span["row_count"], span["width"] = address(self._rows), len(self._rows), len(self.columns)
+        span["moments"], span["moments_count"] = address(self._moments), len(self._moments)
+        span["bins"], span["counters"] = bins, counters
+        return span

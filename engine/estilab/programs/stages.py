@@ -1,56 +1,55 @@
 """Turns functions into steps: compiled for lanes, compiled for one trial, or plain Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numba
 from numba import types
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from estilab.compiler import lending
+from estilab.compiler.cache import kernel
+from estilab.compiler.memory import pointer_cast
+from estilab.compiler.usercode import compiling
+from estilab.compiler.usercode.digests import digest
 from estilab.errors import InputError
+from estilab.functions import Function, is_foreign
 from estilab.kernels import trial_stages
 from estilab.kernels.arguments import argument_type
 from estilab.kernels.block import STAGE, Block, Step
-from estilab.kernels.compiler import kernel
 from estilab.kernels.lane_stages import identity, lane_stage
-from estilab.kernels.memory import pointer_cast
-from estilab.models.interface import is_builtin
-from estilab.programs.wiring import OBJECTS, Argument, Call
-from estilab.usercode import compiling
-from estilab.usercode.digests import digest
+from estilab.programs.wiring import OBJECTS, Arguments, Call
 
-Bound = Mapping[str, Argument]
-_named_by_address: dict[int, Any] = {}  # what Numba compiled for the user, kept so that no other takes its address
+_named_by_address: dict[int, object] = {}  # what Numba compiled for the user, kept so that no other takes its address
 
 
 def fixed_stage(function: Callable[..., int]) -> int:
     return kernel(function.__name__, lambda: function, STAGE).address
 
 
-def on_lanes(function: Callable[..., Any], bound: Bound, out: int = 0, **details: Any) -> Call:
-    stage = lane_stage(function, tuple(argument.kind for argument in bound.values()))
-    return Call(stage.address, list(bound.values()), out, **details)
+def on_lanes(function: Function, taken: Arguments, out: int = 0, **details: Any) -> Call:
+    stage = lane_stage(function, tuple(argument.kind for argument in taken.values()))
+    return Call(stage.address, list(taken.values()), out, **details)
 
 
 @dataclass
 class DataType:
     """The Numba type of a model's data sets. Finding it may compile the model, which a cache hit spares."""
 
-    identity: Any
-    find: Callable[[], Any]
+    identity: object
+    find: Callable[[], types.Type]
 
     @cached_property
-    def numba(self) -> Any:
-        return trial_stages.owned_type(self.find())
+    def numba(self) -> types.Type:
+        return lending.owned_type(self.find())
 
 
 NO_DATA = DataType("none", lambda: types.int64)
 VECTOR = DataType("vector", lambda: types.float64[::1])
 
 
-def known_type(kind: Any) -> DataType:
+def known_type(kind: types.Type) -> DataType:
     return DataType((str(kind), getattr(kind, "fields", None)), lambda: kind)
 
 
@@ -58,18 +57,19 @@ class Compiled:
     """A function with the kinds of its arguments."""
 
     def __init__(
-        self, function: Callable[..., Any], bound: Bound, learnt: dict[Any, Any], data: DataType = NO_DATA
+        self, function: Function, taken: Arguments, learnt: dict[object, Any], data: DataType = NO_DATA
     ) -> None:
         """`learnt` is the design's, and keeps the function's digest for the length of a run."""
-        self.function, self.data, self.foreign = function, data, not is_builtin(function)
-        for name, argument in bound.items():
+        self.function, self.data, self.foreign = function, data, is_foreign(function)
+        for name, argument in taken.items():
             if argument.kind in OBJECTS:
                 raise InputError(
                     f"{function.__name__}: compiled code cannot take {name} = {argument.constant!r}. "
                     "Give a number, text or an array, or add jit=False to the decorator."
                 )
-        own = "own " * self.foreign
-        self.kinds = tuple(own * a.kind.startswith("array") + a.kind for a in bound.values())
+        self.kinds = tuple(argument.kind for argument in taken.values())
+        if self.foreign:
+            self.kinds = tuple(f"own {kind}" if kind.startswith("array") else kind for kind in self.kinds)
         if self.foreign and function not in learnt:
             reach = compiling.compiled_reach(function)
             _named_by_address.update({id(compiled): compiled for compiled in reach.machine_code})
@@ -78,12 +78,12 @@ class Compiled:
         self.identity, self._lasting = (code, self.kinds, data.identity), lasting
 
     @cached_property
-    def _overload(self) -> tuple[Any, Any]:
+    def _overload(self) -> tuple[Function, types.Type]:
         kinds = tuple(self.data.numba if kind == "given" else argument_type(kind) for kind in self.kinds)
         if self.foreign:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
-            import estilab.kernels.distributions  # noqa: F401
+            import estilab.compiler.library.distributions  # noqa: F401
         dispatcher = compiling.compilable(self.function, quick_maths="given" in self.kinds)
         try:
             dispatcher.compile(kinds)
@@ -99,15 +99,15 @@ class Compiled:
     def result(self) -> DataType:
         return DataType(self.identity, lambda: self._overload[1])
 
-    def stage(self, builder: Callable[..., Any]) -> int:
+    def stage(self, builder: Function) -> int:
         """The address of one of `trial_stages`' stages around the function."""
 
-        def build() -> Any:
+        def build() -> Function:
             return builder(self._overload[0], self.kinds, self.data.numba)
 
         try:
             return kernel((builder.__name__, self.identity), build, STAGE, foreign=True, lasting=self._lasting).address
-        except (NumbaError, UnsupportedBytecodeError):
+        except compiling.REFUSALS:
             if not self.foreign:
                 raise
             wanted = {
@@ -116,21 +116,20 @@ class Compiled:
                 "scalar": "one real number (a log-likelihood is summed over the data set)",
             }[builder.__name__]
             where = self.function.__code__
+            remedy = " Or add jit=False to the decorator." if builder is trial_stages.feeder else ""
             raise InputError(
                 f"{where.co_filename}, line {where.co_firstlineno}: compiled {self.function.__name__} must return "
-                f"{wanted}, not {self._overload[1]}."
-                + " Or add jit=False to the decorator."
-                * (builder.__name__ == "feeder")
+                f"{wanted}, not {self._overload[1]}.{remedy}"
             ) from None
 
 
-def fetcher(data: DataType) -> Callable[[int], Any]:
+def fetcher(data: DataType) -> Callable[[int], object]:
     """A function that copies a lent data set into Python."""
 
-    def build() -> Any:
-        borrow, copied = trial_stages.borrower(data.numba), trial_stages.copied
+    def build() -> Function:
+        borrow, copied = lending.borrower(data.numba), lending.copied
 
-        def fetch(place: int) -> Any:
+        def fetch(place: int) -> object:
             return copied(borrow(place))
 
         return fetch
@@ -138,21 +137,21 @@ def fetcher(data: DataType) -> Callable[[int], Any]:
     return kernel(("fetch", data.identity), build, (types.int64,), python=True, foreign=True)
 
 
-def server(data: DataType) -> Callable[[int, int, Any], None]:
+def server(data: DataType) -> Callable[[int, int, object], None]:
     """A function that lends a Python data set to a feeder's inner steps."""
     block_at, step_at, serve = pointer_cast(Block.one), pointer_cast(Step.one), trial_stages.serve
 
-    def lend(block: int, step: int, data: Any) -> None:
+    def lend(block: int, step: int, data: object) -> None:
         serve(block_at(block), step_at(step), data)
 
     signature = types.none(types.int64, types.int64, data.numba)
     return kernel(("serve", data.identity), lambda: lend, signature, python=True, foreign=True)
 
 
-def type_of(data: Any) -> Any:
+def type_of(data: object) -> types.Type | None:
     """The type under which compiled steps can be lent a Python data set, or None."""
     try:
         kind = numba.typeof(data)
-    except (ValueError, NumbaError):
+    except (ValueError, numba.NumbaError):
         return None
-    return kind if trial_stages.is_data(kind) else None
+    return kind if lending.is_data(kind) else None

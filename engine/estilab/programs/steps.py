@@ -6,13 +6,14 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
+from estilab.compiler.lanes import MAX_LANES
+from estilab.compiler.memory import address
 from estilab.errors import InputError
 from estilab.kernels import loop
-from estilab.kernels.lanes import MAX_LANES
-from estilab.kernels.memory import address
 from estilab.kernels.trial_stages import RAW_FIELDS
-from estilab.programs.design import Values
-from estilab.programs.estimating import Estimating
+from estilab.programs.cells import Cells
+from estilab.programs.sampling import Sampling
+from estilab.programs.wiring import Pipeline
 from estilab.programs.workspace import Workspace
 from estilab.tally import Array
 
@@ -44,9 +45,9 @@ def flag() -> Array:
 
 
 class Steps:
-    def __init__(self, estimating: Estimating, terms: int = 0) -> None:
-        self.estimating, self.sampling, self.design = estimating, estimating.sampling, estimating.design
-        self.steps = self.sampling.wiring.pack(estimating.steps())
+    def __init__(self, sampling: Sampling, pipeline: Pipeline, terms: int = 0) -> None:
+        self.sampling, self.design, self._on_data = sampling, sampling.design, bool(pipeline.on_data)
+        self.steps = sampling.wiring.pack(sampling.ordered(pipeline))
         self._calls = [(int(stage), address(self.steps[i:])) for i, stage in enumerate(self.steps["stage"])]
         self._terms = terms
         self._idle: list[Workspace] = []
@@ -54,7 +55,7 @@ class Steps:
 
     def held(self, size: Array) -> Array:
         """The numbers of each data set that must be stored."""
-        return size * (self.sampling.reads_data and self.design.model.builtin and self.sampling.given is None)
+        return size if self.sampling.holds_data else np.zeros_like(size)
 
     @contextmanager
     def workspaces(
@@ -62,14 +63,12 @@ class Steps:
     ) -> Iterator[list[Workspace]]:
         """Work is abandoned once `stop` is set, and ends with the current trial once `late` is."""
         wiring, python, design = self.sampling.wiring, self.sampling.python, self.design
-        outputs, spaces = self.estimating.all_outputs, []
+        outputs, spaces = wiring.all_outputs, []
         for _ in range(count):
             with self._lock:
                 space = self._idle.pop() if self._idle else None
             if space is None or space.capacity < trials:
-                space = Workspace(
-                    wiring.word_count, wiring.series_count, outputs, trials, design.level, bool(self.sampling.on_data)
-                )
+                space = Workspace(wiring.word_count, wiring.series_count, outputs, trials, design.level, self._on_data)
             lead = 0 if design.by_trial else int(size.max())
             data = int((size * (block if design.by_trial else -(-block // MAX_LANES) * MAX_LANES)).max())
             scratch = max((trials + 2 * MAX_LANES) * (self._terms + 2), lead * MAX_LANES, len(outputs) * RAW_FIELDS)
@@ -77,7 +76,7 @@ class Steps:
             space.set(by_trial=design.by_trial, stop=stop, late=late, cut=0, raised=0)
             python.workspaces[space.address] = space
             spaces.append(space)
-        with python.running() if self.sampling.calls_python else nullcontext():
+        with python.running() if len(python) else nullcontext():
             yield spaces
         for space in spaces:
             if space.error:
@@ -99,12 +98,10 @@ class Steps:
         return count
 
     @contextmanager
-    def trials(
-        self, values: Values, key: Array, size: int, first: int, count: int, trace: bool = False
-    ) -> Iterator[Workspace]:
+    def trials(self, cell: Cells, first: int, count: int, trace: bool = False) -> Iterator[Workspace]:
         """Run the steps on some trials of one cell, on this thread, and yield the filled series."""
-        words, _tables = self.sampling.wiring.fill(values, key[None])
-        held = self.held(np.array([size]))
+        words, _held = self.sampling.wiring.fill(cell.values, cell.keys)
+        held = self.held(cell.size)
         block = block_size(held, np.array([count]))
         with self.workspaces(1, count, held, block, flag(), flag()) as (space,):
             space.cell[:] = words[0]

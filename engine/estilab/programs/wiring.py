@@ -1,17 +1,17 @@
 """Places for values, and steps that read them. Knows nothing of what the steps compute."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from estilab.compiler.memory import address
 from estilab.errors import InputError
 from estilab.kernels.arguments import ARRAY_HEADER
-from estilab.kernels.block import KEY, NAMED, Step
-from estilab.kernels.memory import address
-from estilab.programs.design import Values
+from estilab.kernels.block import FIELDS, KEY, NAMED, Step
+from estilab.programs.cells import Values
 from estilab.tally import Array
 
 ONES = 0  # the series of ones
@@ -34,10 +34,10 @@ class Call:
     arguments: Sequence[Argument] = ()
     out: int = 0
     outputs: int = 0
-    shares: bool = False
+    copies_data: bool = False
     word: int = 0
     salt: int = 0
-    sharing: int = 0
+    run_bits: int = 0
     draws: int = 0
     name: str = ""  # of the user's function that it runs
     label: str = ""  # of the estimator that it is
@@ -46,7 +46,22 @@ class Call:
     python: "Call | None" = None  # packed after the inner steps
 
 
-def kind_of(value: Any) -> str:
+Arguments = Mapping[str, Argument]
+
+
+@dataclass
+class Pipeline:
+    """Steps, by when they run: on the statistic, on each data set, and after those."""
+
+    on_statistic: list[Call] = field(default_factory=list)
+    on_data: list[Call] = field(default_factory=list)
+    after: list[Call] = field(default_factory=list)
+
+    def __add__(self, other: "Pipeline") -> "Pipeline":
+        return Pipeline(self.on_statistic + other.on_statistic, self.on_data + other.on_data, self.after + other.after)
+
+
+def kind_of(value: object) -> str:
     if value is None:
         return "none"
     for kind, classes in (("bool", bool | np.bool_), ("int", int | np.integer), ("float", float), ("text", str)):
@@ -66,7 +81,8 @@ class Wiring:
     def __init__(self) -> None:
         self.word_count, self.series_count = NAMED, ONES + 1
         self._sources: list[tuple[Argument, Callable[[Values], Any]]] = []
-        self._held: list[Any] = []
+        self.all_outputs: list[int] = []
+        self._held: list[Array] = []
         self._texts: dict[str, Array] = {}
         self.text_at: dict[int, str] = {}
         self.name_at: dict[int, str] = {}  # of the function, by its step's address
@@ -74,6 +90,16 @@ class Wiring:
     def series(self, count: int) -> int:
         self.series_count += count
         return self.series_count - count
+
+    def outputs(self, count: int) -> int:
+        """The first series of so many consecutive `Output`s."""
+        first = self.series(count * FIELDS)
+        self.all_outputs += range(first, first + count * FIELDS, FIELDS)
+        return first
+
+    def places(self, numbers: Sequence[int]) -> Argument:
+        """The numbers of some words or series."""
+        return self.word("places", lambda _: [np.array(numbers, np.int64)])
 
     def word(self, kind: str, source: Callable[[Values], Any] | None, shape: tuple[int, ...] = ()) -> Argument:
         """A value of each cell, which `source` computes for many cells at once, or which a step writes."""
@@ -91,9 +117,9 @@ class Wiring:
             raise InputError("an array must have 1 to 3 dimensions")
         return self.word(kind, lambda _: [value], np.shape(value))
 
-    def fill(self, values: Values, keys: Array) -> tuple[Array, list[Any]]:
-        """The records of some cells, and the tables that they point to."""
-        words, tables = np.zeros((len(keys), self.word_count), np.int64), []
+    def fill(self, values: Values, keys: Array) -> tuple[Array, list[object]]:
+        """The records of some cells, and the arrays that they point to."""
+        words, held = np.zeros((len(keys), self.word_count), np.int64), []
         reals = words.view(np.float64)
         words[:, KEY : KEY + 2] = keys
         for (kind, slot, shape), source in self._sources:
@@ -101,16 +127,16 @@ class Wiring:
                 column = source(values)
             if kind == "text":
                 words[:, slot] = [self._text(text) for text in column]
-            elif kind == "table":
-                tables.append(column)
-                words[:, slot] = [address(table) for table in column]
+            elif kind in ("lookup", "places"):
+                held.append(column)
+                words[:, slot] = [address(array) for array in column]
             elif kind.startswith("array"):
                 reals[:, slot : slot + len(shape)] = shape
                 elements = np.array(list(column), float).reshape(len(column), -1)
                 reals[:, slot + ARRAY_HEADER : slot + ARRAY_HEADER + prod(shape)] = elements
             else:
                 (reals if kind == "float" else words)[:, slot] = column
-        return words, tables
+        return words, held
 
     def _text(self, text: str) -> int:
         if text not in self._texts:
@@ -127,7 +153,7 @@ class Wiring:
             self._held.append(slots)
             step["slots"], step["inner_count"] = address(slots), len(call.inner)
             step["inner"] = address(self.pack([*call.inner, *filter(None, [call.python])]))
-            for name in ("stage", "out", "outputs", "shares", "word", "salt", "sharing", "draws"):
+            for name in ("stage", "out", "outputs", "copies_data", "word", "salt", "run_bits", "draws"):
                 step[name] = getattr(call, name)
         self._held.append(steps)
         self.name_at |= {address(steps[i:]): call.name for i, call in enumerate(calls) if call.name}
@@ -139,17 +165,3 @@ def elements(argument: Argument) -> list[int]:
     if argument.kind == "float":
         return [argument.slot]
     return list(range(argument.slot + ARRAY_HEADER, argument.slot + ARRAY_HEADER + prod(argument.constant)))
-
-
-def for_each(function: Callable[..., Any], columns: dict[str, Any], count: int) -> list[Any]:
-    """Call a function for each of `count` cells, once for each distinct set of arguments."""
-    lists = [column.tolist() if column.ndim == 1 else list(column) for column in columns.values()]
-    known: dict[tuple[Any, ...], Any] = {}
-    results = []
-    for row in zip(*lists, strict=True) if lists else [()] * count:
-        key = tuple((x.shape, x.tobytes()) if isinstance(x, np.ndarray) else x for x in row)
-        if key not in known:
-            own = (x.copy() if isinstance(x, np.ndarray) else x for x in row)
-            known[key] = function(**dict(zip(columns, own, strict=True)))
-        results.append(known[key])
-    return results

@@ -8,11 +8,11 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy import special
 
+from estilab.compiler.lanes import MAX_LANES
+from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
+from estilab.compiler.memory import address, aligned
 from estilab.kernels.block import FIELD, FIELDS, Block
 from estilab.kernels.counts import LAW_SIZE
-from estilab.kernels.lanes import MAX_LANES
-from estilab.kernels.memory import address, aligned
-from estilab.kernels.numpy_samplers import STATE_WORDS, new_generator
 from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
 from estilab.tally import Array
@@ -44,18 +44,18 @@ class Workspace:
         self.block, self.address = self.record[0], address(self.record)
         self._index = self.record["index"].data
         self._seeds = self.series.view(np.int64).data
-        self._tables, self._generator = aligned(2 * LAW_SIZE), new_generator()
+        self._room, self._generator = aligned(2 * LAW_SIZE), new_generator()
         self.data = self.scratch = self.trace = np.zeros(0)
-        self.datum: Any = None  # a plain Python model's current data set
+        self.datum: object = None  # a plain Python model's current data set
         self.error: BaseException | None = None
         self.interrupted_at = 0  # the place of the trial in which that was raised
         self._pointed_to: dict[str, Array] = {}
         self.tracebacks: dict[int, BaseException] = {}
-        self.set(cell=self.cell, series=self.series, stride=stride, tables=self._tables, generator=self._generator)
+        self.set(cell=self.cell, series=self.series, stride=stride, room=self._room, generator=self._generator)
         self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
         self.set(t_quantile=_t_quantile() if t else 0)
 
-    def set(self, **fields: Any) -> None:
+    def set(self, **fields: Array | float) -> None:
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
                 self._pointed_to[name], value = value, address(value)

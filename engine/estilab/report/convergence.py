@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from estilab.records.about import SavedVariant
 from estilab.report import style
 
 
-def draw(
-    axes: Axes, paths: Mapping[str, Sequence[float]], palette: Callable[[str], dict[str, Any]], title: str
-) -> None:
+def draw(axes: Axes, paths: Mapping[str, Sequence[float]], palette: Callable[[str], style.Look], title: str) -> None:
     top = max(max(path) for path in paths.values())
     floor = 1e-15 * max(abs(top), 1)  # rounding hides anything nearer
     gaps = {name: np.maximum(top - np.array(path), floor) for name, path in paths.items()}
-    legend = [(axes.plot(gap, ms=3 * (len(gap) < 40), lw=1.2, **palette(name))[0], name) for name, gap in gaps.items()]
+    legend = [
+        (axes.plot(gap, ms=3 if len(gap) < 40 else 0, lw=1.2, **palette(name))[0], name) for name, gap in gaps.items()
+    ]
     style.log_axis(axes, "y", np.concatenate(list(gaps.values())))
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.2)
@@ -26,5 +26,5 @@ def draw(
 def save(paths: Mapping[str, Sequence[float]], file: Path) -> None:
     with style.styled():
         axes = style.new_axes()
-        draw(axes, paths, style.Palette([{"label": name, "swept": []} for name in paths]), "")
+        draw(axes, paths, style.Palette([SavedVariant(name) for name in paths]), "")
         style.save(axes.figure, file)

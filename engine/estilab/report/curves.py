@@ -1,13 +1,13 @@
 """A measure along one axis of the grid."""
 
-from typing import Any
+from itertools import cycle
 
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from estilab.report import style
-from estilab.report.panel import POSITIVE, Panel
+from estilab.report.panel import Panel
 from estilab.report.view import spread_over
 from estilab.tally import Array
 
@@ -22,7 +22,7 @@ def _places(panel: Panel) -> tuple[Array, bool]:
     numbers = view.numbers(panel.x)
     if numbers is not None and not np.isinf(numbers[rows]).any():
         seen = np.unique(numbers[rows][np.isfinite(numbers[rows])])
-        power_law = panel.x == "n" and panel.measure in POSITIVE
+        power_law = panel.x == "n" and panel.column.scale == "log"
         if len(seen) > 1 and seen[0] > 0 and (power_law or np.median(seen) < (seen[0] + seen[-1]) / 3):
             style.log_axis(axes, "x", seen)
         return numbers, True
@@ -43,10 +43,10 @@ def _in_order(panel: Panel, rows: Array, places: Array) -> Array:
 def curve(panel: Panel) -> None:
     view, axes, series = panel.view, panel.axes, panel.series()
     places, numeric = _places(panel)
-    shown, bounds = panel.values(panel.rows)[0], panel.bound(panel.rows)
-    wide = panel.measure in ("efficiency", "miss_rate", "iterations") and np.nanmax(shown) > 100 * np.nanmin(shown) > 0
-    if panel.measure in POSITIVE or wide:
-        style.log_axis(axes, "y", np.concatenate([shown, bounds]))
+    shown, bounds = panel.values(panel.rows)[0], panel.bounds(panel.rows).values()
+    wide = panel.column.scale == "log if wide" and np.nanmax(shown) > 100 * np.nanmin(shown) > 0
+    if panel.column.scale == "log" or wide:
+        style.log_axis(axes, "y", np.concatenate([shown, *bounds]))
     logged = axes.get_yscale() == "log"
     levels = [part[0] for part in view.split([panel.by], panel.rows)] if panel.by else []
     dashes = {view.text(str(panel.by), row): style.DASHES[i % len(style.DASHES)] for i, row in enumerate(levels)}
@@ -57,7 +57,7 @@ def curve(panel: Panel) -> None:
             x, (y, half) = places[rows], panel.values(rows)
             y = np.where(logged & (y <= 0), np.nan, y)
             low = np.maximum(y - half, y / 3) if logged else y - half
-            line: dict[str, Any] = {"ls": dashes[view.text(panel.by, rows[0])] if panel.by else "-", "lw": 1.3}
+            line: style.Look = {"ls": dashes[view.text(panel.by, rows[0])] if panel.by else "-", "lw": 1.3}
             drawn |= bool(np.isfinite(y).any())
             if np.isnan(x).all():  # an estimator without the option that x sweeps
                 axes.axhline(y[0], color=look["color"], **line)
@@ -68,14 +68,8 @@ def curve(panel: Panel) -> None:
                 x = x + (0 if numeric else (number - (len(series) - 1) / 2) * 0.5 / len(series))
                 axes.errorbar(x, y, [y - low, half], ls="none", ms=4.5, lw=1.2, **look)
             exact = view[f"exact_{panel.measure}"][rows]
-            axes.plot(
-                x,
-                np.where(logged & (exact <= 0), np.nan, exact),
-                "+",
-                color=style.INK,
-                ms=5 if len(rows) <= 25 else 2,
-                mew=0.6,
-            )
+            exact = np.where(logged & (exact <= 0), np.nan, exact)
+            axes.plot(x, exact, "+", color=style.INK, ms=5 if len(rows) <= 25 else 2, mew=0.6)
         hidden = "" if drawn else ": 0" if np.all(view[panel.measure][own] == 0) else ": no finite value"
         panel.legend.append((Line2D([], [], ms=4, ls="-" if numeric else "none", **look), name + hidden))
     _references(panel, places, numeric)
@@ -86,22 +80,28 @@ def curve(panel: Panel) -> None:
     panel.finish(str(panel.x), panel.name)
 
 
-def _references(panel: Panel, places: Array, numeric: bool) -> None:
-    view, axes = panel.view, panel.axes
-    bounded = panel.rows[np.isfinite(places[panel.rows]) & np.isfinite(panel.bound(panel.rows)).any()]
-    for rows in view.split([panel.by] if panel.by else [], bounded):
-        rows = rows[np.argsort(np.isnan(panel.bound(rows)), kind="stable")]  # the line breaks only where no row has one
+def _bound(panel: Panel, values: Array, places: Array, numeric: bool, dash: object) -> Line2D:
+    """`values` are for every row of the table."""
+    for rows in panel.view.split([panel.by] if panel.by else [], panel.rows[np.isfinite(places[panel.rows])]):
+        rows = rows[np.argsort(np.isnan(values[rows]), kind="stable")]  # the line breaks only where no row has one
         rows = rows[np.unique(places[rows], return_index=True)[1]]
         rows = rows[spread_over(len(rows), _MOST_POINTS)]
-        look: dict[str, Any] = (
-            {"ls": (0, (4, 2)), "lw": 1} if numeric and len(rows) > 1 else {"ls": "none", "marker": "_", "ms": 22}
+        look: style.Look = (
+            {"ls": dash, "lw": 1} if numeric and len(rows) > 1 else {"ls": "none", "marker": "_", "ms": 22}
         )
-        (line,) = axes.plot(places[rows], panel.bound(rows), color=style.INK, zorder=3, **look)
-    if len(bounded):
-        panel.legend.append((line, "CRLB" if panel.measure in ("variance", "mse") else "√CRLB"))
+        (line,) = panel.axes.plot(places[rows], values[rows], color=style.INK, zorder=3, **look)
+    return line
+
+
+def _references(panel: Panel, places: Array, numeric: bool) -> None:
+    view, axes = panel.view, panel.axes
+    for (label, values), dash in zip(panel.bounds(view.every).items(), cycle(style.BOUND_DASHES)):
+        if np.isfinite(values[panel.rows]).any() and np.isfinite(places[panel.rows]).any():
+            panel.legend.append((_bound(panel, values, places, numeric, dash), label))
     if panel.ideal is not None:
         line = axes.axhline(panel.ideal, color=style.INK, ls=(0, (4, 2)), lw=1)
-        panel.legend += [(line, "nominal level")] * panel.measure.endswith("coverage")
+        if panel.column.ideal == "level":
+            panel.legend.append((line, "nominal level"))
     if np.isfinite(view[f"exact_{panel.measure}"][panel.rows]).any():
         panel.legend.append((Line2D([], [], color=style.INK, ls="none", marker="+", mew=0.7), "exact"))
 

@@ -3,16 +3,15 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from estilab.columns import FIGURE_KINDS
+from estilab.columns import COLUMNS, FIGURE_KINDS
 from estilab.conditions import Where, matching
 from estilab.errors import InputError, choose
 from estilab.report import convergence, curves, distributions, overviews, style
-from estilab.report.numbers import plain
+from estilab.report.numbers import as_typed
 from estilab.report.panel import Panel
 from estilab.report.view import View, spread_over
 from estilab.results.table import Table
@@ -27,30 +26,15 @@ class Kind:
     measure: str = "mse"  # by default; a row without it has nothing to show
     axes: int = 1  # how many the grid supplies: 0 for one cell, −1 for all of them
     alone: bool = False  # whether each estimator needs a panel
+    of_bound: bool = False  # whether its explanation is moot without one
 
 
-def _curve(measure: str, heading: str, explanation: str = "") -> tuple[str, Kind]:
-    return measure, Kind(curves.curve, heading, explanation, measure)
-
-
-KINDS = dict(
-    [
-        _curve("mse", "Mean squared error", "A biased estimator can lie under the bound."),
-        _curve("variance", "Variance", "No unbiased estimator can lie under the bound."),
-        _curve("rmse", "Root mean squared error", "The root of the bound is in the same units."),
-        _curve("efficiency", "Efficiency", "It is 1 for an estimator on the bound."),
-        _curve("bias", "Bias", "The mean of the estimate minus the truth."),
-        _curve("coverage", "Coverage", "How often the interval holds the truth."),
-        _curve("width", "Width of the intervals"),
-        _curve("mae", "Mean absolute error"),
-        _curve("miss_rate", "Miss rate", "How often the error reaches the margin."),
-        _curve("rejection_rate", "Rejection rate", "It is the size where the null is true, and the power elsewhere."),
-        _curve("kl", "Regret", "The mean Kullback–Leibler divergence of the fitted model from the truth."),
-        _curve("iterations", "Iterations"),
-        _curve("failures", "Failures"),
-        _curve("normal_distance", "Distance from the normal", "The largest gap between the distribution functions."),
-    ]
-) | {
+KINDS = {
+    **{
+        name: Kind(curves.curve, column.heading, column.explanation, name, of_bound=bool(column.bounded_as))
+        for name, column in COLUMNS.items()
+        if column.heading
+    },
     "measure": Kind(curves.curve, ""),
     "decomposition": Kind(curves.decomposition, "MSE as variance and squared bias"),
     "histogram": Kind(
@@ -59,7 +43,12 @@ KINDS = dict(
     "qq": Kind(distributions.qq, "Q–Q plot", "Estimates that follow the normal lie on the dashed line.", "skewness", 0),
     "zip": Kind(distributions.zip_plot, "Zip plot", "The misses should begin at the dashed line.", "coverage", 0, True),
     "ellipse": Kind(
-        distributions.ellipse, "Error ellipse", "An unbiased estimator's ellipse holds the bound's.", "bias", 0
+        distributions.ellipse,
+        "Error ellipse",
+        "An unbiased estimator's ellipse holds the bound's.",
+        "bias",
+        0,
+        of_bound=True,
     ),
     "heatmap": Kind(overviews.heatmap, "Heat map", "Grey cells have no value.", axes=2, alone=True),
     "nested_loop": Kind(overviews.nested_loop, "Nested-loop plot", "The grey steps give each cell's values.", axes=-1),
@@ -101,11 +90,8 @@ class Figure:
             kept = view.table.kept
             usable &= np.any(kept["lower"][rows] <= kept["upper"][rows], axis=1) if kept else False
         if not usable.any():
-            raise style.Nothing(
-                "no kept trial has an interval: set `keep`"
-                if request.kind == "zip"
-                else f"no row has a finite {self.measure}"
-            )
+            no_intervals = "no kept trial has an interval: set `keep`"
+            raise style.Nothing(no_intervals if request.kind == "zip" else f"no row has a finite {self.measure}")
         self.rows = rows[usable] if request.kind == "ellipse" else view.coarsest(rows[usable])
         self.request = self._complete(request)
 
@@ -117,7 +103,7 @@ class Figure:
         x, y = (
             name and choose(name, known, "axis") for name in (request.x, request.y if self.kind.axes == 2 else None)
         )
-        options = [name for name in view.table.about["options"] if view.numbers(name) is not None]
+        options = [name for name in view.table.about.options if view.numbers(name) is not None]
         free = [name for name in (*ranked_axes(view, self.rows), *options) if name not in (x, y, by)]
         x = x or (free.pop(0) if free else None)
         if self.kind.axes == 2 and not (x and (y := y or (free[0] if free else None))):
@@ -138,7 +124,7 @@ class Figure:
         firsts = np.array([part[0] for part in fullest])
         chosen = fullest[np.argmin(np.sum([np.abs(codes[firsts] - middle) for codes, middle in middles], axis=0))]
         example = " ".join(
-            f"--where {shlex.quote(f'{name}={plain(view.value(name, parts[-1][0]))}')}" for name in others
+            f"--where {shlex.quote(f'{name}={as_typed(view.value(name, parts[-1][0]))}')}" for name in others
         )
         self.notes.append(
             f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}."
@@ -149,26 +135,23 @@ class Figure:
         """The rows and the title of each panel."""
         view, request = self.view, self.request
         used = [name for name in (request.x, request.y, request.by) if name and request.kind != "ellipse"]
-        rows, fixed = self._narrowed(self.rows, used or [request.by] * bool(request.by))  # type: ignore[list-item]
-        facets = ["target"] * (request.kind != "ellipse" and "target" not in used)
-        facets += [request.by] * bool(request.by and by_panels)  # type: ignore[list-item]
+        rows, fixed = self._narrowed(self.rows, used or ([request.by] if request.by else []))
+        facets = [] if request.kind == "ellipse" or "target" in used else ["target"]
+        if request.by and by_panels:
+            facets.append(request.by)
         parts = view.split([*facets, *(view.series_axes(used) if self.kind.alone and by_panels else ())], rows)
         if len(parts) > most:
             self.notes.append(
                 f"It shows {most} of {len(parts):,} panels. Choose others with --where, "
                 f"on {' or '.join(dict.fromkeys([*facets, 'estimator']))}."
             )
-            parts = [
-                parts[i] for i in (spread_over(len(parts), most) if view.count(["target"], rows) == 1 else range(most))
-            ]
+            one_target = view.count(["target"], rows) == 1
+            parts = [parts[i] for i in spread_over(len(parts), most)] if one_target else parts[:most]
         titled = []
         for part in parts:
-            constant = [
-                name for name in view.axes if name not in (request.x, request.y) and view.count([name], part) == 1
-            ]
-            place = view.describe(
-                dict.fromkeys([*(f for f in facets if f not in ("target", "estimator")), *fixed, *constant]), part[0]
-            )
+            constant = [n for n in view.axes if n not in (request.x, request.y) and view.count([n], part) == 1]
+            named = [*(name for name in facets if name not in ("target", "estimator")), *fixed, *constant]
+            place = view.describe(dict.fromkeys(named), part[0])
             target = view["target"][part[0]] if "target" in facets else ""
             titled.append((part, " at ".join(filter(None, [target, place]))))
         return titled
@@ -180,15 +163,15 @@ class Figure:
 
 
 def draw_convergence(table: Table, axes: Axes) -> None:
-    stored = table.about["convergence"]
+    stored = table.about.convergence
     if not stored.get("paths"):
         raise style.Nothing(
             'it needs an iterative estimator, and a [[figure]] of kind "convergence" in the study that is run'
         )
-    convergence.draw(axes, stored["paths"], style.Palette(table.about["estimators"]), f"trial 0 at {stored['cell']}")
+    convergence.draw(axes, stored["paths"], style.Palette(table.about.estimators), f"trial 0 at {stored['cell']}")
 
 
-def plot(table: Table, kind: str, axes: Axes | None, **choices: Any) -> Axes:
+def plot(table: Table, kind: str, axes: Axes | None, **choices: str | None) -> Axes:
     """One panel. Axes that it has no place for are held at a middle value, which its title names."""
     kind = choose(kind, FIGURE_KINDS, "kind of figure")
     for name in choices:

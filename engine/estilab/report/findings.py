@@ -1,4 +1,4 @@
-"""What the table shows, in plain sentences. A difference within 4.5 MCSE is noise, and is never one."""
+"""What the table shows, in sentences. A difference within 4.5 MCSE is noise, and is never one."""
 
 from collections.abc import Callable, Iterator
 from itertools import permutations
@@ -160,7 +160,8 @@ class Findings:
         for rows in groups(view.base, view.every)[:_MOST_SUBJECTS]:
             rows = view.coarsest(rows)
             for part in view.split(["crlb_reason"], rows):
-                if (reason := view["crlb_reason"][part[0]]) and "a test" not in reason:
+                are_tests = np.isnan(view["mae"][part]) & np.isfinite(view["rejection_rate"][part])
+                if (reason := view["crlb_reason"][part[0]]) and not are_tests.all():
                     target = view.bases[view.base[part[0]]]
                     yield f"There is no bound for {target}{self.region(rows, np.isin(rows, part))}: {reason}."
 

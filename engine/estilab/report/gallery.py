@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
+from estilab.columns import COLUMNS, column_of
 from estilab.errors import InputError
 from estilab.report import style
 from estilab.report.figures import Figure, Request, draw_convergence, ranked_axes
-from estilab.report.panel import NAMES
 from estilab.report.view import View
 
+_LEADING = ("mse", "variance", "efficiency")
 _OWN_PANELS, _USUAL_PANELS = 6, 3
 _MOST_FIGURES = 30  # of the study's own
 
@@ -30,16 +31,20 @@ class Shown:
 
 def suitable(view: View) -> Iterator[Request]:
     axes = ranked_axes(view, view.every)
-    counts = [view.count([name], view.every) for name in axes]
     by = axes[1] if len(axes) > 1 and view.count(["target"], view.coarsest(view.every)) == 1 else None
-    kinds = ["mse", "variance", "efficiency", "bias", "coverage", "miss_rate", "rejection_rate", "kl", "iterations"]
-    kinds += ["failures"] * bool(view["failures"].any()) + ["decomposition"] * bool(np.any(view["verdict"] == "biased"))
+    kinds = list(
+        dict.fromkeys([*_LEADING, *(name for name, column in COLUMNS.items() if column.main and column.heading)])
+    )
+    if view["failures"].any():
+        kinds.append("failures")
+    if np.any(view["verdict"] == "biased"):
+        kinds.append("decomposition")
     yield from (Request(kind, by=by) for kind in kinds)
-    yield from (Request("measure", by=by, measure=name) for name in view.table.about["settings"]["losses"])
-    if len(axes) > 1:
-        measure = "coverage" if np.isfinite(view["coverage"]).any() else "mse"
-        yield from [Request("heatmap", measure=measure)] * (counts[1] >= 4)
-        yield from [Request("nested_loop")] * (len(axes) > 2)
+    yield from (Request("measure", by=by, measure=name) for name in view.table.about.settings.losses)
+    if len(axes) > 1 and view.count([axes[1]], view.every) >= 4:
+        yield Request("heatmap", measure="coverage" if np.isfinite(view["coverage"]).any() else "mse")
+    if len(axes) > 2:
+        yield Request("nested_loop")
     yield from (Request(kind) for kind in ("histogram", "qq", "zip", "ellipse"))
 
 
@@ -57,9 +62,8 @@ def _svg(draw: Callable[[Axes], None], stem: Path | None) -> str:
 def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
     if request.kind == "convergence":
         panel = _svg(partial(draw_convergence, view.table), stem)
-        return Shown(
-            request.title or "Convergence", "Each step of the first trial, as replay --trace lists them.", [panel]
-        )
+        explanation = "Each step of the first trial, as replay --trace lists them."
+        return Shown(request.title or "Convergence", explanation, [panel])
     figure = Figure(view, request)
     panels = figure.panels(most)
     stems = [stem and (Path(f"{stem}-{i + 1}") if len(panels) > 1 else stem) for i in range(len(panels))]
@@ -67,21 +71,17 @@ def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
         _svg(partial(figure.draw, rows=rows, title=title), own)
         for (rows, title), own in zip(panels, stems, strict=True)
     ]
-    name = NAMES.get(figure.measure, figure.measure.replace("_", " "))
-    named = request.kind in ("heatmap", "nested_loop", "lollipop", "measure")
-    heading = request.title or ": ".join(filter(None, [figure.kind.heading, name * named]))
-    moot = "the bound" in figure.kind.explanation and np.isnan(view["crlb"]).all()
-    return Shown(heading, figure.kind.explanation * (not moot), svgs, list(dict.fromkeys(figure.notes)))
+    name = column_of(figure.measure).words if request.kind in ("heatmap", "nested_loop", "lollipop", "measure") else ""
+    heading = request.title or ": ".join(filter(None, [figure.kind.heading, name]))
+    moot = figure.kind.of_bound and np.isnan(view["crlb"]).all()
+    return Shown(heading, "" if moot else figure.kind.explanation, svgs, list(dict.fromkeys(figure.notes)))
 
 
 def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
     own, usual = list[Shown](), list[Shown]()
-    asked = [Request(**figure) for figure in view.table.about["figures"][:_MOST_FIGURES]]
-    others = [
-        request
-        for request in suitable(view)
-        if request.kind == "measure" or request.kind not in {r.kind for r in asked}
-    ]
+    asked = [Request(**figure) for figure in view.table.about.figures[:_MOST_FIGURES]]
+    had = {request.kind for request in asked} - {"measure"}
+    others = [request for request in suitable(view) if request.kind not in had]
     with style.styled():
         for number, request in enumerate([*asked, *others]):
             stem = folder and folder / f"{len(own) + len(usual) + 1:02}-{request.kind}"
@@ -90,9 +90,7 @@ def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
             except InputError as error:
                 if number >= len(asked):
                     continue
-                shown = Shown(
-                    request.title or request.kind,
-                    notes=[f"The study asks for this figure, but it cannot be drawn: {error}"],
-                )
+                note = f"The study asks for this figure, but it cannot be drawn: {error}"
+                shown = Shown(request.title or request.kind, notes=[note])
             (own if number < len(asked) else usual).append(shown)
     return own, usual

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from math import floor, isfinite, log10
-from typing import Any
 
 
 def _at_place(value: float, place: int) -> str:
@@ -35,7 +34,7 @@ def with_mcse(value: float, mcse: float) -> str:
     return f"{rounded(value, mcse)} ({_at_place(mcse, _place(mcse)) if mcse > 1e-12 * abs(value) else 0})"
 
 
-def plain(value: Any) -> str:
+def as_typed(value: object) -> str:
     """A parameter's value, as a person would type it."""
     if value is None or isinstance(value, str):
         return value or ""
@@ -44,9 +43,9 @@ def plain(value: Any) -> str:
     return json.dumps(value.tolist() if hasattr(value, "tolist") else value, default=repr)
 
 
-def series_name(label: str, options: Mapping[str, Any]) -> str:
+def series_name(label: str, options: Mapping[str, object]) -> str:
     """An estimator with the values of its swept options."""
-    given = [f"{name} = {plain(value)}" for name, value in options.items() if plain(value)]
+    given = [f"{name} = {as_typed(value)}" for name, value in options.items() if as_typed(value)]
     return f"{label} ({', '.join(given)})" if given else label
 
 

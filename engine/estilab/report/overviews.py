@@ -1,12 +1,14 @@
 """A measure over many cells at once."""
 
+from itertools import cycle
+
 import numpy as np
 from matplotlib import colors
 from matplotlib.lines import Line2D
 
 from estilab.report import style
 from estilab.report.numbers import rounded, shortened
-from estilab.report.panel import POSITIVE, Panel
+from estilab.report.panel import Panel
 from estilab.report.view import spread_over
 
 _MOST_PIXELS = 400
@@ -17,7 +19,7 @@ _MOST_STICKS = 24
 def heatmap(panel: Panel) -> None:
     view, axes = panel.view, panel.axes
     (name, rows, _), *others = panel.series()
-    panel.title = f"{name}: {panel.title}" + f"\nthe first of {len(others) + 1} estimators" * bool(others)
+    panel.title = f"{name}: {panel.title}" + (f"\nthe first of {len(others) + 1} estimators" if others else "")
     (value, half), names = panel.values(rows), (str(panel.y), str(panel.x))
     places = [view.codes([axis], rows) for axis in names]
     kept = [spread_over(place.max() + 1, _MOST_PIXELS) for place in places]
@@ -31,10 +33,8 @@ def heatmap(panel: Panel) -> None:
         reach = max(np.nanmax(np.abs(value - panel.ideal), initial=0), 4 * np.median(half), 1e-12)
         look = {"cmap": "RdBu", "norm": colors.CenteredNorm(panel.ideal, reach)}
     else:
-        look = {
-            "cmap": "cividis",
-            "norm": colors.LogNorm() if panel.measure in POSITIVE and high > 30 * low > 0 else None,
-        }
+        logged = panel.column.scale == "log" and high > 30 * low > 0
+        look = {"cmap": "cividis", "norm": colors.LogNorm() if logged else None}
     axes.set_facecolor("#dddddd")
     picture = axes.imshow(image, origin="lower", aspect="auto", interpolation="nearest", **look)  # type: ignore[arg-type]
     bar = axes.figure.colorbar(picture, ax=axes, label=style.literal(panel.name))
@@ -58,7 +58,7 @@ def nested_loop(panel: Panel) -> None:
     if count <= cells.max():
         panel.notes.append(f"It shows the first {count} of {cells.max() + 1:,} cells; choose others with --where.")
     panel.rows, edges = panel.rows[cells[panel.rows] < count], np.arange(count + 1)
-    if panel.measure in POSITIVE:
+    if panel.column.scale == "log":
         style.log_axis(axes, "y", panel.values(panel.rows)[0])
     for name, rows, look in panel.series():
         value, half = np.full((2, count + 1), np.nan)
@@ -76,22 +76,14 @@ def nested_loop(panel: Panel) -> None:
     lowered = top - (top - bottom) / (1 - share * len(names))
     axes.set_ylim(axes.yaxis.get_transform().inverted().transform(np.array([lowered, top])).tolist())
     for number, name in enumerate(reversed(names)):
-        level, values = (
-            view.codes([name], firsts),
-            [view.text(name, part[0], 12) for part in view.split([name], firsts)],
-        )
+        level = view.codes([name], firsts)
+        values = [view.text(name, part[0], 12) for part in view.split([name], firsts)]
         heights = share * (number + 0.1 + 0.35 * np.append(level, level[-1]) / max(level.max(), 1))
-        axes.step(
-            edges, heights, where="post", color=style.FAINT, lw=0.8, transform=axes.get_xaxis_transform(), scaley=False
-        )
+        beneath = axes.get_xaxis_transform()
+        axes.step(edges, heights, where="post", color=style.FAINT, lw=0.8, transform=beneath, scaley=False)
         text = ", ".join(values) if len(values) <= 4 else f"{values[0]}, {values[1]}, …, {values[-1]}"
-        axes.text(
-            0.01,
-            share * (number + 0.52),
-            style.literal(shortened(f"{name}: {text}", 56)),
-            fontsize=7,
-            transform=axes.transAxes,
-        )
+        caption = style.literal(shortened(f"{name}: {text}", 56))
+        axes.text(0.01, share * (number + 0.52), caption, fontsize=7, transform=axes.transAxes)
     axes.set_xlim(0, count)
     axes.set_xticks([])
     panel.finish(f"{count} cells", panel.name)
@@ -105,27 +97,24 @@ def lollipop(panel: Panel) -> None:
     chosen = [cells[i] for i in spread_over(len(cells), max(min(_MOST_STICKS // len(series), 12), 1))]
     if len(chosen) < len(cells):
         panel.notes.append(f"It shows {len(chosen)} of {len(cells):,} cells; choose others with --where.")
-    origin, bounded = panel.ideal or 0.0, False
+    origin, bounds = panel.ideal or 0.0, dict[str, Line2D]()
     for number, (name, own, look) in enumerate(series):
         for place, cell in enumerate(chosen):
             rows = np.intersect1d(cell, own)[:1]
             y = place + (number - (len(series) - 1) / 2) * 0.75 / len(series) if names else number
-            for value, half, bound, exact in zip(
-                *panel.values(rows), panel.bound(rows), view[f"exact_{panel.measure}"][rows], strict=True
-            ):
+            for value, half, exact in zip(*panel.values(rows), view[f"exact_{panel.measure}"][rows], strict=True):
                 axes.plot([origin, value], [y, y], color=look["color"], lw=1)
                 axes.plot([value], [y], ms=5, **look)
                 axes.plot([value - half, value + half], [y, y], "|", color=look["color"], ms=7)
                 axes.plot([exact], [y], "+", color=style.INK, mew=0.7)
-                axes.plot([bound], [y], "|", color=style.INK, ms=13)
-                bounded |= bool(bound == bound)
-        panel.legend += [(Line2D([], [], ms=5, **look), name)] * bool(names)
-    panel.legend += [(Line2D([], [], color=style.INK, ls="none", marker="|", ms=10), "the bound")] * bounded
-    texts = (
-        [", ".join(view.text(name, cell[0], 14) for name in names) for cell in chosen]
-        if names
-        else [s[0] for s in series]
-    )
+                for (label, bound), marker in zip(panel.bounds(rows).items(), cycle("|x23")):
+                    if np.isfinite(bound[0]):
+                        (bounds[label],) = axes.plot(bound, [y], marker, color=style.INK, ms=13)
+        if names:
+            panel.legend.append((Line2D([], [], ms=5, **look), name))
+    panel.legend += [(line, label) for label, line in bounds.items()]
+    places = [", ".join(view.text(name, cell[0], 14) for name in names) for cell in chosen]
+    texts = places if names else [name for name, _, _ in series]
     axes.set_yticks(range(len(texts)), [style.literal(shortened(text, 24)) for text in texts])
     axes.set_ylim(len(texts) - 0.5, -0.5)
     axes.axvline(origin, color=style.INK, ls=(0, (4, 2)), lw=1)

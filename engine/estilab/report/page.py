@@ -1,9 +1,9 @@
 """The report: one HTML page that needs no other file and no network."""
 
 import shlex
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -13,7 +13,7 @@ from estilab.errors import InputError
 from estilab.report import tables
 from estilab.report.findings import NORMAL_ENOUGH, Findings
 from estilab.report.gallery import gallery
-from estilab.report.numbers import plain, series_name
+from estilab.report.numbers import as_typed, series_name
 from estilab.report.view import View, spread_over
 from estilab.results.likeness import short_digest
 from estilab.results.storage import write_atomically
@@ -26,7 +26,7 @@ _ROUTES = {
 }
 
 
-def _listing(view: View) -> dict[str, Any]:
+def _listing(view: View) -> dict[str, object]:
     table, rows = view.table, view.every
     if len(rows) > _MOST_ROWS:  # whole cells, spread over the grid
         cells = spread_over(view.cell.max() + 1, max(_MOST_ROWS * (view.cell.max() + 1) // len(rows), 1))
@@ -44,7 +44,7 @@ def _listing(view: View) -> dict[str, Any]:
 
 def _grid(view: View) -> dict[str, str]:
     axes = {}
-    for name in view.table.about["parameters"]:
+    for name in view.table.about.parameters:
         firsts = np.unique(view.factor(name)[0], return_index=True)[1]
         texts = [view.text(name, row, 200) for row in (firsts if len(firsts) <= 12 else firsts[[0, 1, 2, -1]])]
         axes[name] = (
@@ -53,28 +53,23 @@ def _grid(view: View) -> dict[str, str]:
     return axes
 
 
-def _methods(view: View) -> dict[str, Any]:
+def _methods(view: View) -> dict[str, object]:
     about, trials = view.table.about, view["trials"]
-    estimators = [
-        {**variant, "name": series_name(variant["label"], variant["options"])} for variant in about["estimators"][:60]
-    ]
-    study = about["study_name"] or "study.toml"
+    estimators = [replace(v, name=series_name(v.label, v.options)) for v in about.estimators[:60]]
+    study = about.study_name or "study.toml"
     return {
         "grid": _grid(view),
         "estimators": estimators,
         "trials": " to ".join(dict.fromkeys(f"{count:,}" for count in (trials.min(), trials.max()))),
-        "route": _ROUTES[about["settings"]["route"]],
+        "route": _ROUTES[about.settings.route],
         "file": study,
-        "command": f"estilab run {shlex.quote(study)} --trials {about['trials']}",
+        "command": f"estilab run {shlex.quote(study)} --trials {about.trials}",
     }
 
 
 def write(table: Table, path: Path, where: Where = None, figures: Path | None = None) -> Path:
-    if (
-        path.is_file()
-        and not path.read_bytes().lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
-        and path.stat().st_size
-    ):
+    content = path.read_bytes() if path.is_file() else b""
+    if content and not content.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
         raise InputError(f"{path} exists and is not an HTML page, so the report will not replace it")
     try:
         for folder in filter(None, (path.parent, figures)):
@@ -99,7 +94,7 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
         about=table.about,
         digest=short_digest,
         caption=tables.caption(view.table),
-        chosen=", ".join(f"{name} {symbol} {plain(value)}" for name, symbol, value in conditions(where)),
+        chosen=", ".join(f"{name} {symbol} {as_typed(value)}" for name, symbol, value in conditions(where)),
         topics=topics,
         unjudged=findings.left_out,
         normal_enough=NORMAL_ENOUGH,

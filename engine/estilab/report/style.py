@@ -11,16 +11,20 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from estilab.errors import InputError
+from estilab.records.about import SavedVariant
 from estilab.report.numbers import series_name, shortened
 
 # Okabe and Ito's (2008) palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D1F", "#666666")
 MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+BOUND_DASHES = ((0, (4, 2)), (0, (1, 1.5)), (0, (6, 2, 1, 2)), (0, (10, 3)))
+Look = dict[str, Any]  # matplotlib's keywords for a line
 INK, FAINT = "#222222", "#888888"
 BAND = 1.96  # MCSEs either side
 FORMATS = ("pdf", "svg", "png")
@@ -38,6 +42,8 @@ _RC: Any = {
     "pdf.fonttype": 42,
     "text.usetex": False,
 }
+_LEGEND: Look = {"loc": "upper center", "frameon": False, "fontsize": 8, "columnspacing": 1.2, "handlelength": 1.8}
+_LEGEND |= {"borderaxespad": 0, "borderpad": 0}
 
 
 class Nothing(InputError):
@@ -72,15 +78,15 @@ def literal(text: str) -> str:
 class Palette:
     """By an estimator's place in the whole file, so that no choice of rows changes its colour."""
 
-    def __init__(self, variants: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, variants: Sequence[SavedVariant]) -> None:
         self._places: dict[str, int] = {}
-        labels = list(dict.fromkeys(variant["label"] for variant in variants))
+        labels = list(dict.fromkeys(variant.label for variant in variants))
         for number, variant in enumerate(variants):
-            name = series_name(variant["label"], {key: variant["options"].get(key) for key in variant["swept"]})
-            self._places[name] = number if len(variants) <= len(COLOURS) else labels.index(variant["label"])
-            self._places.setdefault(variant["label"], self._places[name])
+            name = series_name(variant.label, {key: variant.options.get(key) for key in variant.swept})
+            self._places[name] = number if len(variants) <= len(COLOURS) else labels.index(variant.label)
+            self._places.setdefault(variant.label, self._places[name])
 
-    def __call__(self, name: str) -> dict[str, Any]:
+    def __call__(self, name: str) -> Look:
         place = self._places.get(name, self._places.get(name.rpartition(" (")[0], 0))
         return {
             "color": COLOURS[place % len(COLOURS)],
@@ -88,14 +94,14 @@ class Palette:
         }
 
 
-def _tick(value: float, _: Any = None) -> str:
+def _tick(value: float, _: object = None) -> str:
     if value and not 1e-4 <= abs(value) < 1e5:
         mantissa, exponent = f"{value:.2e}".split("e")
         return f"{float(mantissa):g}e{int(exponent)}".replace("-", "−")
     return f"{value:.6g}".replace("-", "−")
 
 
-def log_axis(axes: Axes, which: str, values: Any) -> None:
+def log_axis(axes: Axes, which: str, values: np.ndarray) -> None:
     """With plain numbers at the ticks, and enough ticks over a short range."""
     values = np.asarray(values, float)
     values = values[np.isfinite(values) & (values > 0)]
@@ -116,7 +122,7 @@ def category_ticks(axis: Any, places: Sequence[float], texts: Sequence[str]) -> 
     axis.set_ticks(places, texts, **({"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
 
 
-def finish(axes: Axes, title: str, x: str, y: str, legend: Sequence[tuple[Any, str]] = ()) -> None:
+def finish(axes: Axes, title: str, x: str, y: str, legend: Sequence[tuple[Artist, str]] = ()) -> None:
     lines = [line for part in title.split("\n") for line in textwrap.wrap(part, 50)]
     axes.set_title(literal("\n".join(lines[:4])), fontsize=9, loc="left")
     axes.set_xlabel(literal(shortened(x, 50)))
@@ -126,23 +132,8 @@ def finish(axes: Axes, title: str, x: str, y: str, legend: Sequence[tuple[Any, s
     if legend:
         texts = [literal(shortened(text, 48)) for _, text in legend]
         columns = min(max(52 // (max(map(len, texts)) + 6), 1), len(texts))
-        below = (
-            20
-            + 14 * bool(x)
-            + 4 * max((len(t.get_text()) for t in axes.get_xticklabels() if t.get_rotation()), default=0) * 0.8
-        )
+        slanted = max((len(t.get_text()) for t in axes.get_xticklabels() if t.get_rotation()), default=0)
+        below = (34 if x else 20) + 4 * slanted * 0.8  # points
         anchor = matplotlib.transforms.offset_copy(axes.transAxes, axes.get_figure(), y=-below, units="points")  # type: ignore[arg-type]
-        axes.legend(
-            [handle for handle, _ in legend],
-            texts,
-            loc="upper center",
-            bbox_to_anchor=(0.45, 0),
-            bbox_transform=anchor,
-            ncols=columns,
-            frameon=False,
-            fontsize=8,
-            columnspacing=1.2,
-            handlelength=1.8,
-            borderaxespad=0,
-            borderpad=0,
-        )
+        handles = [handle for handle, _ in legend]
+        axes.legend(handles, texts, bbox_to_anchor=(0.45, 0), bbox_transform=anchor, ncols=columns, **_LEGEND)

@@ -5,19 +5,20 @@ import html
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from estilab.bounds import BOUNDS
+from estilab.columns import COLUMNS
 from estilab.errors import InputError, choose
-from estilab.report.numbers import plain, rounded, shortened, with_mcse
+from estilab.report.numbers import as_typed, rounded, shortened, with_mcse
 from estilab.results.table import Table
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
-_MAIN = (
-    *("bias", "variance", "mse", "crlb", "efficiency", "coverage", "miss_rate", "exact_miss_rate"),
-    *("rejection_rate", "relative_precision", "kl", "biased_bound", "iterations"),
+_MAIN = dict.fromkeys(
+    ["bias", "variance", "mse", *BOUNDS, "efficiency", *(name for name in COLUMNS if COLUMNS[name].main)]
 )
 _TROUBLES = ("missing_interval", "missing_p_value", "malformed", "not_converged", "warnings")
 _COUNTS = ("trials", "failures", "missing_se", *_TROUBLES)
@@ -32,17 +33,20 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
 }
-Columns = dict[str, list[Any]]
+Lists = dict[str, list[Any]]
 
 
 def main_columns(table: Table) -> list[str]:
     """What a person reads first. A column that is empty, or an axis that never changes, is left out."""
-    names = [name for name in table.about["parameters"] if table.varies(name)]
+    names = [name for name in table.about.parameters if table.varies(name)]
     if "n" in names:  # n1 and n2 may only repeat it
         names = [name for name in names if name == "n" or not np.array_equal(table[name], table["n"])]
-    names += ["estimator", *table.about["options"], "target"]
-    names += ["trials"] * table.varies("trials") + ["failures"] * bool(table["failures"].any())
-    measures = [*_MAIN, *table.about["settings"]["losses"]]
+    names += ["estimator", *table.about.options, "target"]
+    names += [
+        name for name, tells in (("trials", table.varies("trials")), ("failures", table["failures"].any())) if tells
+    ]
+    measures = [*_MAIN, *table.about.settings.losses]
+    measures.insert(measures.index("miss_rate") + 1, "exact_miss_rate")
     names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
     names += [name for name in _TROUBLES if np.any(table.columns.get(name, 0) > 0)]
     return [*names, "verdict"]
@@ -50,28 +54,28 @@ def main_columns(table: Table) -> list[str]:
 
 def caption(table: Table) -> str:
     """The model, and what all the rows share."""
-    fixed = [name for name in (*table.about["parameters"], "trials") if not table.varies(name)]
-    values = (f"{name} = {shortened(plain(table[name][:1].tolist()[0]))}" for name in fixed)
-    return f"{table.about['settings']['model']}: {', '.join(values)}".rstrip(": ")
+    fixed = [name for name in (*table.about.parameters, "trials") if not table.varies(name)]
+    values = (f"{name} = {shortened(as_typed(table[name][:1].tolist()[0]))}" for name in fixed)
+    return f"{table.about.settings.model}: {', '.join(values)}".rstrip(": ")
 
 
 def cells(table: Table, name: str, paired: bool = False) -> list[str]:
     """A column for people. `paired` adds the MCSE in brackets."""
     values = table[name].tolist()
     if table[name].dtype != float or name in (*table.axes, *_COUNTS):
-        return [plain(value) for value in values]
+        return [as_typed(value) for value in values]
     if name.endswith("_mcse"):
         return [rounded(value, digits=2) for value in values]
-    if f"{name}_mcse" not in table.columns or name in ("crlb", "truth"):
+    if f"{name}_mcse" not in table.columns or name in (*BOUNDS, "truth"):
         return [rounded(value, digits=6 if name in ("truth", "mean") else 4) for value in values]
     return list(map(with_mcse if paired else rounded, values, table[f"{name}_mcse"].tolist()))
 
 
-def _wide(table: Table, across: str, names: Sequence[str]) -> Columns:
+def _wide(table: Table, across: str, names: Sequence[str]) -> Lists:
     """One line for each setting of the other axes, and a column for each measure and value of `across`."""
-    keys = [*table.about["parameters"], "estimator", *table.about["options"], "target"]
+    keys = [*table.about.parameters, "estimator", *table.about.options, "target"]
     across = choose(across, keys, "column to spread")
-    spread = [across, *table.about["options"]] if across == "estimator" else [across]
+    spread = [across, *table.about.options] if across == "estimator" else [across]
     keys = [key for key in keys if key not in spread and (key in names or table.varies(key) or key == "target")]
     texts = {key: cells(table, key) for key in (*keys, *spread)}
     lines: dict[tuple[str, ...], int] = {}
@@ -87,7 +91,7 @@ def _wide(table: Table, across: str, names: Sequence[str]) -> Columns:
     if len(set(heads)) > 200:
         raise InputError(f"{across} has over 200 values to set side by side. Choose some with --where.")
     firsts = np.unique(line_of, return_index=True)[1]
-    result: Columns = {key: [texts[key][i] for i in firsts] for key in keys}
+    result: Lists = {key: [texts[key][i] for i in firsts] for key in keys}
     for name in (name for name in names if name not in (*texts, *table.axes)):
         column = cells(table, name, paired=True)
         for head in dict.fromkeys(heads):
@@ -97,14 +101,14 @@ def _wide(table: Table, across: str, names: Sequence[str]) -> Columns:
     return result
 
 
-def _for_spreadsheets(value: Any) -> Any:
+def _for_spreadsheets(value: object) -> object:
     """An apostrophe keeps text from running as a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return value if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?( \([\d.e+-]+\))?", value) else f"'{value}"
     return value
 
 
-def _csv(columns: Columns) -> Iterator[str]:
+def _csv(columns: Lists) -> Iterator[str]:
     lists = [[None if x != x else _for_spreadsheets(x) for x in c] if not _finite(c) else c for c in columns.values()]
     rows = [[_for_spreadsheets(name) for name in columns], *zip(*lists, strict=True)]
     for first in range(0, len(rows), 10_000):
@@ -117,7 +121,7 @@ def _finite(column: list[Any]) -> bool:
     return isinstance(column[0], float | int) and None not in column and bool(np.isfinite(column).all())
 
 
-def _json(columns: Columns) -> Iterator[str]:
+def _json(columns: Lists) -> Iterator[str]:
     """JSON has no infinity, but 1e999 is a valid number that parsers read as one."""
     special = {"NaN": "null", "Infinity": "1e999", "-Infinity": "-1e999"}
     lists = [
@@ -134,7 +138,7 @@ def _is_numeric(column: list[str]) -> bool:
     return all(re.match(r"-?(\d|inf)|$", text) for text in column[:200])
 
 
-def _aligned(columns: Columns, escape: Any) -> tuple[list[list[str]], list[bool]]:
+def _aligned(columns: Lists, escape: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
     """The header and the lines, each cell padded to its column's width; and which columns hold numbers."""
     numeric = [_is_numeric(column) for column in columns.values()]
     padded = []
@@ -145,20 +149,20 @@ def _aligned(columns: Columns, escape: Any) -> tuple[list[list[str]], list[bool]
     return [list(line) for line in zip(*padded, strict=True)], numeric
 
 
-def as_text(columns: Columns) -> Iterator[str]:
+def as_text(columns: Lists) -> Iterator[str]:
     (head, *lines), _ = _aligned(columns, shortened)
     for line in (head, ["-" * len(text) for text in head], *lines):
         yield "  ".join(line).rstrip() + "\n"
 
 
-def _markdown(columns: Columns) -> Iterator[str]:
+def _markdown(columns: Lists) -> Iterator[str]:
     (head, *lines), numeric = _aligned(columns, lambda text: re.sub(r"([\\|*`<>\[\]$&~]|\b_|_\b)", r"\\\1", text))
     rule = ["-" * max(len(text) - 1, 2) + (":" if right else "-") for text, right in zip(head, numeric, strict=True)]
     for line in (head, rule, *lines):
         yield f"| {' | '.join(line)} |\n"
 
 
-def _latex(columns: Columns) -> Iterator[str]:
+def _latex(columns: Lists) -> Iterator[str]:
     def escape(text: str) -> str:
         return re.sub(r"^-(?=\d)", "$-$", "".join(_LATEX.get(c, c) for c in text))
 
@@ -169,7 +173,7 @@ def _latex(columns: Columns) -> Iterator[str]:
     yield "\\hline\n\\end{tabular}\n"
 
 
-def written(columns: Columns, form: str) -> Iterator[str]:
+def written(columns: Lists, form: str) -> Iterator[str]:
     """CSV and JSON take values; the other formats take text."""
     return {"text": as_text, "csv": _csv, "json": _json, "markdown": _markdown, "latex": _latex}[form](columns)
 
@@ -190,7 +194,7 @@ def _left_out(table: Table, most: int) -> str:
     return f"The first {most} of {len(table):,} rows." if len(table) > most else ""
 
 
-def _head(table: Table, most: int) -> Columns:
+def _head(table: Table, most: int) -> Lists:
     first = table.take(slice(most))
     return {name: cells(first, name) for name in main_columns(table)}
 
@@ -199,7 +203,7 @@ def overview(table: Table, most: int) -> str:
     """The title, the first rows' main columns, and what to bear in mind."""
     body = "".join(as_text(_head(table, most))).rstrip()
     return "\n".join(
-        filter(None, (table.about["title"], caption(table), body, _left_out(table, most), table.partial_note))
+        filter(None, (table.about.title, caption(table), body, _left_out(table, most), table.partial_note))
     )
 
 
@@ -208,7 +212,7 @@ def html_overview(table: Table, most: int) -> str:
     head = "".join(f"<th>{html.escape(name)}</th>" for name in columns)
     lines = ("".join(f"<td>{html.escape(text)}</td>" for text in line) for line in zip(*columns.values(), strict=True))
     note = html.escape(" ".join(filter(None, (_left_out(table, most), table.partial_note))))
-    title, body = html.escape(table.about["title"] or caption(table)), "".join(f"<tr>{line}</tr>" for line in lines)
+    title, body = html.escape(table.about.title or caption(table)), "".join(f"<tr>{line}</tr>" for line in lines)
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{title}</caption>'
         f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><p>{note}</p></div>"

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from estilab.report.numbers import plain, series_name, shortened
+from estilab.records.about import of_target
+from estilab.report.numbers import as_typed, series_name, shortened
 from estilab.results.table import Table
 from estilab.tally import Array
 
 
-def factorise(column: Array) -> tuple[Array, list[Any]]:
+def factorise(column: Array) -> tuple[Array, list[object]]:
     """Each row's code, and the distinct values: numbers in order, text as it first appears."""
     if column.dtype != object:
         values, codes = np.unique(column, return_inverse=True)
         return codes, values.tolist()
-    seen: dict[Any, int] = {}
+    seen: dict[object, int] = {}
     return np.array([seen.setdefault(value, len(seen)) for value in column.tolist()], int), list(seen)
 
 
@@ -42,7 +43,7 @@ def _single_number(text: str) -> float:
 class View:
     def __init__(self, table: Table) -> None:
         self.table, self.every = table, np.arange(len(table))
-        self.level = table.about["settings"]["level"]
+        self.level = table.about.settings.level
         self._factors: dict[str, tuple[Array, list[Any]]] = {}
 
     def __getitem__(self, name: str) -> Array:
@@ -77,7 +78,7 @@ class View:
 
     @cached_property
     def axes(self) -> list[str]:
-        return self.independent(self.table.about["parameters"], self.every)
+        return self.independent(self.table.about.parameters, self.every)
 
     @cached_property
     def cell(self) -> Array:
@@ -113,26 +114,25 @@ class View:
         return rows[~self.is_component[rows] | ~np.isin(self.base[rows], self.base[rows[~self.is_component[rows]]])]
 
     def series_axes(self, without: Iterable[str | None] = ()) -> list[str]:
-        return ["estimator", *(name for name in self.table.about["options"] if name not in without)]
+        return ["estimator", *(name for name in self.table.about.options if name not in without)]
 
     def series_name(self, row: int, without: Iterable[str | None] = ()) -> str:
         return series_name(
             self["estimator"][row], {name: self.value(name, row) for name in self.series_axes(without)[1:]}
         )
 
-    def value(self, name: str, row: int) -> Any:
+    def value(self, name: str, row: int) -> object:
         return self[name][row : row + 1].tolist()[0]
 
     def text(self, name: str, row: int, most: int = 30) -> str:
         value = self.value(name, row)
         if isinstance(value, str) and name not in ("estimator", "target"):
             value = value.replace(".0,", ",").replace(".0]", "]") if value[:1] == "[" else value
-        return shortened(f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e4 else plain(value), most)
+        return shortened(f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e4 else as_typed(value), most)
 
     def describe(self, names: Iterable[str], row: int) -> str:
         return ", ".join(f"{name} = {self.text(name, row)}" for name in names if self.text(name, row))
 
     def setting(self, name: str, target: str) -> float | None:
         """The margin or the null of a target."""
-        value = self.table.about["settings"][name]
-        return value.get(target.partition("[")[0]) if isinstance(value, dict) else value
+        return of_target(getattr(self.table.about.settings, name), target)

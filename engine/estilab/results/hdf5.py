@@ -6,17 +6,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
-from estilab.columns import BUILT_IN
 from estilab.errors import InputError
+from estilab.records.about import BUILT_IN, About
+from estilab.records.rows import EXACT, NO_THEORY, Rows
+from estilab.records.state import State
+from estilab.records.theory import Theory, line_ids
+from estilab.records.trials import Trials
 from estilab.results import storage
-from estilab.results.state import State
 from estilab.results.table import Table
-from estilab.results.trials import Trials
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes
 
 FORMAT_VERSION = 2
@@ -24,21 +25,21 @@ _SEAL = b"estilab crc32 "  # follows the HDF5 data, where its readers do not loo
 _SEAL_SIZE = len(_SEAL) + 8
 _STATUS_FLAGS = slice(20, 24)  # HDF5 sets them while a program has the file open to write, and a crash leaves them
 _NODE_NAMES = {"row": "of_row", "start": "start", "stop": "stop", "sums": "sums"}  # xarray takes `row` for the root's
+_PARAMETER, _EXACT = "parameter ", "exact_"  # these start the names of such columns among the rows'
 _TEXT = h5py.string_dtype()
-_PLAIN_ATTRIBUTES = ("title", "study")
+_OWN_ATTRIBUTES = ("title", "study")
 
 
 def _narrow(counts: Array) -> Array:
-    return (
-        counts.astype(np.int32) if max(counts.max(initial=0), -counts.min(initial=0)) < 2**31 else counts.astype(float)
-    )
+    largest = max(counts.max(initial=0), -counts.min(initial=0))
+    return counts.astype(np.int32 if largest < 2**31 else float)
 
 
 def _write_table(file: h5py.File, table: Table) -> None:
-    settings, about = table.about["settings"], dict(table.about)
-    file.attrs.update({name: about.pop(name) for name in _PLAIN_ATTRIBUTES})
-    file.attrs.update({name: settings[name] for name in ("model", "seed", "route", "level")})
-    codes = {"model": settings["model's code"], "estimators": {v["label"]: v["code"] for v in about["estimators"]}}
+    about = table.about.stored()
+    file.attrs.update({name: about.pop(name) for name in _OWN_ATTRIBUTES})
+    file.attrs.update({name: about["settings"][name] for name in ("model", "seed", "route", "level")})
+    codes = {"model": table.about.settings.model_code, "estimators": {v.label: v.code for v in table.about.estimators}}
     file.attrs.update(format_version=FORMAT_VERSION, complete=int(not table.partial_note))
     file.attrs.update(code_digests=json.dumps(codes), versions=json.dumps(about["versions"]), about=json.dumps(about))
     scale = file.create_dataset("row", data=np.arange(len(table), dtype=np.int32))
@@ -67,10 +68,38 @@ def _read_trials(group: h5py.Group | None) -> Trials:
     return Trials(group["of_row"][()], group["trial"][()], group["spare"][()] == 1, fields)
 
 
+def _row_columns(state: State) -> dict[str, Array]:
+    """The file has each row's line of the theory beside it."""
+    columns = state.rows.arrays | {"theory": state.theory_reached()}
+    columns["theory goal"], _ = columns.pop("theory_goal"), columns.pop("has_exact")
+    columns |= {_PARAMETER + name: column for name, column in state.rows.parameters.items()}
+    return columns | state.theory_of_rows() | state.rows.exact
+
+
+def _rows_and_theory(columns: dict[str, Array]) -> tuple[Rows, Theory]:
+    reached = columns.pop("theory")
+    columns |= {"theory_goal": columns.pop("theory goal"), "has_exact": reached == EXACT}
+    columns["crlb_reason"][reached == NO_THEORY] = (
+        ""  # release 0.2.0 and those before it said there that it was to come
+    )
+    parameters = {
+        name.removeprefix(_PARAMETER): columns.pop(name) for name in list(columns) if name.startswith(_PARAMETER)
+    }
+    exact = {name: columns.pop(name) for name in list(columns) if name.startswith(_EXACT)}
+    rows = Rows(
+        **{name: columns.pop(name) for name in Rows.__annotations__ if name in columns},
+        parameters=parameters,
+        exact=exact,
+    )
+    theory = Theory(ids := line_ids(rows.key, rows.target))
+    theory.put(ids, columns)
+    return rows, theory
+
+
 def _write_state(group: h5py.Group, state: State) -> None:
     group.attrs["columns"] = json.dumps(state.columns)
     rows = group.create_group("rows", track_order=True)
-    for name, column in state.rows.items():
+    for name, column in _row_columns(state).items():
         if column.dtype == object:
             texts: dict[str, int] = {}
             rows[name] = np.array([texts.setdefault(text, len(texts)) for text in column.tolist()], np.int32)
@@ -142,8 +171,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             raise damaged from None
 
 
-def _about(file: h5py.File) -> dict[str, Any]:
-    return json.loads(file.attrs["about"]) | {name: file.attrs[name] for name in _PLAIN_ATTRIBUTES}
+def _about(file: h5py.File) -> About:
+    return About.read(json.loads(file.attrs["about"]) | {name: file.attrs[name] for name in _OWN_ATTRIBUTES})
 
 
 def _column(dataset: h5py.Dataset) -> Array:
@@ -157,7 +186,7 @@ def _arrays(group: h5py.Group) -> dict[str, Array]:
     return {name: dataset[()] for name, dataset in group.items()}
 
 
-def read_about(path: Path) -> dict[str, Any]:
+def read_about(path: Path) -> About:
     with _opened(path) as file:
         return _about(file)
 
@@ -193,10 +222,8 @@ def read_state(path: Path) -> State:
             counts = counts.astype(np.int64)
             counts[np.unique(loose.row)] = group["loose/counts"][()]
         state = State(
-            settings=about.pop("settings"),
-            variants=about.pop("estimators"),
-            about=about,
-            rows=rows,
+            about,
+            *_rows_and_theory(rows),
             columns=json.loads(group.attrs["columns"]),
             bins=counts.shape[1] - 2,
             finished=Nodes(**{key: nodes[name] for key, name in _NODE_NAMES.items()}),
@@ -211,10 +238,10 @@ def read_state(path: Path) -> State:
         return state
 
 
-def _upgrade_format_1(about: dict[str, Any], rows: dict[str, Array], nodes: dict[str, Array]) -> None:
+def _upgrade_format_1(about: About, rows: dict[str, Array], nodes: dict[str, Array]) -> None:
     nodes["of_row"], rows["pilot"] = nodes.pop("row"), 0 * rows["chunk"]  # a run fills that in
-    by_label = {variant["label"]: variant for variant in about["estimators"]}
-    for variant in about["estimators"]:
-        start = variant["options"].get("start")
-        if variant["summary"].startswith("the numerical maximum") and isinstance(start, str) and start in by_label:
-            variant |= {"code": BUILT_IN, "start": by_label[start]}  # its digest was only that of its start
+    by_label = {variant.label: variant for variant in about.estimators}
+    for variant in about.estimators:
+        start = variant.options.get("start")
+        if variant.summary.startswith("the numerical maximum") and isinstance(start, str) and start in by_label:
+            variant.code, variant.start = BUILT_IN, by_label[start]  # its digest was only that of its start

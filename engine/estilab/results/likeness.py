@@ -2,27 +2,28 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from estilab.columns import BUILT_IN, TARGET_CODE
-from estilab.results.trials import Trials
-from estilab.tally import ESTIMATED, KEPT, TESTED, Array, differences, run_starts
+from estilab.measures.measure import loss_term
+from estilab.records.about import BUILT_IN, STORED_AS, TARGET_CODE, Code, SavedVariant, Settings
+from estilab.records.trials import Trials
+from estilab.tally import KEPT, Array, differences, run_starts, where_succeeded
 
+_CODE = ("model_code", "target_codes")
 _FREE = ("sampling",)  # it matters only through the route
 _UNSTEADY_SHARE = 0.1  # of an iterative fit's trials, which other libraries or processors may send to another peak
 
 
-def short_digest(code: Any) -> str:
+def short_digest(code: Code) -> str:
     """For people to compare. It is empty for built-in code."""
     if isinstance(code, dict):
         return (code["source"] or code["bytecode"])[:8] + code["values"][:8]
     return "" if code.startswith(BUILT_IN) else code
 
 
-def code_difference(old: Any, new: Any) -> str:
-    """Each is a fingerprint, or text: a built-in estimator's revision, or the digest that release 0.1.0 kept."""
+def code_difference(old: Code | None, new: Code | None) -> str:
     if old == new:
         return ""
     if not (isinstance(old, dict) and isinstance(new, dict)):
@@ -47,23 +48,23 @@ def code_difference(old: Any, new: Any) -> str:
     return ""
 
 
-def _setting_difference(name: str, old: Any, new: Any) -> str:
-    if name == "model's code" or name.startswith(TARGET_CODE):
-        text = code_difference(old, new)
-        return text and f"the {name.removeprefix('the ')} {text}"
-    if name == "losses" and old.keys() == new.keys():
-        texts = {loss: code_difference(old[loss], new[loss]) for loss in old}
-        return "; ".join(f"the code of the loss {loss} {text}" for loss, text in texts.items() if text)
-    if name == "losses":
-        old, new = list(old), list(new)
-    return "" if old == new else f"{name} is {json.dumps(old)} there and {json.dumps(new)} here"
+def _settings(settings: Settings) -> dict[str, object]:
+    """Those that are not code, in the file's words."""
+    found = vars(settings) | {"losses": sorted(settings.losses)}
+    return {STORED_AS.get(name, name): value for name, value in found.items() if name not in _CODE}
 
 
-def difference(old: dict[str, Any], new: dict[str, Any], ignore: Sequence[str] = _FREE) -> str:
-    """Of settings."""
-    new = json.loads(json.dumps(new))
-    comparable = (name for name in new if name not in ignore and (name in old or not name.startswith(TARGET_CODE)))
-    return "; ".join(filter(None, (_setting_difference(name, old.get(name), new[name]) for name in comparable)))
+def difference(old: Settings, new: Settings, ignore: Sequence[str] = _FREE) -> str:
+    there, here = _settings(old), _settings(new)
+    unlike = (name for name in here if there[name] != here[name] and name not in ignore)
+    texts = [f"{name} is {json.dumps(there[name])} there and {json.dumps(here[name])} here" for name in unlike]
+    codes = {"the model's code": (old.model_code, new.model_code)}
+    for words, ours, theirs in (
+        ("the code of the loss ", old.losses, new.losses),
+        (TARGET_CODE, old.target_codes, new.target_codes),
+    ):
+        codes |= {words + name: (ours[name], theirs[name]) for name in ours if name in theirs}
+    return "; ".join(texts + [f"{words} {text}" for words, pair in codes.items() if (text := code_difference(*pair))])
 
 
 def files_difference(old: dict[str, str], new: dict[str, str]) -> str:
@@ -71,34 +72,34 @@ def files_difference(old: dict[str, str], new: dict[str, str]) -> str:
     return f"the file {changed[0]}, which it reads, has changed" if changed else ""
 
 
-def _estimator_difference(old: dict[str, Any], new: dict[str, Any]) -> str:
-    if old["name"] != new["name"]:
-        return f"it is {old['name']} there and {new['name']} here"
-    if text := code_difference(old["code"], new["code"]):
+def _estimator_difference(old: SavedVariant, new: SavedVariant) -> str:
+    if old.name != new.name:
+        return f"it is {old.name} there and {new.name} here"
+    if text := code_difference(old.code, new.code):
         return f"its code {text}"
-    if old["options"] == new["options"] and (text := code_difference(old.get("objects"), new.get("objects"))):
+    if old.options == new.options and (text := code_difference(old.objects, new.objects)):
         return f"an option's code {text}"
-    if old.get("start") and new.get("start") and old["start"]["label"] == new["start"]["label"]:
-        text = _estimator_difference(old["start"], new["start"])
-        if text or old["start"]["options"] != new["start"]["options"]:
+    if old.start and new.start and old.start.label == new.start.label:
+        text = _estimator_difference(old.start, new.start)
+        if text or old.start.options != new.start.options:
             return f"the estimator that it starts from is not the same: {text or 'its options differ'}"
-    return files_difference(old.get("files", {}), new.get("files", {}))
+    return files_difference(old.files, new.files)
 
 
 def clashing_label(
-    old: Sequence[dict[str, Any]], new: Sequence[dict[str, Any]], reference: str | None = None
+    old: Sequence[SavedVariant], new: Sequence[SavedVariant], reference: str | None = None
 ) -> tuple[str, str] | None:
     """A label under which unlike estimators would be mixed, and how they differ."""
     for variant in new:
-        if namesakes := [other for other in old if other["label"] == variant["label"]]:
-            other = next((other for other in namesakes if other["options"] == variant["options"]), namesakes[-1])
+        if namesakes := [other for other in old if other.label == variant.label]:
+            other = next((other for other in namesakes if other.options == variant.options), namesakes[-1])
             if text := _estimator_difference(other, variant):
-                return variant["label"], text
-            swept = {*variant["swept"], *(name for other in namesakes for name in other["swept"])}
-            for name in dict.fromkeys([*other["options"], *variant["options"]]):
-                there, here = (json.dumps(one["options"].get(name)) for one in (other, variant))
-                if there != here and (name not in swept or variant["label"] == reference):
-                    return variant["label"], f"{name} is {there} there and {here} here"
+                return variant.label, text
+            swept = {*variant.swept, *(name for other in namesakes for name in other.swept)}
+            for name in dict.fromkeys([*other.options, *variant.options]):
+                there, here = (json.dumps(one.options.get(name)) for one in (other, variant))
+                if there != here and (name not in swept or variant.label == reference):
+                    return variant.label, f"{name} is {there} there and {here} here"
     return None
 
 
@@ -116,17 +117,17 @@ class Disagreement(NamedTuple):
 
 
 def _answers(trials: Trials, names: list[str]) -> Array:
-    succeeded = np.isin(trials.fields["status"], (ESTIMATED, TESTED))
-    return np.where(succeeded[:, None], np.stack([trials.fields[name] for name in names], axis=1), np.nan)
+    return where_succeeded(trials.fields["status"], np.stack([trials.fields[name] for name in names], axis=1))
 
 
-def disagreement(first: Trials, second: Trials, same_machine: bool = True) -> Disagreement | None:
+def disagreement(first: Trials, second: Trials, settings: Settings, same_machine: bool = True) -> Disagreement | None:
     """A trial that both hold, and whose answers differ by more than rounding."""
     places = first.places_of(second)
     second, places = second[places >= 0], places[places >= 0]
     if not len(second):
         return None
-    names = [n for n in first.fields if n in second.fields and (n in KEPT or n.startswith(("loss ", "kl", "log_loss")))]
+    names = [*KEPT, "kl", "log_loss", *map(loss_term, settings.losses)]
+    names = [name for name in names if name in first.fields and name in second.fields]
     saved, fresh, starts = _answers(first, names), _answers(second, names), run_starts(second.row)
     for own in np.split(np.arange(len(second)), starts[1:]):
         whole = np.flatnonzero(first.row == second.row[own[0]])  # all its trials, for their spread

@@ -1,17 +1,17 @@
 """The results table, with what a report needs beside it."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from estilab.records.about import About
 from estilab.tally import Array
 
 
 @dataclass(frozen=True)
 class Table:
     columns: dict[str, Array]
-    about: dict[str, Any]  # the study, its settings, and how far the run has come
+    about: About
     histograms: dict[str, Array]  # counts (under, the bins, over); low and bin, as errors; lattice
     kept: dict[str, Array]  # by field: rows × trials
     first_failures: Array  # NaN where a row has fewer
@@ -25,14 +25,13 @@ class Table:
     @property
     def axes(self) -> list[str]:
         """The parameters, then the swept options."""
-        return [*self.about["parameters"], *self.about["options"]]
+        return [*self.about.parameters, *self.about.options]
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Array | slice) -> "Table":
         def part(arrays: dict[str, Array]) -> dict[str, Array]:
             return {name: array[rows] for name, array in arrays.items()}
 
-        arrays = {"columns": part(self.columns), "histograms": part(self.histograms), "kept": part(self.kept)}
-        return replace(self, **arrays, first_failures=self.first_failures[rows])
+        return Table(part(self.columns), self.about, part(self.histograms), part(self.kept), self.first_failures[rows])
 
     def varies(self, name: str) -> bool:
         column = self.columns[name]
@@ -40,17 +39,4 @@ class Table:
 
     @property
     def partial_note(self) -> str:
-        return partial_note(self.about)
-
-
-def partial_note(about: dict[str, Any]) -> str:
-    """Empty once every row has all its trials."""
-    progress = about["progress"]
-    if not progress["unfinished_rows"]:
-        return ""
-    shard = f" This file is shard {about['shard']}." if about.get("shard") else ""
-    share = np.floor(1000 * progress["done"] / progress["wanted"]) / 10
-    return (
-        f"These results are partial: {share:g}% of the trials are done, and "
-        f"{progress['unfinished_rows']:,} of {progress['rows']:,} rows are unfinished.{shard}"
-    )
+        return self.about.partial_note

@@ -1,12 +1,14 @@
 """From the state to the table."""
 
 import json
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from estilab.results.measures import Sums, measures
-from estilab.results.state import PARAMETER, State
+from estilab.measures import chosen_measures
+from estilab.measures.sums import Sums
+from estilab.records.about import Completion
+from estilab.records.state import State
 from estilab.results.table import Table
 from estilab.results.verdicts import verdicts
 from estilab.tally import KEPT, NO_TRIAL, Array
@@ -14,7 +16,7 @@ from estilab.tally import KEPT, NO_TRIAL, Array
 _ROWS_AT_ONCE = 2048  # the histograms' arithmetic stays in the cache
 
 
-def _option_column(values: list[Any]) -> Array:
+def _option_column(values: list[object]) -> Array:
     if all(value is None or isinstance(value, float) for value in values):
         return np.array(values, float)
     return np.array(["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in values], object)
@@ -65,43 +67,59 @@ def _counted_apart(sums: Sums) -> dict[str, Array]:
     return counts
 
 
+def measure_columns(sums: Sums) -> dict[str, Array]:
+    for measure in chosen_measures(sums.settings.measures):
+        if measure.key is None or getattr(sums.settings, measure.key) is not None:
+            sums.measured |= measure.values(sums)
+    columns = {}
+    for name, (value, mcse) in sums.measured.items():
+        columns[name], columns[f"{name}_mcse"] = value, np.where(np.isfinite(value), mcse, np.nan)
+    return columns
+
+
+def _reasons(state: State, sums: Sums, bound: str, tests: Array) -> Array:
+    reasons = np.where(
+        state.theory.lacks(bound)[state.lines], "it is yet to be worked out", sums.theory[f"{bound}_reason"]
+    )
+    return np.where(tests, "a test gives no estimate", reasons)
+
+
 def tabulate(state: State) -> Table:
-    rows, variants, trials = state.rows, state.variants, state.trials()
-    parameters = {name.removeprefix(PARAMETER): column for name, column in rows.items() if name.startswith(PARAMETER)}
+    rows, variants, trials = state.rows, state.about.estimators, state.trials()
     options = {
-        name: _option_column([variant["options"].get(name) for variant in variants])[rows["variant"]]
-        for name in dict.fromkeys(name for variant in variants for name in variant["swept"])
+        name: _option_column([variant.options.get(name) for variant in variants])[rows.variant]
+        for name in dict.fromkeys(name for variant in variants for name in variant.swept)
     }
     with np.errstate(all="ignore"):
         sums = Sums(state)
-        table = (
-            parameters | {"estimator": state.labels()} | options | {"target": rows["target"], "truth": rows["truth"]}
-        )
-        table |= {"trials": trials, "failures": sums["failures"].astype(np.int64)} | measures(sums)
-        tests = (sums.count == 0) & (sums["tests"] > 0)
-        table["crlb"] = np.where(tests, np.nan, rows["crlb"])
-        table["mean"] = rows["truth"] + sums.bias
+        table = rows.parameters | {"estimator": state.labels()} | options | {"target": rows.target, "truth": rows.truth}
+        table |= {"trials": trials, "failures": sums["failures"].astype(np.int64)} | measure_columns(sums)
+        tests, bounds, theory = (sums.count == 0) & (sums["tests"] > 0), state.theory.bounds, sums.theory
+        table |= {name: np.where(tests, np.nan, theory[name]) for name in bounds}
+        table["mean"] = rows.truth + sums.bias
         table["skewness"], table["kurtosis"] = sums.m3 / sums.m2**1.5, sums.m4 / sums.m2**2 - 3
         shapes = _shapes(state, sums.bias, table["empirical_se"], table["crlb"])
         table |= {name: shapes.pop(name) for name in ("normal_distance", "bound_distance")}
         table["verdict"] = verdicts(sums, table)
         table |= shapes | _counted_apart(sums)
-    table |= {name: rows[name] for name in ("truth_mcse", "crlb_mcse") if np.any(rows[name] > 0)}
-    table |= {name: column for name, column in rows.items() if name.startswith(("exact_", "crlb["))}
-    table["crlb_reason"] = np.where(tests, "a test gives no estimate", rows["crlb_reason"])
-    progress = {
-        "rows": len(state),
-        "cells": 1 + int(np.count_nonzero(np.diff(np.sort(rows["key"])))),
-        "unfinished_rows": int(state.unfinished().sum()),
-        "failures": float(table["failures"].sum()),
-        "done": float(np.minimum(trials, rows["goal"]).sum(dtype=float)),
-        "wanted": float(rows["goal"].sum(dtype=float)),
+    errors = {"truth_mcse": rows.truth_mcse} | {f"{name}_mcse": theory[f"{name}_mcse"] for name in bounds}
+    table |= {name: column for name, column in errors.items() if np.any(column > 0)}
+    table |= {
+        name: theory[name] for name in map("crlb[{}]".format, dict.fromkeys(rows.target.tolist())) if name in theory
     }
-    about = state.about | {"settings": state.settings, "estimators": variants, "progress": progress}
+    table |= rows.exact | {f"{name}_reason": _reasons(state, sums, name, tests) for name in bounds}
+    progress = Completion(
+        rows=len(state),
+        cells=1 + int(np.count_nonzero(np.diff(np.sort(rows.key)))),
+        unfinished_rows=int(state.unfinished().sum()),
+        failures=float(table["failures"].sum()),
+        done=float(np.minimum(trials, rows.goal).sum(dtype=float)),
+        wanted=float(rows.goal.sum(dtype=float)),
+    )
     histograms = {name: np.ascontiguousarray(state.frames[name]) for name in ("low", "bin", "lattice")}
     return Table(
         table,
-        about | {"parameters": list(parameters), "options": list(options)},
+        replace(state.about, progress=progress, parameters=list(rows.parameters), options=list(options)),
         {"counts": state.histograms[:, : state.bins + 2], **histograms},
         {name: state.kept[:, i] for i, name in enumerate(KEPT) if state.kept.size},
         np.where(state.first_failures == NO_TRIAL, np.nan, state.first_failures),

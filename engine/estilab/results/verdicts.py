@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from estilab.columns import NO_THEORY
-from estilab.results.measures import Sums
+from estilab.measures.sums import Sums
 from estilab.tally import Array
 
 SIGNIFICANT = 4.5  # MCSEs: among a hundred thousand rows, noise alone passes it about once
@@ -38,7 +37,7 @@ def verdicts(sums: Sums, table: dict[str, Array]) -> Array:
         biased[whole] = together | sums.over_components(biased, np.logical_or)
         few[whole] = sums.over_components(few, np.logical_or)
     gap, mcse = table["efficiency"] - 1, table["efficiency_mcse"]
-    constant = (gap == np.inf) & (sums.rows.get("constant", 1) == 1)
+    constant = (gap == np.inf) & (sums.rows.constant == 1)
     departs = (np.abs(gap) > EFFICIENCY_BAND) & ((np.abs(gap) > SIGNIFICANT * mcse) | constant)
     low, high = EFFICIENT_RANGE
     shown = (table["efficiency"] - SHOWN * mcse >= low) & (table["efficiency"] + SHOWN * mcse <= high)
@@ -47,7 +46,7 @@ def verdicts(sums: Sums, table: dict[str, Array]) -> Array:
         "not started": table["trials"] == 0,
         "unreliable": (table["failures"] > FAILURE_SHARE * table["trials"]) | few,
         "biased": biased & judged,
-        "bound pending": sums.rows["theory"] == NO_THEORY,
+        "bound pending": sums.state.theory.lacks("crlb")[sums.state.lines],
         "no bound": np.isnan(table["crlb"]),
         "inefficient": departs & (gap < 0) & judged,
         "below bound": departs & judged,

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from estilab.errors import EstilabError
+from estilab.records.state import State
 from estilab.results import hdf5
-from estilab.results.state import State
 from estilab.results.storage import HeldOpen, write_atomically
 from estilab.results.table import Table
 from estilab.results.tabulate import tabulate
@@ -30,8 +30,8 @@ class Checkpoints:
 
     def _table(self, state: State) -> Table:
         now = time.monotonic()
-        state.about["seconds"] += now - self._counted
-        state.about |= {"saved": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "seconds_saving": self.seconds}
+        state.about.seconds += now - self._counted
+        state.about.saved, state.about.seconds_saving = time.strftime("%Y-%m-%dT%H:%M:%S%z"), self.seconds
         self._counted = now
         return tabulate(loose.tallied(state))
 

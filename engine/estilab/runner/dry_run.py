@@ -2,20 +2,20 @@
 
 import time
 from contextlib import ExitStack, suppress
-from typing import Any
 
 import numpy as np
 import psutil
 
+from estilab.errors import counted
+from estilab.records.state import State
+from estilab.records.trials import Trials
 from estilab.results import hdf5
-from estilab.results.state import State
 from estilab.results.tabulate import tabulate
-from estilab.results.trials import Trials
 from estilab.runner import sweep
 from estilab.runner.checkpoints import Checkpoints
 from estilab.runner.progress import count, duration
 from estilab.study.study import Study
-from estilab.tally import split
+from estilab.tally import run_starts, split
 
 _PATIENCE_SECONDS = 6.0  # for a first trial, and for the first bounds
 _PILOT_SECONDS = 1.5
@@ -27,11 +27,7 @@ _COPIES = 4  # of the file's bytes that saving holds at once, with the state its
 def _pilot(run: sweep.Sweep, sampled: np.ndarray) -> None:
     """Run ever more trials of some cells, until the time is up."""
     schedule, attend = run.schedule, run.dispatch.attend
-    start = np.minimum(
-        schedule.start
-        + run.state.trials()[: run.plan.row_count][np.unique(run.plan.cell_of_row, return_index=True)[1]],
-        schedule.stop,
-    )
+    start = np.minimum(schedule.start + run.state.trials()[run_starts(run.plan.cell_of_row)], schedule.stop)
 
     def attend_briefly() -> None:
         if schedule.seconds_a_trial().any():
@@ -50,7 +46,7 @@ def _pilot(run: sweep.Sweep, sampled: np.ndarray) -> None:
 
 
 def _theory_seconds(run: sweep.Sweep) -> float:
-    """From one piece on each core, after one that pays for compiling."""
+    """From one part of it on each core, after one that pays for compiling."""
     todo, cores = run.theory_to_do(), run.dispatch.workers.cores
     if run.theory_is_slow:
         return len(todo) * _DATA_SETS * run.dispatch.checks.data_set_seconds / cores
@@ -69,59 +65,45 @@ def _file_bytes(run: sweep.Sweep, state: State) -> float:
     for length in (1, min(len(state), 1000)):  # the file's fixed part, and its growth with the rows
         rows = np.arange(length)
         sample = state.select(rows)
-        sample.rows["components"] = 0 * rows
+        sample.rows.components = 0 * rows
         sample.finished, sample.loose, sample.samples = sample.nodes[rows[:0]], Trials.none(), Trials.none()
         sizes.append(len(hdf5.image(sample, tabulate(sample))))
     spans = schedule.start[plan.cell_of_row], schedule.stop[plan.cell_of_row]
-    nodes = len(split(*spans, state.rows["chunk"][: plan.row_count])[0])
+    nodes = len(split(*spans, state.rows.chunk[: plan.row_count])[0])
     return sizes[0] + (sizes[1] - sizes[0]) * len(state) / max(len(rows) - 1, 1) + nodes * 8 * (len(state.columns) + 3)
 
 
-def dry_run(study: Study, options: sweep.Options) -> dict[str, Any]:
+def described(study: Study, options: sweep.Options) -> str:
     with ExitStack() as resources:
         run = sweep.prepared(study, options, resources)
         run.checkpoints = Checkpoints(None, run.progress, 0)
         plan, state, schedule = run.plan, run.state, run.schedule
-        file_bytes, demands = _file_bytes(run, state), schedule.demands(state, schedule.stop)
+        file_bytes, backlogs = _file_bytes(run, state), schedule.backlogs(state, schedule.stop)
         sampled = np.zeros(plan.cell_count, bool)
-        for demand in demands:
-            sampled[demand.part.group.cells[demand.cells[:_PILOT_CELLS]]] = True
+        for backlog in backlogs:
+            sampled[backlog.program.group.numbers[backlog.cells[:_PILOT_CELLS]]] = True
         run.begin()
         _pilot(run, sampled)
-        cores, timed = run.dispatch.workers.cores, all(demand.part.measured for demand in demands)
-        trials = int(sum(np.sum(demand.stop - demand.start, dtype=float) for demand in demands))
+        cores, timed = run.dispatch.workers.cores, all(backlog.program.measured for backlog in backlogs)
+        trials = int(sum(np.sum(backlog.stop - backlog.start, dtype=float) for backlog in backlogs))
         if timed:
-            seconds = sum(demand.seconds for demand in demands) / cores + _theory_seconds(run)
+            seconds = sum(backlog.seconds for backlog in backlogs) / cores + _theory_seconds(run)
         else:  # allowing the workers half the wait to start
             seconds = trials * _PATIENCE_SECONDS / 2 / cores
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        return {
-            "cells": plan.cell_count,
-            "rows": plan.row_count,
-            "route": plan.route,
-            "trials_to_run": trials,
-            "cores": cores,
-            "timed": timed,
-            "seconds": seconds,
-            "memory_bytes": sum(process.memory_info().rss for process in processes) + _COPIES * file_bytes,
-            "file_bytes": file_bytes,
-        }
-
-
-def described(study: Study, options: sweep.Options) -> str:
-    found = dry_run(study, options)
-    time_taken = f"{duration(found['seconds'])} on {found['cores']} core{'s' * (found['cores'] > 1)}"
-    if not found["timed"]:
-        time_taken = f"over {time_taken}, and perhaps far more: no trial ended within {_PATIENCE_SECONDS:g} s"
-    else:
+        memory = sum(process.memory_info().rss for process in processes) + _COPIES * file_bytes
+    time_taken = f"{duration(seconds)} on {counted(cores, 'core')}"
+    if timed:
         time_taken = f"{'at most' if study.stop else 'about'} {time_taken}"
+    else:
+        time_taken = f"over {time_taken}, and perhaps far more: no trial ended within {_PATIENCE_SECONDS:g} s"
     lines = {
-        "cells": f"{found['cells']:,}",
-        "rows": f"{found['rows']:,}",
-        "route": found["route"],
-        "trials": f"{found['trials_to_run']:,} to run",
+        "cells": f"{plan.cell_count:,}",
+        "rows": f"{plan.row_count:,}",
+        "route": plan.route,
+        "trials": f"{trials:,} to run",
         "time": time_taken,
-        "memory": f"about {count(found['memory_bytes'])}B",
-        "file size": f"about {count(found['file_bytes'])}B, at {options.output}",
+        "memory": f"about {count(memory)}B",
+        "file size": f"about {count(file_bytes)}B, at {options.output}",
     }
     return "\n".join(f"{name + ':':11}{text}" for name, text in lines.items())

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.results.state import State
-from estilab.runner import replay
+from estilab.records.state import State
 from estilab.runner.dispatch import Dispatch
+from estilab.runner.one_trial import explain
 from estilab.study.plan import Plan
 from estilab.tally import ESTIMATED, TESTED, Array
 
@@ -39,9 +39,7 @@ def _succeeds_elsewhere(dispatch: Dispatch, rows: Array) -> bool:
     schedule = dispatch.schedule
     cells = np.unique(schedule.plan.cell_of_row[rows])
     for cell in cells[np.unique(np.linspace(0, len(cells) - 1, min(_OTHER_CELLS, len(cells))).astype(int))]:
-        part, local = schedule.place(cell)
-        order = part.check(dispatch.state, local, 0 * local, schedule.opening[[cell]])
-        trials = order.trials(dispatch.look_at(order).loose)
+        trials = dispatch.look_at(schedule.check(dispatch.state, cell, [0], schedule.opening[[cell]])).loose
         status, value = trials.fields["status"], trials.fields["value"]
         if np.any(np.isin(trials.row, rows) & (((status == ESTIMATED) & np.isfinite(value)) | (status == TESTED))):
             return True
@@ -54,7 +52,7 @@ def check_first_trials(dispatch: Dispatch, state: State) -> None:
         telling = trials.sum() >= min(_TELLING, plan.study.keys.trials * len(rows))  # a shard may have a single trial
         if telling and np.all(failures == trials) and not _succeeds_elsewhere(dispatch, rows[trials == 0]):
             row = rows[np.argmax(trials > 0)]
-            why = replay.explain(plan, row, int(state.first_failures[row, 0]), whole=True)
+            why = explain(plan, row, int(state.first_failures[row, 0]), whole=True)
             raise NeverSucceeds(f"estimator {label} failed all its first trials in every cell. {why}")
     for label, (_, malformed, trials) in _by_label(plan, state, "malformed.0").items():
         if np.all(malformed == trials) and trials.min() >= min(_TELLING, plan.study.keys.trials):
@@ -65,12 +63,10 @@ def notes(plan: Plan, state: State, seconds_a_trial: Array) -> Iterator[str]:
     for label, (rows, failures, trials) in list(_by_label(plan, state, "failures").items())[:_EXPLAINED]:
         row = rows[np.argmax(failures > 0)]
         trial = int(state.first_failures[row, 0])
-        slow = seconds_a_trial[plan.cell_of_row[row]] > _SLOW_SECONDS
-        why = (
-            f"`estilab replay` shows why, as in trial {trial}."
-            if slow
-            else replay.explain(plan, row, trial, whole=False)
-        )
+        if seconds_a_trial[plan.cell_of_row[row]] > _SLOW_SECONDS:
+            why = f"`estilab replay` shows why, as in trial {trial}."
+        else:
+            why = explain(plan, row, trial, whole=False)
         yield f"{label} failed in {failures.sum() / trials.sum():.2%} of its trials. {why}"
     for label, (_, malformed, trials) in _by_label(plan, state, "malformed.0").items():
         yield f"{label} gave a malformed Estimate in {malformed.sum() / trials.sum():.2%} of its trials: {MALFORMED}."

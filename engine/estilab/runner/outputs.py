@@ -23,7 +23,7 @@ def seen_from(output: Path | None, study: Study) -> str:
 
 def _study_of(output: Path) -> Path | None:
     with suppress(InputError):  # the run itself says what is wrong with the file
-        if way := hdf5.read_about(output).get("study_path"):
+        if way := hdf5.read_about(output).study_path:
             return Path(os.path.normpath(output.parent / way))
     return None
 

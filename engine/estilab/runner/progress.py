@@ -41,11 +41,9 @@ class Progress:
         self._recent = deque([(self._began, 0.0, 0.0)])
 
     def advance(self, work: float, trials: float) -> None:
-        self.work_left, self._work_done, self._trials = (
-            self.work_left - work,
-            self._work_done + work,
-            self._trials + trials,
-        )
+        self.work_left -= work
+        self._work_done += work
+        self._trials += trials
         now = time.monotonic()
         self._recent.append((now, self._work_done, self._trials))
         while len(self._recent) > 2 and self._recent[1][0] < now - _RATE_SECONDS:
@@ -58,8 +56,7 @@ class Progress:
             return share, self.busy or "starting"
         left = max(self.work_left, 0) * (now - then) / (self._work_done - work)
         rate = count((self._trials - trials) / (now - then))
-        text = f"{rate} trials/s, {'at most ' * self.at_most}{duration(left)} left"
-        return share, text
+        return share, f"{rate} trials/s, {'at most ' if self.at_most else ''}{duration(left)} left"
 
     def refresh(self) -> None:
         now = time.monotonic()

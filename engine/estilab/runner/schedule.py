@@ -7,11 +7,15 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from estilab.results.state import State
+from estilab.programs.jobs import Job
+from estilab.programs.portable import Portable
+from estilab.records.state import State
 from estilab.runner import shards
-from estilab.runner.orders import Order, Part
+from estilab.runner.timed import TimedProgram
 from estilab.runner.workers import Workers
+from estilab.study.groups import Group
 from estilab.study.plan import Plan
 from estilab.tally import Array, Nodes, positions
 
@@ -23,11 +27,11 @@ _MOST_LOOSE = 2_000_000  # rows × trials, up to which a study with fewer trials
 
 
 @dataclass
-class Demand:
+class Backlog:
     """Ranges of trials that the same rows of some cells lack."""
 
-    part: Part
-    wanted: Array
+    program: TimedProgram
+    wanted: list[int]
     cells: Array
     start: Array
     stop: Array
@@ -35,95 +39,98 @@ class Demand:
 
     @property
     def seconds(self) -> float:
-        return float(np.sum((self.stop - self.start) * self.part.seconds(self.cells)))
+        return float(np.sum((self.stop - self.start) * self.program.seconds(self.cells)))
 
-    def next_order(self, state: State, workers: Workers) -> Order:
+    def next_job(self, state: State, workers: Workers) -> Job:
         return self._next_loose(state, workers) if self.loose else self._next_tallied(state, workers)
 
-    def _next_loose(self, state: State, workers: Workers) -> Order:
+    def _next_loose(self, state: State, workers: Workers) -> Job:
         """Of the first cells, those that are furthest behind. A cell of unknown cost gets one trial."""
-        part, turn = self.part, np.argsort(self.start[: max(_LOOSE_CELLS, 2 * workers.cores)], kind="stable")
-        cost, left = part.seconds(self.cells[turn]), (self.stop - self.start)[turn]
+        program, turn = self.program, np.argsort(self.start[: max(_LOOSE_CELLS, 2 * workers.cores)], kind="stable")
+        cost, left = program.seconds(self.cells[turn]), (self.stop - self.start)[turn]
         budget = min(workers.job_seconds, max(self.seconds / (2 * workers.cores), workers.job_seconds / 25))
-        least = part.least_trials
+        least = program.least_trials
         counts = np.minimum(np.clip(budget // cost, least, _LOOSE_TRIALS).astype(np.int64) // least * least, left)
         taken = max(int(np.searchsorted(np.cumsum(counts * cost), budget)), 1)
         turn, counts = turn[:taken], counts[:taken]
-        order = part.order(state, self.cells[turn], self.start[turn], self.start[turn] + counts, self.wanted, False)
+        job = program.job(state, self.cells[turn], self.start[turn], self.start[turn] + counts, self.wanted)
         self.start[turn] += counts
         if (done := self.start[turn] == self.stop[turn]).any():
             self.cells, self.start, self.stop = (np.delete(a, turn[done]) for a in (self.cells, self.start, self.stop))
-        return order
+        return job
 
-    def _next_tallied(self, state: State, workers: Workers) -> Order:
+    def _next_tallied(self, state: State, workers: Workers) -> Job:
         """The cells take turns, so that all advance together and each job has a like mix of them."""
-        part, threads = self.part, workers.threads
+        program, threads = self.program, workers.threads
         budget = workers.job_seconds * threads
         if workers.jobs > 1:  # smaller towards the end, so that the workers finish together
             budget = min(budget, max(self.seconds / (3 * workers.jobs), 0.01))
         tasks = _TASKS_PER_THREAD * threads if threads > 1 else min(len(self.cells), _TASKS_PER_THREAD)
-        tasks = min(tasks, part.most_tasks)  # with many rows a task's results are dear, so tasks are few and long
-        most = part.most_tasks if part.measured else min(part.most_tasks, 2 * threads)
+        tasks = min(tasks, program.most_tasks)  # with many rows a task's results are dear, so tasks are few and long
+        most = program.most_tasks if program.measured else min(program.most_tasks, 2 * threads)
         cells, start, stop = self.cells[:most], self.start[:most], self.stop[:most]
-        cost, group = part.seconds(cells), part.group
-        piece = 2 ** np.floor(np.log2(np.clip(budget / tasks / cost, 1, 2**50))).astype(np.int64)
+        cost, group = program.seconds(cells), program.group
+        length = 2 ** np.floor(np.log2(np.clip(budget / tasks / cost, 1, 2**50))).astype(np.int64)
         if threads > 1 and len(self.cells) < tasks and budget / 100 < (left := self.seconds) < budget:
-            piece >>= int(np.log2(budget / left))
-        opens = np.where(state.frames["scale"][group.first_row[cells] + part.rows[-1]] == 0, group.pilot[cells], 0)
-        piece = np.maximum(piece * part.measured, np.maximum(group.chunk[cells], opens))
-        first = start // piece
-        needed = (stop - 1) // piece - first + 1
-        spent = np.cumsum(np.minimum(piece, stop - start) * cost)
+            length >>= int(np.log2(budget / left))
+        opens = np.where(state.frames["scale"][group.first_row[cells] + program.rows[-1]] == 0, group.pilot[cells], 0)
+        length = np.maximum(length if program.measured else 0, np.maximum(group.chunk[cells], opens))
+        first = start // length
+        needed = (stop - 1) // length - first + 1
+        spent = np.cumsum(np.minimum(length, stop - start) * cost)
         turns = int(np.clip(budget // spent[-1], 1, max(most // len(cells), 1)))
         turns = max(turns, -(-threads // len(cells)))
         taken = max(int(np.searchsorted(spent, budget)), threads)
         counts = np.minimum(needed, turns)[:taken]
         which = np.repeat(np.arange(len(counts)), counts)
-        cut = (first[which] + positions(counts)) * piece[which]
-        spans = np.maximum(cut, start[which]), np.minimum(cut + piece[which], stop[which])
-        order = part.order(state, cells[which], *spans, self.wanted, True)
-        reached = ((first + turns) * piece)[:taken]
+        cut = (first[which] + positions(counts)) * length[which]
+        spans = np.maximum(cut, start[which]), np.minimum(cut + length[which], stop[which])
+        job = program.job(state, cells[which], *spans, self.wanted, tallied=True)
+        reached = ((first + turns) * length)[:taken]
         again = np.flatnonzero(reached < stop[:taken])
         self.cells = np.concatenate([self.cells[taken:], cells[again]])
         self.start = np.concatenate([self.start[taken:], reached[again]])
         self.stop = np.concatenate([self.stop[taken:], stop[again]])
-        return order
+        return job
 
 
 class Schedule:
     def __init__(self, plan: Plan, shard: shards.Shard) -> None:
         self.plan = plan
         self.start, self.stop = shards.owned(plan, shard)
-        self._parts: dict[tuple[int, tuple[int, ...] | None], Part] = {}
-        self._group_of, self._local, self._chunk, self._pilot = np.zeros((4, plan.cell_count), np.int64)
-        self.units, open_ended = np.zeros(plan.cell_count), np.zeros(plan.cell_count, bool)
-        for number, group in enumerate(plan.groups):
-            self.units[group.cells] = group.size + shards.TRIAL_OVERHEAD
-            self._group_of[group.cells], self._local[group.cells] = number, np.arange(len(group.cells))
-            self._chunk[group.cells], self._pilot[group.cells] = group.chunk, group.pilot
-            open_ended[group.cells] = group.design.is_open_ended
+        self._programs: dict[tuple[Group, tuple[int, ...] | None], TimedProgram] = {}
+        self._by_design: dict[Portable, TimedProgram] = {}
+        self._chunk, self._pilot = plan.by_cell(lambda group: group.chunk), plan.by_cell(lambda group: group.pilot)
+        self.units = plan.by_cell(lambda group: group.cells.size) + float(shards.TRIAL_OVERHEAD)
         self.opening = np.maximum(self._chunk, self._pilot)  # trials in each cell's first task
         # These cells run only their own trials, and no pilot. A formula picks them, since their frames may differ.
         trials, owned = plan.study.keys.trials, self.stop - self.start
         few = (trials < self._pilot) & (plan.row_count * trials <= _MOST_LOOSE)
-        self._without_pilot = open_ended & (few | ((owned < trials) & (owned <= shards.SMALL_SHARE)))
+        self._without_pilot = plan.groups[0].design.is_open_ended & (
+            few | ((owned < trials) & (owned <= shards.SMALL_SHARE))
+        )
 
-    def part(self, group: int, active: tuple[int, ...] | None = None) -> Part:
-        if (group, active) not in self._parts:
+    def program(self, group: Group, active: tuple[int, ...] | None = None) -> TimedProgram:
+        if (group, active) not in self._programs:
             with self.plan.study.blamed():
-                self._parts[group, active] = Part(self.plan.groups[group], active)
-        return self._parts[group, active]
+                made = TimedProgram(group, active)
+            self._programs[group, active] = self._by_design[made.design] = made
+        return self._programs[group, active]
 
-    def place(self, cell: int, active: tuple[int, ...] | None = None) -> tuple[Part, Array]:
-        """A cell's part, and its number there as a list of one."""
-        return self.part(int(self._group_of[cell]), active), self._local[[cell]]
+    def program_of(self, job: Job) -> TimedProgram:
+        return self._by_design[job.design]
+
+    def check(self, state: State, cell: int, start: ArrayLike, stop: ArrayLike) -> Job:
+        """For ranges of a cell's trials that are to be looked at, and not added."""
+        group, place = self.plan.locate(cell)
+        return self.program(group).job(state, np.full(np.size(start), place), np.array(start), np.array(stop))
 
     def seconds_a_trial(self) -> Array:
         """For each cell, at the dearest rate seen."""
         seconds = np.zeros(self.plan.cell_count)
-        for part in (part for part in self._parts.values() if part.measured):
-            cells = part.group.cells
-            seconds[cells] = np.maximum(seconds[cells], np.nan_to_num(part.seconds(np.arange(len(cells))), posinf=0))
+        for program in (program for program in self._programs.values() if program.measured):
+            cells = program.group.numbers
+            seconds[cells] = np.maximum(seconds[cells], np.nan_to_num(program.seconds(np.arange(len(cells))), posinf=0))
         return seconds
 
     def gaps(self, held: Nodes, rows: int, start: Array, stop: Array) -> tuple[Array, Array, Array]:
@@ -145,10 +152,10 @@ class Schedule:
         needed = owned | (state.frames["scale"][row] == 0)
         return row[needed], start[needed], stop[needed]
 
-    def demands(self, state: State, reach: Array | int, running: Collection[Order] = ()) -> list[Demand]:
+    def backlogs(self, state: State, reach: Array | int, running: Collection[Job] = ()) -> list[Backlog]:
         """For the trials under `reach` that are neither done nor running."""
-        loose_spans = [state.loose.as_nodes(), *(order.spans() for order in running if not order.job.tallied)]
-        under_way = [*loose_spans, *(order.spans() for order in running if order.job.tallied)]
+        loose_spans = [state.loose.as_nodes(), *(job.spans() for job in running if not job.tallied)]
+        under_way = [*loose_spans, *(job.spans() for job in running if job.tallied)]
         loose_until = np.zeros(self.plan.cell_count, np.int64)  # a chunk that was begun loose must be finished so
         for spans in loose_spans:
             planned = spans[spans.row < self.plan.row_count]
@@ -158,42 +165,50 @@ class Schedule:
         row, start, stop = self._with_pilots(
             state, state.nodes.with_spans(under_way), begun, np.minimum(reach, self.stop)
         )
-        demands = []
-        for part, wanted, local, start_at, stop_at in self._by_part(row, start, stop):
-            cells = part.group.cells[local]
-            slow = part.is_slow(local) | self._without_pilot[cells]
+        backlogs = []
+        for program, wanted, local, start_at, stop_at in self._by_program(row, start, stop):
+            cells = program.group.numbers[local]
+            slow = program.is_slow(local) | self._without_pilot[cells]
             finishing = ~slow & (start_at < loose_until[cells])
             stop_at = np.where(finishing, np.minimum(stop_at, loose_until[cells]), stop_at)
             for loose, chosen in ((True, slow | finishing), (False, ~slow & ~finishing)):
                 if chosen.any():
-                    demands.append(Demand(part, wanted, local[chosen], start_at[chosen], stop_at[chosen], loose))
-        return demands
+                    backlogs.append(Backlog(program, wanted, local[chosen], start_at[chosen], stop_at[chosen], loose))
+        return backlogs
 
-    def _by_part(self, row: Array, start: Array, stop: Array) -> Iterator[tuple[Part, Array, Array, Array, Array]]:
-        """Gaps by the rows that share them: a part, which of its rows, and the ranges of its cells."""
+    def _by_program(
+        self, row: Array, start: Array, stop: Array
+    ) -> Iterator[tuple[TimedProgram, list[int], Array, Array, Array]]:
+        """Gaps by the rows that share them: a program, which of its rows, and the ranges of its cells."""
         cell = self.plan.cell_of_row[row]
         order = np.lexsort((stop, start, cell))
         row, cell, start, stop = row[order], cell[order], start[order], stop[order]
         firsts = np.flatnonzero(np.diff([cell, start, stop], prepend=-1).any(axis=0))
         counts = np.diff(firsts, append=len(row))
-        for number in np.flatnonzero(np.bincount(self._group_of[cell[firsts]])).tolist():
-            group, own = self.plan.groups[number], self._group_of[cell[firsts]] == number
+        for number in np.flatnonzero(np.bincount(self.plan.group_of[cell[firsts]])).tolist():
+            group, own = self.plan.groups[number], self.plan.group_of[cell[firsts]] == number
             size = len(group.design.rows)
             kinds: dict[tuple[int, ...], list[int]] = {}
             for first, count in zip(firsts[own & (counts < size)], counts[own & (counts < size)], strict=True):
-                lacking = row[first : first + count] - group.first_row[self._local[cell[first]]]
+                lacking = row[first : first + count] - group.first_row[self.plan.place_in_group[cell[first]]]
                 kinds.setdefault(tuple(lacking.tolist()), []).append(first)
             for rows, ranges in (*kinds.items(), (tuple(range(size)), firsts[own & (counts == size)])):
                 if len(ranges):
                     active = tuple(sorted({group.design.rows[i].variant for i in rows})) if len(rows) < size else None
-                    part, local = self.part(number, active), self._local[cell[ranges]]
+                    program, local = self.program(group, active), self.plan.place_in_group[cell[ranges]]
                     run = len(group.cells) // _SHUFFLED_RUNS + 1
-                    mixed = np.argsort(group.keys[local - local % run, 0], kind="stable")
-                    yield part, np.isin(part.rows, rows), local[mixed], start[ranges][mixed], stop[ranges][mixed]
+                    mixed = np.argsort(group.cells.keys[local - local % run, 0], kind="stable")
+                    yield (
+                        program,
+                        np.flatnonzero(np.isin(program.rows, rows)).tolist(),
+                        local[mixed],
+                        start[ranges][mixed],
+                        stop[ranges][mixed],
+                    )
 
 
-def orders(demands: list[Demand], state: State, workers: Callable[[], Workers]) -> Iterator[Order]:
-    while demands:
-        for demand in demands:
-            yield demand.next_order(state, workers())
-        demands = [demand for demand in demands if len(demand.cells)]
+def jobs(backlogs: list[Backlog], state: State, workers: Callable[[], Workers]) -> Iterator[Job]:
+    while backlogs:
+        for backlog in backlogs:
+            yield backlog.next_job(state, workers())
+        backlogs = [backlog for backlog in backlogs if len(backlog.cells)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.results.state import State
+from estilab.records.state import State
 from estilab.study.plan import Plan
 from estilab.tally import Array
 
@@ -39,13 +39,8 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
     trials, count = plan.study.keys.trials, plan.cell_count
     if shard.of == 1:
         return np.zeros(count, np.int64), np.full(count, trials)
-    cost, chunk, key = np.zeros((3, count), np.int64)
-    for group in plan.groups:
-        cost[group.cells], chunk[group.cells], key[group.cells] = (
-            group.size + TRIAL_OVERHEAD,
-            group.chunk,
-            group.keys[:, 0],
-        )
+    cost = plan.by_cell(lambda group: group.cells.size + TRIAL_OVERHEAD)
+    chunk, key = plan.by_cell(lambda group: group.chunk), plan.by_cell(lambda group: group.cells.keys[:, 0])
     if plan.study.stop:  # whole cells, the dearest first, each to the shard that has least so far
         loads, mine = [(0, number) for number in range(1, shard.of + 1)], np.zeros(count, bool)
         for cell in np.lexsort((key, -cost)).tolist():
@@ -53,7 +48,7 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
             heapq.heapreplace(loads, (load + int(cost[cell]), number))
             mine[cell] = number == shard.number
         return np.zeros(count, np.int64), trials * mine
-    if plan.groups[0].design.own_functions:  # its trials may take hours, so a small share is cut to the trial
+    if plan.groups[0].design.foreign_functions:  # its trials may take hours, so a small share is cut to the trial
         chunk[float(cost.sum()) * trials / shard.of / cost < SMALL_SHARE - 1] = 1
     # The cells lie end to end in the order of their keys, which mixes whatever the formula misjudges.
     order, before = np.argsort(key), np.zeros(count, np.int64)
@@ -61,9 +56,8 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
 
     def cut(number: int) -> Array:
         share = np.clip((int(cost.sum()) * number / shard.of - before) / cost, 0, 1)
-        return np.where(
-            share == 1, trials, np.minimum(np.rint(share * trials / chunk).astype(np.int64) * chunk, trials)
-        )
+        chunks = np.rint(share * trials / chunk).astype(np.int64)
+        return np.where(share == 1, trials, np.minimum(chunks * chunk, trials))
 
     return cut(shard.number - 1), cut(shard.number)
 

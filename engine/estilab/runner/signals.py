@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -24,17 +23,14 @@ class Signals:
 def watched() -> Iterator[Signals]:
     signals = Signals()
 
-    def note(number: int, frame: Any) -> None:
+    def note(number: int, frame: object) -> None:
         signals.received = number
         if not signals.deferred:
             raise Interrupted
 
     ours = _SIGNALS if threading.current_thread() is threading.main_thread() else []
-    ours = [
-        number
-        for number in ours
-        if number != getattr(signal, "SIGHUP", 0) or signal.getsignal(number) != signal.SIG_IGN
-    ]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # as under nohup
+        ours = [number for number in ours if number != signal.SIGHUP]
     before = {number: signal.signal(number, note) for number in ours if signal.getsignal(number) is not None}
     try:
         yield signals

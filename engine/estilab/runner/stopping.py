@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from estilab.columns import RATES
-from estilab.results.measures import Sums, measures
-from estilab.results.state import State
+from estilab.columns import column_of
+from estilab.measures.sums import Sums
+from estilab.records.state import State
+from estilab.results.tabulate import measure_columns
 from estilab.study.plan import Plan
 from estilab.tally import Array, run_starts
 
@@ -24,17 +25,17 @@ def marks() -> Iterator[int]:
 def _precise(state: State, rules: dict[str, float]) -> Array:
     with np.errstate(all="ignore"):
         sums = Sums(state)
-        table = measures(sums)
+        table = measure_columns(sums)
         varied = (table["variance"] > 0) | (sums.count == 0)
         precise = np.ones(len(state), bool)
         for key, wanted in rules.items():
             name = key.removesuffix("_mcse").removesuffix("_relative")
             if name in table:
                 value, mcse = table[name], table[f"{name}_mcse"]
-                seen = (value > 0) & (value < 1) if name in RATES else varied  # an event may be yet to come
+                seen = (value > 0) & (value < 1) if column_of(name).is_rate else varied  # an event may be yet to come
                 met = mcse <= wanted * (np.abs(value) if key.endswith("_relative_mcse") else 1)
                 precise &= ~np.isfinite(value) | (met & seen)
-    return precise | (state.rows["constant"] == 1)
+    return precise | (state.rows.constant == 1)
 
 
 def ending(plan: Plan, state: State, mark: int) -> Array:
@@ -45,7 +46,7 @@ def ending(plan: Plan, state: State, mark: int) -> Array:
     return np.logical_and.reduceat(at_mark, run_starts(plan.cell_of_row))
 
 
-def unmet(plan: Plan, state: State) -> int:
+def imprecise_cells(plan: Plan, state: State) -> int:
     """How many cells have all their trials, and still lack the precision."""
     short = ((state.trials() >= plan.study.keys.trials) & ~_precise(state, plan.study.stop))[: plan.row_count]
     return len(np.unique(plan.cell_of_row[short]))

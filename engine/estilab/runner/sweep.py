@@ -6,21 +6,21 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from estilab.errors import EstilabError, InputError
+from estilab.measures.measure import Input
+from estilab.records.state import State
 from estilab.results import hdf5, storage
-from estilab.results.state import State
 from estilab.results.table import Table
 from estilab.runner import failures, loose, outputs, resume, shards, signals, stopping, theory
 from estilab.runner.checkpoints import Checkpoints
 from estilab.runner.dispatch import Dispatch
+from estilab.runner.identity import Identity
 from estilab.runner.progress import Progress
 from estilab.runner.schedule import Schedule
 from estilab.runner.workers import Cluster, Processes, Threads, Workers, default_threads
-from estilab.study.identity import Identity
 from estilab.study.plan import Plan
 from estilab.study.study import Study
 
@@ -35,7 +35,7 @@ class Options:
     threads: int | None = None
     deadline: float = inf  # on the monotonic clock
     shard: shards.Shard = shards.Shard()
-    client: Any = None  # a Dask client, or a scheduler's address
+    client: object = None  # a Dask client, or a scheduler's address
     redo: Sequence[str] = ()
     overwrite: bool = False
     progress: bool = False
@@ -64,7 +64,9 @@ def earlier_state(options: Options) -> State | None:
         state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
-    simulated = state.trials().any() or np.any(state.rows["crlb_mcse"] > 0)
+    simulated = state.trials().any() or any(
+        np.any(state.theory.columns[f"{name}_mcse"] > 0) for name in state.theory.bounds
+    )
     return state if simulated else None
 
 
@@ -95,7 +97,7 @@ class Sweep:
     def begin(self) -> None:
         """Start the checks, and do any theory that the trials need."""
         self._count_work()
-        if "biased_bound" in self.plan.study.measures:
+        if Input.SCORE in self.plan.groups[0].design.inputs:
             self._all_theory()
         self.dispatch.checks.begin(self.progress.work_left > 0, self.options.shard.of > 1)
 
@@ -104,7 +106,7 @@ class Sweep:
         self.begin()
         if self.progress.work_left and self.state.trials().any():
             self.progress.say(f"adding to the results in {self.options.output}")
-        if "exact" in self.plan.study.measures and "support" not in self.plan.model.hooks:
+        if self.plan.study.exact and not self.plan.enumerates:
             self.progress.say(
                 "the exact columns will be empty: only bernoulli, two_binomials and poisson can be enumerated"
             )
@@ -141,21 +143,20 @@ class Sweep:
         """A derived bound draws thousands of data sets. For a slow model, the trials go first."""
         return self.dispatch.checks.data_set_seconds > _SLOW_MODEL_SECONDS
 
-    def theory_to_do(self) -> list[theory.Piece]:
-        return theory.pieces(self.plan, self.state, self.schedule.stop > self.schedule.start)
+    def theory_to_do(self) -> list[theory.Lack]:
+        return theory.to_do(self.plan, self.state, self.schedule.stop > self.schedule.start)
 
     def _all_theory(self) -> None:
         todo = self.theory_to_do()
         self.work_out(todo, len(todo))
 
-    def work_out(self, todo: list[theory.Piece], left: int) -> None:
+    def work_out(self, todo: list[theory.Lack], left: int) -> None:
         with closing(theory.work_out(self.plan, self.state, self.dispatch.workers, todo)) as counts:
             for done in counts:
                 self.progress.busy = f"working out the theory, with {left - done:,} parts to go"
                 self.dispatch.gather()
                 self._attend()
         self.progress.busy = ""
-        theory.share_scales(self.plan, self.state)
 
     def _attend(self) -> None:
         if self.signals.received or time.monotonic() > self.deadline:
@@ -172,11 +173,11 @@ class Sweep:
             ends = stopping.ending(self.plan, self.state, mark) & (stop > mark)
             if ends.any():
                 stop[ends] = mark
-                self.state.rows["goal"][: self.plan.row_count][ends[self.plan.cell_of_row]] = mark
+                self.state.rows.goal[: self.plan.row_count][ends[self.plan.cell_of_row]] = mark
                 self._count_work()
             if mark >= stop.max():
                 break
-        if unmet := stopping.unmet(self.plan, loose.tallied(self.state)):
+        if unmet := stopping.imprecise_cells(self.plan, loose.tallied(self.state)):
             self.progress.say(
                 f"{unmet:,} of {self.plan.cell_count:,} cells did not meet [stop] within the trials allowed. "
                 "To go on, raise `trials` and run again."
@@ -196,10 +197,10 @@ def prepared(study: Study, options: Options, resources: ExitStack) -> Sweep:
     workers = resources.enter_context(closing(hire(plan, options)))
     state = resume.starting_state(plan, identity, old, options.output, options.redo)
     shard = str(options.shard) if options.shard.of > 1 else ""
-    state.about |= {"shard": shard, "shards": [shard] if shard else []}
+    state.about.shard, state.about.shards = shard, [shard] if shard else []
     schedule = Schedule(plan, options.shard)
-    for number in range(len(plan.groups)):  # so that faults in users' code show before any trial
-        state.include(schedule.part(number).columns)
+    for group in plan.groups:  # so that faults in users' code show before any trial
+        state.include(schedule.program(group).columns)
     sweep = Sweep(state, schedule, workers, options)
     resources.enter_context(sweep.dispatch.resources)
     resources.callback(sweep.progress.close)

@@ -8,19 +8,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from contextlib import ExitStack, closing, suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from estilab.errors import EstilabError, InputError
 from estilab.kernels import loop
-from estilab.programs.design import Job, Outcome
-from estilab.programs.portable import Portable
+from estilab.programs.cells import Result
+from estilab.programs.jobs import Job, Outcome
 from estilab.runner.remote import run_job
 
 _ONE_THREAD = dict.fromkeys(
     (f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")), "1"
 ) | {"VECLIB_MAXIMUM_THREADS": "1"}
+Item = TypeVar("Item")
 _LOST = "the connection to the Dask scheduler was lost"
 
 
@@ -31,7 +32,7 @@ def default_threads() -> int:
     return cpu_count()
 
 
-def finished(running: Iterable[Future[Any]]) -> set[Future[Any]]:
+def finished(running: Iterable[Future[Result]]) -> set[Future[Result]]:
     """It waits only briefly, so that the caller can see to signals and checkpoints."""
     return wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done
 
@@ -42,15 +43,15 @@ class Workers:
     cores = jobs = threads = 1
     job_seconds = 0.25
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         raise NotImplementedError
 
-    def aside(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def aside(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         """For a call that takes one core."""
         return self.submit(function, *arguments)
 
-    def start(self, design: Portable, job: Job) -> Future[Outcome | None]:
-        return self.submit(run_job, design, job)
+    def start(self, job: Job) -> Future[Outcome | None]:
+        return self.submit(run_job, job)
 
     def attend(self, say: Callable[[str], None]) -> None:
         """Called while the run waits for them."""
@@ -60,7 +61,7 @@ class Workers:
         died = isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
         return "a worker process died, by a crash in the study's code or for lack of memory" if died else ""
 
-    def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
+    def map(self, function: Callable[[Item], Result], items: list[Item]) -> Iterable[Result]:
         futures = [self.submit(function, item) for item in items]
         return [future.result() for future in futures]
 
@@ -90,26 +91,26 @@ class Threads(Workers):
             except BaseException as error:
                 future.set_exception(error)
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         if len(self._servers) < self._most_servers:
             self._servers.append(threading.Thread(target=self._serve, name="estilab jobs", daemon=True))
             self._servers[-1].start()
-        future: Future[Any] = Future()
+        future: Future[Result] = Future()
         self._queue.put((future, function, arguments))
         return future
 
-    def aside(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def aside(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         return (self._crew or self).submit(function, *arguments)
 
-    def start(self, design: Portable, job: Job) -> Future[Outcome | None]:
+    def start(self, job: Job) -> Future[Outcome | None]:
         if not job.tallied:
             loop.stage_caller()
-            return self.aside(run_job, design, job, 1, self._stop)
+            return self.aside(run_job, job, 1, self._stop)
         threads = min(self.threads, len(job.start))
         loop.prepare(threads)
-        return self.submit(run_job, design, job, threads, self._stop)
+        return self.submit(run_job, job, threads, self._stop)
 
-    def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
+    def map(self, function: Callable[[Item], Result], items: list[Item]) -> Iterable[Result]:
         if len(items) == 1:
             return [function(items[0])]
         with closing(Threads(self.threads, apart=True)) as crew:
@@ -155,7 +156,7 @@ class Processes(Workers):
         )
         self._pool.submit(int)  # they start while this process compiles
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         return self._pool.submit(function, *arguments)
 
     def close(self) -> None:
@@ -202,7 +203,7 @@ class Cluster(Workers):
         lost = self._client.status != "running" or isinstance(error, CancelledError | OSError)
         return super().cause_of(error) or (_LOST if lost else "")
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         return self._executor.submit(_Opaque(function, arguments))
 
     def close(self) -> None:
@@ -214,8 +215,8 @@ class Cluster(Workers):
 class _Opaque:
     """Keeps Dask from searching a job's arguments for futures and from taking its dataclasses apart."""
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
         self.function, self.arguments, self.__name__ = function, arguments, "estilab"
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.function(*self.arguments)

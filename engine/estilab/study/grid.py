@@ -11,9 +11,9 @@ import numpy as np
 
 from estilab.errors import InputError, choose
 from estilab.models.interface import Model, Parameter
-from estilab.programs.design import Values
+from estilab.programs.cells import Values
 from estilab.study.keys import refuse_misplaced
-from estilab.study.values import SEQUENCES, by_known_names, checked, kind_from, shown
+from estilab.study.values import SEQUENCES, by_known_names, checked, kind_from
 from estilab.tally import Array
 
 MAX_ROWS = 2_000_000
@@ -60,7 +60,7 @@ class Range:
             length = int((stop - start) / step + Decimal("1e-9")) + 1
         return Range(start, stop, length, step, log)
 
-    def values(self, whole: bool) -> list[Any]:
+    def values(self, whole: bool) -> list[float]:
         """The decimals that a person would type."""
         if self.log:
             ladder = np.geomspace(float(self.start), float(self.stop), self.length).tolist()
@@ -71,7 +71,7 @@ class Range:
         return [int(x + 0.5) if x >= 0 else round(x) for x in values] if whole else values
 
 
-def _depth(value: Any) -> int:
+def _depth(value: object) -> int:
     if isinstance(value, np.ndarray):
         return value.ndim
     return 1 + (_depth(value[0]) if len(value) else 0) if isinstance(value, SEQUENCES) else 0
@@ -92,13 +92,13 @@ class Grid:
 
     def __init__(self, model: Model, blocks: Sequence[Mapping[str, Any]]) -> None:
         self.model = model
-        self.parameters = {name: p for name, p in model.parameters.items() if name not in model.draws}
+        self.parameters = {name: p for name, p in model.parameters.items() if name not in model.priors}
         self._blocks = [self._read(block) for block in blocks]
         self.most_cells = sum(prod(map(_length, block.values())) for block in self._blocks)
 
     def _read(self, block: Mapping[str, Any]) -> dict[str, Any]:
         for key in block:
-            if key in self.model.draws:
+            if key in self.model.priors:
                 raise InputError(f"grid: {key} is drawn for each trial, so the grid cannot set it")
         refuse_misplaced(block, "[grid]", self.parameters)
         given = by_known_names(block, self.parameters, f"parameter of {self.model.name}")
@@ -108,7 +108,7 @@ class Grid:
             axes[name] = Range.read(name, value) if isinstance(value, Mapping) else listed(parameter, value)[0]
             if not _length(axes[name]):
                 raise InputError(f"grid: the axis {name} is empty. Give it at least one value.")
-        aliased = {name: alias for alias, names in self.model.aliases.items() if alias in axes for name in names}
+        aliased = {name: alias for alias, names in self.model.rules.aliases.items() if alias in axes for name in names}
         for name, parameter in self.parameters.items():
             if name in aliased and name in axes:
                 raise InputError(f"grid: {aliased[name]} sets {name} too. Give one or the other.")
@@ -118,11 +118,11 @@ class Grid:
                 axes[name] = [parameter.default]
         return axes
 
-    def _parameter(self, name: str, given: Any) -> Parameter:
-        parameter, depth = self.parameters[name], self.model.hooks.get("depth")
-        return (
-            replace(parameter, dimensions=(depth(name, given),)) if depth and parameter.kind == "array" else parameter
-        )
+    def _parameter(self, name: str, given: object) -> Parameter:
+        parameter, depth = self.parameters[name], self.model.rules.depth
+        if depth and parameter.kind == "array":
+            return replace(parameter, dimensions=(depth(name, given),))
+        return parameter
 
     def _axis(self, name: str, block: dict[str, Any]) -> Array:
         parameter, axis = self._parameter(name, block), block[name]
@@ -145,25 +145,21 @@ class Grid:
         parts = []
         for block in self._blocks:
             axes = {name: self._axis(name, block) for name in block}
-            places = np.indices([len(axis) for axis in axes.values() if len(axis) > 1]).reshape(
-                -1, prod(map(len, axes.values()))
-            )
-            rows = iter(places)
-            cells = {
-                name: axis[next(rows)] if len(axis) > 1 else np.repeat(axis, places.shape[1])
-                for name, axis in axes.items()
-            }
-            for alias, names in self.model.aliases.items():
+            cells, count, slower = {}, prod(map(len, axes.values())), 1
+            for name, axis in axes.items():
+                cells[name] = np.tile(np.repeat(axis, count // slower // len(axis)), slower)
+                slower *= len(axis)
+            for alias, names in self.model.rules.aliases.items():
                 cells |= {name: cells[alias] for name in names if name not in cells}
             parts.append(cells)
         return {name: np.concatenate([part[name] for part in parts]) for name in self.parameters}
 
 
-def _length(axis: Any) -> int:
+def _length(axis: Range | Sequence[object]) -> int:
     return axis.length if isinstance(axis, Range) else len(axis)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.shape}{hashlib.sha256((value + 0.0).astype('<f8').tobytes()).hexdigest()}"
     return repr(float(value) if type(value) is int else value)
@@ -180,7 +176,3 @@ def keys(prefix: str, cells: Values, count: int) -> Array:
             texts.append(np.array([f"{name}={_text(value)};" for value in distinct.tolist()], object)[places].tolist())
     digests = [hashlib.blake2b("".join(parts).encode(), digest_size=16).digest() for parts in zip(*texts, strict=True)]
     return np.frombuffer(b"".join(digests), "<i8").reshape(count, 2).astype(np.int64)
-
-
-def describe(cell: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {shown(value)}" for name, value in cell.items() if value is not None)

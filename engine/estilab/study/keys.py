@@ -7,25 +7,25 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from estilab.columns import FIGURE_KINDS
-from estilab.errors import InputError, choose
-from estilab.study.values import by_known_names, is_number, shown
+from estilab.errors import InputError, choose, shown
+from estilab.study.values import by_known_names, is_number
 
 MAX_TRIALS = 10**15
 
 
-def _whole(value: Any) -> Any:
+def _whole(value: Any) -> object:
     return int(value) if is_number(value) and abs(value) < 1e300 and value % 1 == 0 else value
 
 
-def _real(value: Any) -> Any:
+def _real(value: Any) -> object:
     return float(value) if is_number(value) and abs(value) < 1e300 else value
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> object:
     return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
-def _by_target(value: Any) -> Any:
+def _by_target(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) else {"": value}
 
 
@@ -45,7 +45,7 @@ class Figure(BaseModel):
     title: str | None = None
 
 
-def _figure(table: Any) -> Any:
+def _figure(table: object) -> object:
     if not isinstance(table, Mapping):
         return table
     refuse_misplaced(table, "[[figure]]", Figure.model_fields)
@@ -55,8 +55,8 @@ def _figure(table: Any) -> Any:
 class Keys(BaseModel):
     model_config = ConfigDict(strict=True)
     title: Annotated[str, Field(pattern=r"^[^\x00]*$")] = ""
-    model: Any
-    estimators: Annotated[list[Any], Listed] | None = None
+    model: object
+    estimators: Annotated[list[object], Listed] | None = None
     targets: Annotated[list[str], Listed, Field(min_length=1)] | None = None
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)]
     seed: Whole = 0
@@ -75,7 +75,7 @@ class Keys(BaseModel):
     figure: Annotated[list[Annotated[Figure, BeforeValidator(_figure)]], Listed] = []
 
 
-def refuse_misplaced(table: Mapping[str, Any], name: str, own: Iterable[str] = ()) -> None:
+def refuse_misplaced(table: Mapping[str, object], name: str, own: Iterable[str] = ()) -> None:
     """In TOML a key belongs to the last [table] above it, which is easily missed."""
     for key in table:
         if str(key).lower() in Keys.model_fields and str(key).lower() not in map(str.lower, own):

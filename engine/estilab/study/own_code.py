@@ -4,14 +4,14 @@ import sys
 import traceback
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
+from estilab.compiler.usercode.origins import STUDY_MODULE, own_module
+from estilab.compiler.usercode.text import imported_by
 from estilab.errors import InputError, choose
-from estilab.usercode.origins import STUDY_MODULE, own_module
-from estilab.usercode.text import imported_by
 
 
-def is_reference(text: Any) -> bool:
+def is_reference(text: object) -> TypeGuard[str]:
     return isinstance(text, str) and (".py:" in text.lower() or text.lower().endswith(".py"))
 
 
@@ -70,5 +70,5 @@ def _import_ahead(code: CodeType, package: str | None, done: set[str]) -> None:
             _import_ahead(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), module.__package__, done)
 
 
-def _is_offered(name: str, value: Any) -> bool:
+def _is_offered(name: str, value: object) -> bool:
     return not name.startswith("__") and not isinstance(value, ModuleType)

@@ -2,28 +2,35 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from estilab.columns import DESCRIPTIONS, MEASURES, is_reserved
+from estilab.bounds import BOUNDS
+from estilab.columns import DESCRIPTIONS, MEASURED, is_reserved
 from estilab.conditions import conditions, matching
-from estilab.errors import InputError, choose
+from estilab.errors import InputError, choose, shown
+from estilab.functions import Decorated
+from estilab.measures import MEASURES
 from estilab.models import user
 from estilab.models.catalogue import builtin_model
-from estilab.models.interface import Estimator, Model
+from estilab.models.interface import Model
+from estilab.models.needs import unmet
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
 from estilab.study.keys import Figure, refuse_misplaced, validate
 from estilab.study.own_code import OwnCode, is_reference
-from estilab.study.values import by_known_names, shown
+from estilab.study.values import by_known_names
 
-OPTIONAL_MEASURES = ("exact", "kl", "covariance", "biased_bound", "bias_eliminated_coverage")
+OPTIONAL = ("exact", *(name for name, measure in MEASURES.items() if measure.optional), *list(BOUNDS)[1:])
 
 
-def find_model(given: Any, own_code: OwnCode) -> Model:
+class _Blamed(InputError):
+    """Its message names the study's file already."""
+
+
+def find_model(given: object, own_code: OwnCode) -> Model:
     found = own_code.find(given, "model") if is_reference(given) else given
     if isinstance(found, str):
         return builtin_model(found)
@@ -42,11 +49,11 @@ class Study:
     `model` and the entries of `estimators` and `measures` may also be decorated functions.
     """
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, **keys: object) -> None:
         self._resolve(keys, None, None)
 
     @classmethod
-    def from_file(cls, path: str | Path, **changes: Any) -> "Study":
+    def from_file(cls, path: str | Path, **changes: object) -> "Study":
         """Read a study file, or a shipped experiment by name. Keyword arguments replace its keys."""
         path = files.locate(path)
         text, keys = files.read(path)
@@ -54,7 +61,7 @@ class Study:
         study._resolve(_changed(keys, changes), path, text if set(changes) <= {"trials"} else None)
         return study
 
-    def replace(self, **changes: Any) -> "Study":
+    def replace(self, **changes: object) -> "Study":
         """A copy with some keys replaced."""
         study = type(self).__new__(type(self))
         study._resolve(_changed(self._given, changes), self.path, self._text if set(changes) <= {"trials"} else None)
@@ -69,9 +76,9 @@ class Study:
         try:
             yield
         except InputError as error:
-            if not self.path or str(error).startswith(str(self.path)):
+            if not self.path or isinstance(error, _Blamed):
                 raise
-            raise InputError(f"{self.path}: {error}") from error.__cause__
+            raise _Blamed(f"{self.path}: {error}") from error.__cause__
 
     def _resolve(self, given: dict[str, Any], path: Path | None, text: str | None) -> None:
         self._given, self.path, self._text = given, path, text
@@ -84,7 +91,7 @@ class Study:
             self.targets = self._targets()
             self.grid = Grid(model, keys.grid)
             rows = sum(len(set(estimator.targets) & set(self.targets)) for estimator in self.estimators)
-            refuse_over(self.grid.most_cells * (rows if model.vectorised or not model.builtin else 1))
+            refuse_over(self.grid.most_cells * rows)
             self.margin, self.null = self._by_target(keys.margin, "margin"), self._by_target(keys.null, "null")
             self.reference = variants.single(self.variants, keys.reference, "reference") if keys.reference else None
             self._measures(own_code)
@@ -93,7 +100,7 @@ class Study:
 
     def _targets(self) -> tuple[str, ...]:
         model, offered = self.model, list[str]()
-        known = [*model.targets, *(name for name in model.parameters if not model.builtin)]
+        known = [*model.targets, *(name for name in model.parameters if name not in model.rules.aliases)]
         for name in model.period:
             choose(name, known, "target in `period`")
         for variant, estimator in zip(self.variants, self.estimators, strict=True):
@@ -120,48 +127,30 @@ class Study:
         for entry in self.keys.measures:
             found = own_code.find(entry, "measure") if is_reference(entry) else entry
             if isinstance(found, str):
-                if found.lower() in MEASURES and found.lower() not in OPTIONAL_MEASURES:
-                    raise InputError(f"measures: {found} needs no asking for. Only {', '.join(OPTIONAL_MEASURES)} do.")
-                names.add(choose(found, OPTIONAL_MEASURES, "measure"))
+                if found.lower() in (*MEASURED, *BOUNDS) and found.lower() not in OPTIONAL:
+                    raise InputError(f"measures: {found} needs no asking for. Only {', '.join(OPTIONAL)} do.")
+                names.add(choose(found, OPTIONAL, "measure"))
                 continue
             loss = found if isinstance(found, user.Loss) else user.loss(found)
             if is_reserved(loss.name) or loss.name in (*model.parameters, *losses) or not loss.name.isidentifier():
                 raise InputError(f"the loss {loss.name!r} needs a name of its own, which becomes a column")
             losses[loss.name] = loss
-        hooks = set(model.hooks)
-        lacks = {
-            "kl": not (model.unknown and (model.kl_hooks or "log_likelihood" in hooks))
-            and "a log-likelihood and `unknown` parameters",
-            "biased_bound": not (
-                "score" in hooks or ("log_likelihood" in hooks and "bound" not in hooks and model.unknown)
-            )
-            and "a model whose score is known or follows from its log-likelihood",
-        }
-        for name in names:
-            if lacks.get(name):
-                raise InputError(f"the measure {name} needs {lacks[name]}")
-        self.measures, self.losses = tuple(sorted(names)), tuple(losses.values())
+        self.measures, self.losses = tuple(sorted(names & set(MEASURES))), tuple(losses.values())
+        self.exact, self.bounds = "exact" in names, [name for name in BOUNDS if name in names or name not in OPTIONAL]
+        for name in self.measures:
+            if reason := unmet(MEASURES[name].needs, model):
+                raise InputError(f"the measure {name} needs more of {model.name}: {reason}")
 
     def _stop(self) -> dict[str, float]:
-        names = [*MEASURES, *(loss.name for loss in self.losses)]
-        known = [f"{name}{kind}_mcse" for name in names for kind in ("", "_relative")]
+        names = [*MEASURED, *(loss.name for loss in self.losses)]
+        known = {f"{name}{kind}_mcse": name for name in names for kind in ("", "_relative")}
         refuse_misplaced(self.keys.stop, "[stop]")
         rules = by_known_names(self.keys.stop, known, "key of [stop]")
-        needs = {
-            "miss_rate": not self.margin and "a `margin`",
-            **dict.fromkeys(("relative_precision", "mse_difference"), self.reference is None and "a `reference`"),
-            **{
-                name: measure not in self.measures and f'"{measure}" in `measures`'
-                for name, measure in (
-                    ("log_loss", "kl"),
-                    ("least_eigenvalue", "covariance"),
-                    *zip(OPTIONAL_MEASURES, OPTIONAL_MEASURES, strict=True),
-                )
-            },
-        }
-        for key, (name, need) in product(rules, needs.items()):
-            if need and key.startswith(name + "_") and key.partition("_mcse")[0].removesuffix("_relative") in MEASURES:
-                raise InputError(f"[stop] {key} needs {need}")
+        for key, name in ((key, MEASURED[known[key]]) for key in rules if known[key] in MEASURED):
+            if (needed := MEASURES[name].key) and not getattr(self.keys, needed):
+                raise InputError(f"[stop] {key} needs a `{needed}`")
+            if MEASURES[name].optional and name not in self.measures:
+                raise InputError(f'[stop] {key} needs "{name}" in `measures`')
         return rules
 
     def _figure(self, figure: Figure) -> dict[str, Any]:
@@ -172,13 +161,13 @@ class Study:
         for key in ("x", "y", "by") if figure.kind != "ellipse" else ("by",):
             if key in chosen:
                 chosen[key] = choose(chosen[key], [*axes, "truth"], f"axis for a figure's {key}")
-        measures = [*MEASURES, *DESCRIPTIONS, "failures", *(loss.name for loss in self.losses)]
+        measures = [*MEASURED, *DESCRIPTIONS, "failures", *(loss.name for loss in self.losses)]
         if figure.measure:
             chosen["measure"] = choose(figure.measure, measures, "measure for a figure")
         if figure.kind == "zip" and not self.keys.keep:
             raise InputError('a figure of kind "zip" needs kept trials, as from keep = 1000')
         if isinstance(figure.where, dict):
-            chosen["where"] = _plain(by_known_names(figure.where, axes, "axis in a figure's `where`"))
+            chosen["where"] = _as_toml(by_known_names(figure.where, axes, "axis in a figure's `where`"))
         labels = {"estimator": np.array([variant.label for variant in self.variants], object)}
         for name, symbol, value in conditions(chosen.get("where")):
             known = is_reserved(name) and name.lower() != "estimator"
@@ -191,25 +180,23 @@ class Study:
         """The file as it was written, or else the keys as TOML."""
         import tomli_w
 
-        return self._text or tomli_w.dumps(_plain(self._given))
+        return self._text or tomli_w.dumps(_as_toml(self._given))
 
 
 def _changed(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if key.lower() not in changes} | dict(changes)
 
 
-def _plain(value: Any) -> Any:
+def _as_toml(value: Any) -> Any:
     """As TOML can hold it. A function becomes "file.py:name"."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+        return {str(key): _as_toml(item) for key, item in value.items() if item is not None}
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return _as_toml(value.tolist())
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, Model) and value.builtin:
-        return value.name
-    if isinstance(value, Model | Estimator | user.Loss):
-        value = value.sample if isinstance(value, Model) else value.function
+        return [_as_toml(item) for item in value]
+    if isinstance(value, Decorated | user.Loss):
+        value = value.function or value.name
     if hasattr(value, "__code__"):
         return f"{Path(value.__code__.co_filename).name}:{value.__name__}"
     return value if isinstance(value, str | int | float) else repr(value)

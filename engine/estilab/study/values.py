@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from estilab.errors import InputError, choose
+from estilab.errors import InputError, choose, shown
 from estilab.models.interface import Parameter
 
 SEQUENCES = (list, tuple, range, np.ndarray)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, (float, int, Real)) and not isinstance(value, bool)
 
 
@@ -22,11 +22,6 @@ def real_numbers(values: Any) -> np.ndarray:
     if np.iscomplexobj(values):
         raise TypeError("complex")
     return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
-
-
-def shown(value: Any) -> str:
-    text = repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
-    return text if len(text) < 60 else text[:57] + "…"
 
 
 def by_known_names(table: Mapping[Any, Any], known: Iterable[str], what: str) -> dict[str, Any]:
@@ -40,7 +35,7 @@ def by_known_names(table: Mapping[Any, Any], known: Iterable[str], what: str) ->
     return result
 
 
-def kind_from(values: Iterable[Any]) -> str:
+def kind_from(values: Iterable[object]) -> str:
     """The kind of a parameter that declares none."""
     first = next(iter(values))
     if isinstance(first, SEQUENCES):
@@ -48,7 +43,7 @@ def kind_from(values: Iterable[Any]) -> str:
     return "text" if isinstance(first, str) else "bool" if isinstance(first, bool | np.bool_) else "float"
 
 
-def _array(name: str, parameter: Parameter, value: Any) -> np.ndarray:
+def _array(name: str, parameter: Parameter, value: object) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError:
@@ -90,7 +85,7 @@ def checked(name: str, parameter: Parameter, kind: str, value: Any) -> Any:
         result = least = most = int(value) if kind == "int" else float(value) + 0.0  # which makes −0 into 0
     inside = parameter.low < least and most < parameter.high
     if not inside and (parameter.open or least < parameter.low or most > parameter.high):
-        raise refuse(parameter.limits)
+        raise refuse(parameter.range_in_words)
     if kind == "int" and abs(result) > 2**53:
         raise refuse("at most 2^53")
     return result

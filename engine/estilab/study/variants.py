@@ -6,18 +6,18 @@ from math import prod
 from typing import Any
 
 from estilab.columns import is_reserved
-from estilab.errors import InputError, choose
-from estilab.models.catalogue import estimators_of, numerical_mle
+from estilab.errors import InputError, choose, shown
+from estilab.models.catalogue import can_be_searched, estimators_of, numerical_mle
 from estilab.models.interface import Estimator, Model, Parameter
 from estilab.programs.design import Variant
 from estilab.study.grid import Range, listed
 from estilab.study.own_code import OwnCode, is_reference
-from estilab.study.values import by_known_names, checked, is_number, kind_from, shown
+from estilab.study.values import by_known_names, checked, is_number, kind_from
 
 MAX_VARIANTS = 1000
 
 
-def _find(model: Model, name: Any, options: Mapping[str, Any], own_code: OwnCode) -> tuple[Estimator, bool]:
+def _find(model: Model, name: object, options: Mapping[str, object], own_code: OwnCode) -> tuple[Estimator, bool]:
     """The estimator, and whether it is the user's."""
     found = own_code.find(name, "estimator") if is_reference(name) else name
     if isinstance(found, Estimator):
@@ -28,18 +28,18 @@ def _find(model: Model, name: Any, options: Mapping[str, Any], own_code: OwnCode
             '@estilab.estimator("target").'
         )
     known = estimators_of(model)
-    if not model.builtin and found.lower() not in known:
+    if model.function and found.lower() not in known:  # its decorators can bring these
         if found.lower() == "mle":
             raise InputError(f"mle needs `unknown` parameters and a @{model.name}.log_likelihood")
         if found.lower() in ("mean", "median", "trimmed_mean"):
             raise InputError(f'{found} needs a target: name it, as in @estilab.model(location="mu")')
     estimator = known[choose(found, known, f"estimator of {model.name}")]
-    if estimator.name == "mle" and "log_likelihood" in model.hooks and "method" in map(str.lower, options):
+    if estimator.name == "mle" and can_be_searched(model) and "method" in map(str.lower, options):
         estimator = numerical_mle(model)
     return estimator, False
 
 
-def _start(model: Model, value: Any) -> Any:
+def _start(model: Model, value: object) -> object:
     if isinstance(value, str):
         return value
     if not isinstance(value, Mapping):
@@ -75,7 +75,7 @@ def _option(model: Model, estimator: Estimator, name: str, value: Any) -> tuple[
     return [x if x is None and parameter.optional else checked(name, parameter, kind, x) for x in values], swept
 
 
-def _expand(model: Model, entry: Any, own_code: OwnCode) -> list[Variant]:
+def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
     table = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
     special = {key.lower(): table.pop(key) for key in list(table) if key.lower() in ("name", "label")}
     if "name" not in special:
@@ -129,7 +129,7 @@ def single(variants: Sequence[Variant], label: str, what: str) -> int:
     return places[0]
 
 
-def resolve(model: Model, entries: Sequence[Any] | None, own_code: OwnCode) -> tuple[Variant, ...]:
+def resolve(model: Model, entries: Sequence[object] | None, own_code: OwnCode) -> tuple[Variant, ...]:
     if entries is None:
         entries = list(estimators_of(model))[:1]
     if not entries:

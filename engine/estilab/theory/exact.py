@@ -1,26 +1,29 @@
 """Exact measures of count models: the estimators' own formulas, run over the statistic's support."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import product
 from math import nan, prod
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from estilab.errors import InputError
-from estilab.models.interface import Formula, Model, apply
-from estilab.programs.design import Design, Values
-from estilab.programs.tabulation import fields
+from estilab.estimates import Estimate
+from estilab.functions import apply
+from estilab.models.counting import Outcomes
+from estilab.models.interface import Formula, Model
+from estilab.programs.cells import Cells
+from estilab.programs.design import Design
+from estilab.programs.lookups import fields
 from estilab.tally import Array, miss_threshold, tie_tolerance
 
 MAX_OUTCOMES = 20_000_000  # in one cell
-MEASURES = ("bias", "variance", "mse", "coverage", "width", "miss_rate", "rejection_rate")
+EXACT_MEASURES = ("bias", "variance", "mse", "coverage", "width", "miss_rate", "rejection_rate")
 _SLICE = 1 << 16
 
 
-def on_statistic(model: Model, formula: Formula, given: dict[str, Any], level: float) -> Array:
+def on_statistic(model: Model, formula: Formula, given: dict[str, object], level: float) -> Array:
     """A formula in plain Python: its value, se, lower and upper, by component or by outcome."""
-    out: dict[int, Any] = {}
+    out: dict[int, Estimate] = {}
     given = given | {"level": level, "z": special.ndtri((1 + level) / 2), "out": out}
     given = {name: np.asarray(value)[()] if isinstance(value, int | float) else value for name, value in given.items()}
     with np.errstate(all="ignore"):
@@ -29,27 +32,26 @@ def on_statistic(model: Model, formula: Formula, given: dict[str, Any], level: f
         return np.stack([fields(part, level) for part in out.values()], axis=1) if out else fields(result, level)
 
 
-def check_size(model: Model, cell: dict[str, Any]) -> None:
-    outcomes = prod(len(counts) for counts, _ in apply(model.hooks["support"], cell))
-    if outcomes > MAX_OUTCOMES:
-        raise InputError(
-            f"`exact` would enumerate {outcomes:,} outcomes at {cell}, and its limit is {MAX_OUTCOMES:,}. "
-            "Lower n, or leave `exact` out."
-        )
+def _axes(model: Model, cell: Mapping[str, object]) -> list[Outcomes]:
+    return apply(model.support.outcomes, cell) if model.support else []
 
 
-def _outcomes(model: Model, cell: dict[str, Any]) -> Iterator[tuple[dict[str, Array], Array]]:
+def outcome_count(model: Model, cell: Mapping[str, object]) -> int:
+    return prod(len(counts) for counts, _ in _axes(model, cell))
+
+
+def _outcomes(model: Model, cell: Mapping[str, object]) -> Iterator[tuple[dict[str, Array], Array]]:
     """Slices of the support, with their probabilities."""
-    axes = [(np.array(counts, float), pmf(np.array(counts))) for counts, pmf in apply(model.hooks["support"], cell)]
+    axes = [(np.array(counts, float), pmf(np.array(counts))) for counts, pmf in _axes(model, cell)]
     axes = [(counts[chances > 1e-20], chances[chances > 1e-20]) for counts, chances in axes]
     shape = [len(counts) for counts, _ in axes]
     for first in range(0, prod(shape), _SLICE):
         places = np.unravel_index(np.arange(first, min(first + _SLICE, prod(shape))), shape)
-        statistic = {name: axis[0][i] for name, axis, i in zip(model.sufficient, axes, places, strict=True)}
+        statistic = {name: axis[0][i] for name, axis, i in zip(model.statistic.sufficient, axes, places, strict=True)}
         yield statistic, np.prod([axis[1][i] for axis, i in zip(axes, places, strict=True)], axis=0)
 
 
-def of_row(design: Design, number: int, target: str, cell: dict[str, Any], truth: float) -> list[float]:
+def of_row(design: Design, number: int, target: str, cell: dict[str, object], truth: float) -> list[float]:
     formula, given = design.estimators[number].formulas[target], cell | design.variants[number].options
     parts = [
         (on_statistic(design.model, formula, given | statistic, design.level), chances)
@@ -73,26 +75,16 @@ def of_row(design: Design, number: int, target: str, cell: dict[str, Any], truth
     return [bias, variance, variance + bias**2, min(covers(truth), 1), width, misses, np.maximum(1 - covers(null), 0)]
 
 
-def columns(design: Design) -> dict[str, int]:
-    """Those that the design gets, with their places in `MEASURES`."""
+def exact_columns(design: Design) -> dict[str, int]:
+    """Those that the design gets, with their places in `EXACT_MEASURES`."""
     wanted = {"miss_rate": design.margin, "rejection_rate": design.null}
-    return {f"exact_{name}": i for i, name in enumerate(MEASURES) if wanted.get(name, True)}
+    return {f"exact_{name}": i for i, name in enumerate(EXACT_MEASURES) if wanted.get(name, True)}
 
 
-def enumerable(design: Design, values: Values, count: int) -> list[dict[str, Any]]:
-    """The cells, if the model is one of counts. It refuses any that has too many outcomes."""
-    count *= "support" in design.model.hooks
-    cells = [{name: column[i : i + 1].tolist()[0] for name, column in values.items()} for i in range(count)]
-    for cell in cells:
-        check_size(design.model, cell)
-    return cells
-
-
-def exact(design: Design, values: Values, truths: Array) -> dict[str, Array]:
-    """Cells × rows by column. A model not of counts, or an estimator that needs the data, gets NaN."""
-    table = np.full((*truths.shape, len(MEASURES)), nan)
-    for i, cell in enumerate(enumerable(design, values, len(truths))):
-        for j, row in enumerate(design.rows):
-            if design.estimators[row.variant].formulas:
-                table[i, j] = of_row(design, row.variant, row.target, cell, truths[i, j])
-    return {name: table[..., i] for name, i in columns(design).items()}
+def exact(design: Design, cells: Cells, truths: Array) -> dict[str, Array]:
+    """Cells × rows by column. An estimator that needs the data gets NaN."""
+    found = np.full((*truths.shape, len(EXACT_MEASURES)), nan)
+    for i, (j, row) in product(range(len(cells)), enumerate(design.rows)):
+        if design.estimators[row.variant].formulas:
+            found[i, j] = of_row(design, row.variant, row.target, cells.one(i), truths[i, j])
+    return {name: found[..., i] for name, i in exact_columns(design).items()}

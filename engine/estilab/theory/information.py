@@ -5,26 +5,31 @@ information is near the identity, so a narrow peak or a steep ridge loses no acc
 """
 
 import time
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import replace
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.programs.design import Design, Values
-from estilab.programs.estimating import Estimating
+from estilab.fit.derivatives import directions_for_probe, extrapolated, mixed
+from estilab.programs.binding import salt_of
+from estilab.programs.cells import Cells
+from estilab.programs.design import Design
+from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.portable import Portable
-from estilab.programs.sampling import Sampling, salt_of
+from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps
+from estilab.programs.wiring import Pipeline
 from estilab.tally import Array
 
-GROUP = 128  # data sets that share their drawn parameters, and that give one replicate
-_ROUND = 16 * GROUP
+_RUN = 128  # data sets that share their drawn parameters, and that give one replicate
+_ROUND = 16 * _RUN
 _PRECISION = 0.002  # the relative error at which simulation stops,
 _MOST_ROUNDS = 128  # or so many rounds,
 _MOST_EVALUATIONS = 1e9  # or log-likelihoods times observations (a hundredth of it in plain Python)
-_MOST_SET_UP = 256 * GROUP  # data sets on which the axes are fitted, where a first 128 show no rare event
-_BLOCKS = 8  # of a group, for the jackknife
+_MOST_SET_UP = 256 * _RUN  # data sets on which the axes are fitted, where a first 128 show no rare event
+_BLOCKS = 8  # of a run, for the jackknife
 _STEP = 2.0**-3  # in standard errors
 _SCORE_STEP = 2.0**-12  # short, so that a kink in the likelihood costs no accuracy,
 _LONG_SCORE_STEP = 2.0**-9  # unless a parameter is too large beside its standard error for that
@@ -34,6 +39,7 @@ _MOST_TURNS, _MOST_STRETCH, _LARGEST_STRETCH = 6, 1e4, 1e13  # of the axes: in o
 _WRONG_BY = 0.09  # a gap between the two forms of the information that must be ruled out: 1 − 1/1.1
 _SMOOTH = 0.01  # a numerical error of the curvature under which there is surely no kink
 _SURE = 4.0  # standard errors by which it is
+_DIRECTIONS = "the directions"
 _MOVING_SUPPORT = "the support depends on the parameters, or the truth is on a boundary"
 _SINGULAR = "the Fisher matrix is singular: the parameters are not identified"
 
@@ -46,8 +52,7 @@ class _Lopsided(Irregular):
     """The score's mean is not zero. In a small sample that may only mean that a rare event has not been seen."""
 
 
-@dataclass
-class Information:
+class Derived(NamedTuple):
     """Estimates of the inverse information: their mean is the answer, and their spread gives its error."""
 
     inverses: Array  # replicates × k × k, along the axes. In the parameters' own units a ridge would cancel in them
@@ -56,82 +61,84 @@ class Information:
     reason: str = ""
 
 
+class Differences(NamedTuple):
+    """Of the log-likelihood at the truth, for some data sets."""
+
+    value: Array
+    slope: Array  # directions × data sets
+    bend: Array  # likewise: minus the second derivative. Not finite if a step leaves the support
+
+
 class Prober:
-    """Evaluates the log-likelihood around the truth, on a design's cells."""
+    """Differentiates the log-likelihood at the truth, on a design's cells."""
 
     def __init__(self, design: Design, plain: bool = False) -> None:
         self.design, self.k = design, design.unknown_count
-        self._room = 1 + 2 * self.k * (self.k + 1)
-        sampling = Sampling(design, design.own_functions if plain else (), sharing=GROUP.bit_length() - 1)
-        estimating = Estimating(sampling)
-        self._probe = estimating.probe(sampling.wiring.word("table", lambda values: values["offsets"]), self._room)
-        sampling.on_data.append(self._probe)
-        self._steps = Steps(estimating)
+        sampling = Sampling(design, design.foreign_functions if plain else (), run_bits=_RUN.bit_length() - 1)
+        self._probe = LikelihoodSteps(sampling).probe(itemgetter(_DIRECTIONS), self.k * (self.k + 2))
+        self._steps = Steps(sampling, Pipeline(on_data=[self._probe]))
 
-    def heights(self, cell: Values, key: Array, size: int, first: int, count: int, offsets: Array) -> Array:
-        """Offsets × data sets."""
-        parts = []
-        for part in np.array_split(offsets, -(-len(offsets) // self._room)):
-            values: dict[str, Any] = {**cell, "offsets": [np.concatenate([[len(part)], part.ravel()])]}
-            with self._steps.trials(values, key, size, first, count) as space:
-                parts.append(space.series[self._probe.out : self._probe.out + len(part), :count].copy())
-                space.series[self._probe.out : self._probe.out + len(part)] = np.nan  # stays so if the model raises
-        return np.concatenate(parts)
+    def _along(self, cell: Cells, directions: Array, steps: float | Array) -> Cells:
+        return replace(cell, values=cell.values | {_DIRECTIONS: directions_for_probe(directions, steps)[None]})
 
-    def complaint(self, cell: Values, key: Array, size: int) -> BaseException | None:
+    def differences(self, cell: Cells, first: int, count: int, directions: Array, steps: float | Array) -> Differences:
+        with self._steps.trials(self._along(cell, directions, steps), first, count) as space:
+            own = space.series[self._probe.out : self._probe.out + 1 + 2 * len(directions)]
+            found, own[:] = own[:, :count].copy(), np.nan  # they stay so if the model raises
+        return Differences(found[0], found[1::2], found[2::2])
+
+    def complaint(self, cell: Cells) -> BaseException | None:
         """What the model or its log-likelihood raises on a first data set."""
-        values: dict[str, Any] = {**cell, "offsets": [np.concatenate([[1], np.zeros(self.k)])]}
-        with self._steps.trials(values, key, size, 0, 1, trace=True) as space:
+        with self._steps.trials(self._along(cell, np.zeros((0, self.k)), 1.0), 0, 1, trace=True) as space:
             return next(iter(space.tracebacks.values()), None)
 
 
-def _refuse_fault(design: Design, cell: Values, key: Array, size: int) -> None:
+def _refuse_fault(design: Design, cell: Cells) -> None:
     """Arithmetic that fails only makes a model irregular. Any other exception is a fault in its code."""
-    error = Prober(design, plain=True).complaint(cell, key, size)
+    error = Prober(design, plain=True).complaint(cell)
     if error and not isinstance(error, ArithmeticError | ValueError):
         raise InputError(f"{design.model.name!r} or its log-likelihood raised {type(error).__name__}: {error}")
 
 
-def seconds_a_data_set(design: Portable, cell: Values, key: Array, size: int) -> float:
+def seconds_a_data_set(design: Portable, cell: Cells) -> float:
     """What one costs with its log-likelihood. It also shows a fault in that before any trial is added."""
     prober, times = design.built(Prober), list[float]()
     while len(times) < 2 and sum(times) < 1:  # the first may import a library
         began = time.perf_counter()
-        height = prober.heights(cell, key, size, 0, 1, np.zeros((1, prober.k)))
+        found = prober.differences(cell, 0, 1, np.zeros((0, prober.k)), 1.0)
         times.append(time.perf_counter() - began)
-        if not np.isfinite(height).all():
-            _refuse_fault(prober.design, cell, key, size)
+        if not np.isfinite(found.value).all():
+            _refuse_fault(prober.design, cell)
     return min(times)
 
 
 class _Cell:
-    def __init__(self, prober: Prober, cell: Values, key: Array, size: int) -> None:
-        self.prober, self.cell, self.size, self.k = prober, cell, size, prober.k
-        self.key = key ^ np.array([salt_of("information"), 0])
-        self.count = GROUP * (8 if prober.design.model.draws else 1)
-        self.cost = (1 + 2 * self.k * (self.k + 1)) * max(size, 30) * (1 if prober.design.model.jit else 100)
+    def __init__(self, prober: Prober, cell: Cells) -> None:
+        self.prober, self.k, model, values = prober, prober.k, prober.design.model, cell.one()
+        self.cell = replace(cell, keys=cell.keys ^ np.array([salt_of("information"), 0]))
+        self.count = _RUN * (8 if model.priors else 1)
+        self.cost = (1 + 2 * self.k * (self.k + 1)) * max(cell.size[0], 30) * (1 if model.jit else 100)
         self.shrink = 1.0  # of the steps
         self.score_step = _SCORE_STEP
-        unknown = prober.design.model.unknown
-        self.point = np.concatenate(
-            [np.ravel(cell[name][0]) if name in cell else [0.0] for name in unknown], dtype=float
-        )
+        self.point = np.concatenate([np.ravel(values.get(name, 0.0)) for name in model.unknown], dtype=float)
 
-    def heights(self, offsets: Array, first: int = 0, count: int = 0) -> Array:
-        return self.prober.heights(self.cell, self.key, self.size, first, count or self.count, offsets)
+    def _inside(self, first: int, count: int, directions: Array, steps: float | Array) -> Differences:
+        found = self.prober.differences(self.cell, first, count, directions, self.shrink * steps)
+        if not np.isfinite(found.bend).all():
+            raise Irregular(_MOVING_SUPPORT)
+        return found
 
     def scales(self) -> Array:
         """Grow each step from a tiny one, so that it never leaps a narrow peak."""
         k, point = self.k, self.point
         h, ceiling = np.where(point != 0, np.abs(point) * 1e-9, 1e-12), np.full(k, np.inf)
         for _ in range(100):
-            f = self.heights(np.concatenate([np.zeros((1, k)), np.diag(h), -np.diag(h)]))
-            if not np.isfinite(f[0]).all():
-                _refuse_fault(self.prober.design, self.cell, self.key, self.size)
+            value, rise, fall = self.prober.differences(self.cell, 0, self.count, np.diag(h), 1.0)
+            if not np.isfinite(value).all():
+                _refuse_fault(self.prober.design, self.cell)
                 raise Irregular("the log-likelihood is not finite at the true parameters")
-            rises = np.stack([f[1 : k + 1], f[k + 1 :]]) - f[0]
-            change = np.sqrt(np.mean(rises**2, axis=(0, 2)))  # about h standard errors, by the score's variance
-            change = np.fmax(change, np.sqrt(np.abs(rises.sum(axis=0).mean(axis=1))) * (change > 1e-5))
+            change = np.sqrt(np.mean(rise**2 + fall**2 / 4, axis=1))  # about h standard errors, by the score's variance
+            change = np.where(change > 1e-5, np.fmax(change, np.sqrt(np.abs(fall.mean(axis=1)))), change)
             finite = np.isfinite(change)
             if np.all(finite & (np.abs(np.log(change / (_STEP / 4))) < 0.5)):
                 return h / change
@@ -146,37 +153,20 @@ class _Cell:
             raise Irregular(_MOVING_SUPPORT)
         raise Irregular("the log-likelihood does not change smoothly with every unknown parameter")
 
-    def _scores(self, axes: Array, first: int, count: int) -> Array:
-        """Data sets × axes."""
-        step = self.shrink * self.score_step
-        f = self.heights(np.concatenate([step * axes, -step * axes]), first, count)
-        if not np.isfinite(f).all():
-            raise Irregular(_MOVING_SUPPORT)
-        return (f[: self.k] - f[self.k :]).T / (2 * step)
-
     def forms(self, axes: Array, first: int, count: int) -> tuple[Array, Array, Array]:
         """For each data set the score, minus the Hessian, and that Hessian's numerical error."""
-        k, (i, j), step = self.k, np.triu_indices(self.k), self.shrink * _STEP
-        directions = np.where((i == j)[:, None], axes[i], (axes[i] + axes[j]) / 2)
-        offsets = [np.zeros((1, k)), *(share * step * directions for share in (1, -1, 0.5, -0.5))]
-        score_step = self.shrink * self.score_step
-        f = self.heights(np.concatenate([*offsets, score_step * axes, -score_step * axes]), first, count)
-        if not np.isfinite(f).all():
-            raise Irregular(_MOVING_SUPPORT)
-        rises, (up, down) = (f[1 : -2 * k] - f[0]).reshape(4, len(i), count), f[-2 * k :].reshape(2, k, count)
-        coarse, fine = -(rises[0] + rises[1]) / step**2, -(rises[2] + rises[3]) / (step / 2) ** 2
+        k, (i, j) = self.k, np.triu_indices(self.k)
+        directions = (axes[i] + axes[j]) / 2
+        steps = np.repeat([_STEP, _STEP / 2, self.score_step], [len(i), len(i), k])
+        found = self._inside(first, count, np.concatenate([directions, directions, axes]), steps)
+        coarse, fine = found.bend[:-k].reshape(2, len(i), count)
 
         def matrices(bends: Array) -> Array:
             diagonal, result = bends[i == j], np.empty((count, k, k))
-            entries = np.where((i == j)[:, None], bends, 2 * bends - (diagonal[i] + diagonal[j]) / 2)
-            result[:, i, j] = result[:, j, i] = entries.T
+            result[:, i, j] = result[:, j, i] = mixed(bends, diagonal[i], diagonal[j], 0.5, 0.5).T
             return result
 
-        return (
-            (up - down).T / (2 * score_step),
-            matrices((4 * fine - coarse) / 3),
-            matrices(fine - coarse),
-        )  # Richardson
+        return found.slope[-k:].T, matrices(extrapolated(coarse, fine)), matrices(fine - coarse)
 
     def keep_inside(self, axes: Array) -> None:
         """Shorten the steps if a parameter lies near the end of its range, as a faint background does near 0.
@@ -186,8 +176,8 @@ class _Cell:
         """
 
         def share_outside(shrink: float, count: int) -> float:
-            offsets = 4 * shrink * _STEP * np.concatenate([axes, -axes])
-            return float(np.mean(~np.isfinite(self.heights(offsets, 0, count)).all(axis=0)))
+            bend = self.prober.differences(self.cell, 0, count, axes, 4 * shrink * _STEP).bend
+            return float(np.mean(~np.isfinite(bend).all(axis=0)))
 
         shrink = self.shrink
         while share_outside(shrink, self.count) > _CLIFF and shrink > _LEAST_SHRINK:
@@ -213,7 +203,7 @@ class _Cell:
             raise Irregular("a parameter is too large beside its standard error for float64 to resolve")
         for _ in range(_MOST_TURNS):
             try:
-                score = self._scores(axes, 0, max(self.count, 16 * self.k))
+                score = self._inside(0, max(self.count, 16 * self.k), axes, self.score_step).slope.T
                 _check_score(score)
             except Irregular:
                 if stretched > _MOST_STRETCH / 2:  # the long steps have left the neighbourhood of a flat ridge
@@ -242,9 +232,8 @@ def _check_score(score: Array) -> None:
         )
 
 
-def derive(prober: Prober, cell: Values, key: Array, size: int) -> Information:
-    """The information of one cell, whose values are columns of length 1."""
-    work, k = _Cell(prober, cell, key, size), prober.k
+def derive(prober: Prober, cell: Cells) -> Derived:
+    work, k = _Cell(prober, cell), prober.k
     scales = np.ones(k)
     try:
         with np.errstate(all="ignore"):
@@ -257,9 +246,9 @@ def derive(prober: Prober, cell: Values, key: Array, size: int) -> Information:
                     work.count *= 16
                     if work.count > _MOST_SET_UP or work.count * work.cost > _MOST_EVALUATIONS:
                         raise
-            return Information(_inverses(work, axes), axes, scales)
+            return Derived(_inverses(work, axes), axes, scales)
     except Irregular as reason:
-        return Information(np.full((1, k, k), np.nan), np.eye(k), scales, str(reason))
+        return Derived(np.full((1, k, k), np.nan), np.eye(k), scales, str(reason))
 
 
 class _Gap(NamedTuple):
@@ -308,18 +297,18 @@ def _tamed_forms_disagree(rounds: list[Array]) -> bool:
 def _inverses(work: _Cell, axes: Array) -> Array:
     """It simulates until the bound is precise or costs too much, and in any case until the gap is decided."""
     model, k = work.prober.design.model, work.k
-    scores, groups, tamed = [], [], []
+    scores, runs, tamed = [], [], []
     for turn in range(_MOST_ROUNDS):
         score, curvature, roughness = work.forms(axes, turn * _ROUND, _ROUND)
         scores.append(score)
         tamed.append(_tamed_forms(score, curvature))
         forms = np.stack([curvature, score[:, :, None] * score[:, None, :], roughness], axis=1)
-        groups.append(forms.reshape(-1, _BLOCKS, GROUP // _BLOCKS, 3, k, k).mean(axis=2))
-        blocks = np.moveaxis(np.concatenate(groups), 2, 0)
+        runs.append(forms.reshape(-1, _BLOCKS, _RUN // _BLOCKS, 3, k, k).mean(axis=2))
+        blocks = np.moveaxis(np.concatenate(runs), 2, 0)
         curvatures, squares, roughnesses = blocks.mean(axis=2)
         kinked = np.abs(roughnesses.mean(axis=0)).max() > 0.02 + _SIGMAS * _error(roughnesses).max()
         best = blocks[1] if kinked or _error(squares).max() < _error(curvatures).max() else blocks[0]
-        inverses, gap = _replicates(best, bool(model.draws)), _Gap.of(blocks)
+        inverses, gap = _replicates(best, bool(model.priors)), _Gap.of(blocks)
         precise = np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0)))
         too_dear = (turn + 2) * _ROUND * work.cost > _MOST_EVALUATIONS
         if (turn + 1) * _ROUND >= 2 * work.count and (gap.is_real(k) or (gap.is_small and (precise or too_dear))):
@@ -342,15 +331,15 @@ def _inverses(work: _Cell, axes: Array) -> Array:
 
 
 def _replicates(blocks: Array, drawn: bool) -> Array:
-    """The pooled bound, linearised about the mean. With drawn parameters, each group's own bound.
+    """The pooled bound, linearised about the mean. With drawn parameters, each run's own bound.
 
-    The inverse of a group's mean is too large, by about k/GROUP, which the jackknife removes.
+    The inverse of a run's mean is too large, by about k/_RUN, which the jackknife removes.
     """
-    groups = blocks.mean(axis=1)
-    parts = (_BLOCKS * groups[:, None] - blocks) / (_BLOCKS - 1) if drawn else groups.mean(axis=0)
+    runs = blocks.mean(axis=1)
+    parts = (_BLOCKS * runs[:, None] - blocks) / (_BLOCKS - 1) if drawn else runs.mean(axis=0)
     if np.any(np.linalg.eigvalsh(parts) <= 1e-9):
-        return np.full_like(groups, np.nan)
+        return np.full_like(runs, np.nan)
     inverse = np.linalg.inv(parts)
     if drawn:
-        return _BLOCKS * np.linalg.inv(groups) - (_BLOCKS - 1) * inverse.mean(axis=1)
-    return 2 * inverse - inverse @ groups @ inverse
+        return _BLOCKS * np.linalg.inv(runs) - (_BLOCKS - 1) * inverse.mean(axis=1)
+    return 2 * inverse - inverse @ runs @ inverse

@@ -1,23 +1,22 @@
 """The true value of each target in each cell."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.models.interface import Model, apply, arguments
-from estilab.programs.design import Values
+from estilab.functions import Function, apply, arguments, is_foreign
+from estilab.models.interface import Model
+from estilab.programs.binding import salt_of
+from estilab.programs.cells import Values, for_each
 from estilab.programs.randomness import seeded
-from estilab.programs.sampling import salt_of
-from estilab.programs.wiring import for_each
 from estilab.tally import Array
 
 _WORDS = 1 << 23  # a simulated truth is repeated until it has used so many random words,
 _CALLS = (16, 100_000)  # within these numbers of calls. No timing enters, so it is reproducible.
 
 
-def over_cells(model: Model, function: Callable[..., Any], values: Values, count: int, seeds: bool = False) -> Any:
+def over_cells(model: Model, function: Function, values: Values, count: int, seeds: bool = False) -> Any:
     """A plain function of the parameters: an array with a first axis of cells, or a list by cell.
 
     With `seeds`, any generators that it draws from start alike in each cell.
@@ -27,7 +26,7 @@ def over_cells(model: Model, function: Callable[..., Any], values: Values, count
         if model.vectorised:
             return _stacked(function(**named), count)
         try:
-            if model.builtin or not seeds:
+            if not (seeds and is_foreign(function)):
                 return for_each(function, named, count)
             with seeded(function) as restart:
                 return for_each(lambda **cell: restart(0) or function(**cell), named, count)
@@ -37,13 +36,13 @@ def over_cells(model: Model, function: Callable[..., Any], values: Values, count
             raise InputError(f"{function.__name__} of {model.name!r} raised {type(error).__name__}: {error}") from error
 
 
-def _stacked(result: Any, count: int) -> Array:
+def _stacked(result: object, count: int) -> Array:
     if isinstance(result, list):
         return np.stack([_stacked(item, count) for item in result], axis=1)
     return np.broadcast_to(np.asarray(result, float), count)
 
 
-def _simulated(function: Callable[..., Any], seed: int, **cell: Any) -> tuple[Array, Array]:
+def _simulated(function: Function, seed: int, **cell: object) -> tuple[Array, Array]:
     name = repr((seed, function.__name__, {key: np.asarray(value).tolist() for key, value in cell.items()}))
     bits = np.random.SFC64(salt_of(name) % 2**64)
     given, draws = {**cell, "rng": np.random.Generator(bits)}, list[Any]()
@@ -58,9 +57,9 @@ def truth(model: Model, name: str, values: Values, count: int, seed: int) -> tup
     """A target's truths and their Monte Carlo errors (None where they are exact). A random one is 0."""
     function = model.targets[name].truth if name in model.targets else None
     if function is None:
-        return (np.zeros(count) if name in model.draws else values[name]), None
+        return (np.zeros(count) if name in model.priors else values[name]), None
     for argument, declared in arguments(function).items():
-        if argument in model.draws:
+        if argument in model.priors:
             raise InputError(f"target {name!r} depends on {argument!r}, which is drawn for each trial")
         if argument not in (*values, "rng") and declared.default is declared.empty:
             raise InputError(f"target {name!r} takes {argument!r}, which is not a parameter of {model.name!r}")

@@ -1,0 +1,1 @@
+"""What uses the runner: replay, real data, estimates made elsewhere, and sample sizes."""

@@ -1,0 +1,169 @@
+"""An estimator applied to one data set of the user's."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.estimates import Estimate
+from estilab.functions import apply, arguments
+from estilab.models.interface import Model, Parameter
+from estilab.programs.cells import Cells
+from estilab.programs.comparison import Place, compare
+from estilab.programs.design import Design, Variant
+from estilab.programs.sampling import example_data
+from estilab.programs.wiring import kind_of
+from estilab.runner.one_trial import Answer, answers
+from estilab.study import variants
+from estilab.study.own_code import OwnCode
+from estilab.study.study import find_model
+from estilab.study.values import checked, kind_from, real_numbers
+from estilab.theory.exact import on_statistic
+
+
+def _array(x: object) -> np.ndarray:
+    try:
+        return np.asanyarray(x)
+    except ValueError:
+        raise InputError("the data's lists must have equal lengths. Give unlike arrays in a tuple.") from None
+
+
+def _like(x: tuple[object, ...], members: Iterable[object]) -> object:
+    return getattr(type(x), "_make", tuple)(members)
+
+
+def _for_compiled_code(x: object) -> object:
+    if isinstance(x, tuple):
+        return _like(x, map(_for_compiled_code, x))
+    if not isinstance(x, np.ndarray | list):
+        return x
+    if np.ma.is_masked(array := _array(x)):
+        raise InputError(
+            "the data have masked values, and a compiled estimator would not see the mask. Pass x.compressed(), "
+            "or x.filled(np.nan) if the estimator allows for NaN."
+        )
+    return np.asarray(array, array.dtype.newbyteorder("="))
+
+
+def _kind(x: object) -> str:
+    return getattr(getattr(x, "dtype", None), "kind", "O")
+
+
+def _has_whole_numbers(x: object) -> bool:
+    return any(map(_has_whole_numbers, x)) if isinstance(x, tuple) else _kind(x) in "iub"
+
+
+def _example(model: Model, known: Mapping[str, object]) -> object:
+    """A data set of the model's, at made-up parameters, or None."""
+    made_up = {name: 4 if p.kind == "int" else 0.5 for name, p in model.parameters.items() if p.default is None}
+    with suppress(InputError):
+        return example_data(model, {**made_up, **known})
+    return None
+
+
+def _as_the_model_draws(x: Any, example: object) -> object:
+    """Whole numbers become floats where the model draws those. Without an example, they are taken as measurements."""
+    if isinstance(x, tuple):
+        examples = example if isinstance(example, tuple) and len(example) == len(x) else [None] * len(x)
+        return _like(x, map(_as_the_model_draws, x, examples))
+    is_measured = _kind(example) in "fc" if example is not None else _kind(x) != "b"
+    return x.astype(float) if is_measured and _kind(x) in "iub" and np.all(np.abs(x) <= 2**53) else x
+
+
+def _answer(design: Design, x: object) -> Answer:
+    values = {name: np.array([value]) for name, value in design.example.items()}
+    cell = Cells(values, np.zeros((1, 2), np.int64), np.ones(1, np.int64))
+    compare(design, [Place(cell, 0, 1)], x)
+    (answer,) = answers(design, cell, 0, given=x).answers
+    if answer.is_fault:
+        (again,) = answers(design, cell, 0, plain=True, given=x).answers
+        raise InputError(f"{answer.label} failed: {answer.failure}\n{again.traceback}".rstrip())
+    return answer
+
+
+def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
+    """The data as estimators take them, and what they say of the parameters and the statistic."""
+    if not model.sampler.summarise:
+        x = _array(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
+        return x, {"n": len(x)} if "n" in model.parameters and not isinstance(x, tuple) and np.ndim(x) else {}
+    if not model.sampler.ragged:
+        try:
+            x = np.array(real_numbers(x), order="C")
+        except (TypeError, ValueError):
+            raise InputError("the data must be an array of numbers") from None
+        if not x.size or not np.isfinite(x).all():
+            raise InputError("the data must be finite numbers, and at least one")
+        if not model.sampler.view and x.ndim != 1:
+            raise InputError(f"the data of {model.name} must be one list of numbers, not of shape {x.shape}")
+    return x, model.sampler.summarise(x)
+
+
+def _from_statistic(model: Model, variant: Variant, given: dict[str, object], level: float) -> dict[str, Estimate]:
+    found = {}
+    for target, formula in variant.estimator(model).formulas.items():
+        for name in arguments(formula.function):
+            if name in model.parameters and name not in given:
+                raise InputError(f"{variant.label} needs the known value of {name}: add {name}=…")
+        fields: list[Any] = [x if x.ndim else float(x) for x in on_statistic(model, formula, given, level)]
+        found[target] = Estimate(*fields)
+    return found
+
+
+def _refuse_ignored(model: Model, variant: Variant, known: dict[str, Any]) -> None:
+    """Where the data do not tell a target's shape, a vector may be given all the same."""
+    estimator = variant.estimator(model)
+    readers = [variant.own.function] if variant.own else [formula.function for formula in estimator.formulas.values()]
+    taken = {name for function in readers if function for name in arguments(function)}
+    for name, value in known.items():
+        if name in model.unknown and name not in taken and (model.sampler.summarise or not np.ndim(value)):
+            raise InputError(
+                f"{variant.label} treats {name} as unknown, and would ignore {name}={value}. Leave it out."
+            )
+
+
+def estimate(model: object, estimator: object, x: object, level: float, named: dict[str, Any]) -> dict[str, Estimate]:
+    own_code = OwnCode(Path())
+    model = find_model(model, own_code)
+    level = checked("level", Parameter(low=0, high=1, open=True), "float", level)
+    known = {
+        name: checked(name, p, p.kind or kind_from([named[name]]), named[name])
+        for name, p in model.parameters.items()
+        if name in named
+    }
+    options = {name: value for name, value in named.items() if name not in known}
+    variant, *others = variants.resolve(model, [{"name": estimator, **options}], own_code)
+    if others:
+        raise InputError("give each option one value")
+    compiled = variant.own.jit if variant.own else model.jit or not variant.numerical
+    summarises = model.sampler.summarise is not None  # and so reads the data itself
+    x, seen = _prepared(model, _for_compiled_code(x) if compiled and not summarises else x)
+    for name in (name for name in known if summarises and name in seen and known[name] != seen[name]):
+        raise InputError(f"{name} = {known[name]}, but the data have {name} = {seen[name]}. Give every observation.")
+    chosen = variant.estimator(model)
+    _refuse_ignored(model, variant, known)
+    if chosen.formulas:
+        return _from_statistic(model, variant, known | seen | variant.options, level)
+    cell: dict[str, Any] = {
+        name: p.default for name, p in model.parameters.items() if p.optional or p.default is not None
+    }
+    if summarises:  # a grid's default is no known value of real data
+        cell = {name: value for name, value in cell.items() if value is None}
+    cell |= {name: value for name, value in (known | seen).items() if name in model.parameters}
+    if model.rules.stand_ins:
+        cell |= apply(model.rules.stand_ins, {"x": x, "components": 0} | variant.options)
+    cell = dict.fromkeys(model.unknown, np.nan) | cell
+    kinds = {name: kind_of(value) for name, value in cell.items()}
+    shapes = dict.fromkeys(chosen.targets, ()) | {k: (0,) if v is None else np.shape(v) for k, v in cell.items()}
+    for name in model.unknown:
+        if not shapes[name] and isinstance(start := variant.options.get("start"), dict) and np.ndim(start[name]):
+            cell[name] = np.full(np.shape(start[name]), np.nan)
+            kinds[name], shapes[name] = kind_of(cell[name]), cell[name].shape
+    design = Design(replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
+    if model.function and _has_whole_numbers(x):
+        with suppress(InputError):  # they may be indexes after all
+            return _answer(design, _as_the_model_draws(x, _example(model, known | seen))).estimates
+    return _answer(design, x).estimates

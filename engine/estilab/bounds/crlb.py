@@ -1,0 +1,53 @@
+"""The Cramér–Rao bound of each target: ∇gᵀ I⁻¹ ∇g, with I over all the unknown parameters."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from estilab.bounds.bound import Bound, Limits
+from estilab.models import needs
+from estilab.tally import Array
+
+if TYPE_CHECKING:
+    from estilab.theory.model_at import ModelAt
+
+NOT_UNKNOWN = "the target does not depend on the unknown parameters"
+
+
+def _error(replicates: Array) -> Array:
+    """Of their mean, along the last axis but one."""
+    return replicates.std(axis=-2) / np.sqrt(max(replicates.shape[-2] - 1, 1))
+
+
+def _values(at: "ModelAt") -> Limits:
+    given = at.model.information
+    if given and given.inverse and not (at.wants_matrices and given.fisher):
+        return _from_inverse(at, at.evaluate(given.inverse))
+    information, (gradient, no_gradient) = at.information, at.gradients
+    if information.axes is not None:
+        gradient = gradient @ information.axes.swapaxes(1, 2)
+    variance, mcse = np.sum(gradient @ information.inverse * gradient, axis=2), np.zeros(gradient.shape[:2])
+    for i, replicates in enumerate(information.replicates):
+        mcse[i] = _error(np.sum(gradient[i] @ replicates * gradient[i], axis=2))
+    reason = np.where(information.reason[:, None] != "", information.reason[:, None], no_gradient)
+    reason[variance == 0] = "the target's derivative is zero here"
+    matrix = gradient @ information.inverse @ gradient.swapaxes(1, 2) if at.wants_matrices else None
+    return Limits(np.where(variance == 0, np.nan, variance), mcse, reason, matrix)
+
+
+def _from_inverse(at: "ModelAt", found: Sequence[Array]) -> Limits:
+    """For each cell, replicates of the bound over the unknown parameters: diagonals, or matrices."""
+    design, places, square = at.design, at.design.places(at.model.unknown), found[0].ndim == 3
+    chosen = np.concatenate([places.get(name, np.full(design.size(name), -1)) for name in design.targets])
+    diagonals = np.array([np.einsum("rii->ri", one) if square else one for one in found])[:, :, chosen]
+    variance = np.where((diagonals.mean(axis=1) > 0) & (chosen >= 0), diagonals.mean(axis=1), np.nan)
+    reason = np.where(chosen >= 0, "the Fisher matrix is singular, or not finite", NOT_UNKNOWN)
+    matrix = np.array([one.mean(axis=0)[np.ix_(chosen, chosen)] for one in found]) if square else None
+    if matrix is not None:
+        matrix[:, chosen < 0] = matrix[:, :, chosen < 0] = np.nan
+    return Limits(variance, _error(diagonals), reason, matrix)
+
+
+_NEEDS = [needs.regularity, needs.unknowns, needs.information]
+bound = Bound(_values, "CRLB", _NEEDS, simulates=lambda model: not model.information)

@@ -1,0 +1,152 @@
+"""A cache of machine code that cannot go stale.
+
+Numba's own cache misses edits to callees and globals. Here a kernel's file is named by a digest
+of everything that shapes its code, so a change of any kind names another file.
+"""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+import platformdirs
+import scipy
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+from estilab.compiler.options import OPTIONS, processor
+from estilab.version import IMPORTED_AT
+
+_HARMLESS_SETTINGS = {"NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER"}
+CACHE_BYTES = 256 << 20  # beyond them, the kernels that were used longest ago are removed
+_PACKAGE = Path(__file__).parent.parent
+
+
+def renamed(function: Any, digest: str) -> Any:
+    """A copy with a symbol of its own: the linker takes two cached functions of one name for one."""
+    copy = FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    copy.__qualname__ = f"{function.__name__}_{digest[:16]}"
+    return copy
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ESTILAB_CACHE") or platformdirs.user_cache_dir("estilab"))
+
+
+@cache
+def _engine_digest() -> str:
+    settings = sorted(
+        item for item in os.environ.items() if item[0].startswith("NUMBA_") and item[0] not in _HARMLESS_SETTINGS
+    )
+    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, scipy.__version__)
+    digest = hashlib.sha256(repr((versions, processor(), settings)).encode())
+    for source in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+def _edited_since_import() -> bool:
+    """Then this process may run other code than the digest says."""
+    return any(IMPORTED_AT < source.stat().st_mtime <= time.time() for source in _PACKAGE.rglob("*.py"))
+
+
+class Kernel:
+    """Machine code: `address` for other kernels, or callable from Python if built for that."""
+
+    def __init__(self, result: Any) -> None:
+        self._result = result
+
+    @property
+    def address(self) -> int:
+        return self._result.library.get_pointer_to_function(self._result.fndesc.llvm_cfunc_wrapper_name)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._result.entry_point(*arguments)
+
+
+_loaded: dict[str, Kernel] = {}
+
+
+@global_compiler_lock
+def kernel(
+    identity: object,
+    build: Callable[[], Any],
+    signature: Any,
+    *,
+    python: bool = False,
+    foreign: bool = False,
+    lasting: bool = True,
+    **options: Any,
+) -> Kernel:
+    """The compiled form of the function that `build` returns, from the cache where possible.
+
+    The repr of `identity` must cover all that the code depends on outside this package.
+    `foreign` code is a user's, and may call into any library that Numba supports.
+    Code is not `lasting` if its identity holds only in this process.
+    """
+    digest = hashlib.sha256(repr((_engine_digest(), identity)).encode()).hexdigest()
+    if digest not in _loaded:
+        path = cache_folder() / f"{digest}.kernel"
+        result = _load(path, foreign) if lasting else None
+        if result is None:
+            options |= OPTIONS | {"no_cpython_wrapper": not python, "no_cfunc_wrapper": python}
+            dispatcher = numba.njit(signature, **options)(renamed(build(), digest))
+            (result,) = dispatcher.overloads.values()
+            if lasting:
+                _save(path, result)
+        _loaded[digest] = Kernel(result)
+    return _loaded[digest]
+
+
+def _load(path: Path, foreign: bool) -> Any:
+    try:
+        payload = pickle.loads(path.read_bytes())
+    except (OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError):
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()
+    context = cpu_target.target_context
+    if foreign:  # a quarter of a second, which the built-in kernels can do without
+        numba.core.entrypoints.init_all()
+        context.refresh()
+    rtsys.initialize(context)
+    return CompileResult._rebuild(context, *payload)
+
+
+def _save(path: Path, result: Any) -> None:
+    if result.library.has_dynamic_globals or result.lifted:  # it holds addresses of this process
+        return
+    with contextlib.suppress(OSError):  # without a writable cache, each process compiles
+        if _edited_since_import():
+            return
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(serialize.dumps(result._reduce()))
+            draft.replace(path)
+        _prune(path.parent)
+
+
+def _prune(folder: Path) -> None:
+    kernels = sorted(((path.stat(), path) for path in folder.glob("*.kernel")), key=lambda pair: -pair[0].st_mtime)
+    kept = 0
+    for status, path in kernels:
+        kept += status.st_size
+        if kept > CACHE_BYTES:
+            path.unlink(missing_ok=True)

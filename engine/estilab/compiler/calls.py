@@ -1,0 +1,98 @@
+"""Calls that Numba cannot spell: of code that may fail, of SciPy's, and with arguments that are fetched by kind."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+RETURNED, EXCEPTION, BEYOND_INTEGERS = range(3)
+_ERROR_CODE = ir.IntType(32)(BEYOND_INTEGERS)  # Numba's exceptions have the code 1, and callers pass any code on
+
+
+def leave_if(context: Any, builder: Any, condition: Any) -> None:
+    """Emit code that ends the attempt with BEYOND_INTEGERS."""
+    with builder.if_then(condition, likely=False):
+        context.call_conv.set_static_user_exc(builder, OverflowError, ("the result is no 64-bit integer",))
+        builder.ret(_ERROR_CODE)
+
+
+@intrinsic
+def attempt(typer: Any, function: Any, arguments: Any) -> Any:
+    """Call a dispatcher on a tuple of arguments, and return how that ended. Its result is dropped."""
+    form = function.get_call_type(typer, tuple(arguments), {})
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = function.dispatcher.overloads[form.args]
+        context.add_linking_libs([compiled.library])
+        callee = context.declare_function(builder.module, compiled.fndesc)
+        given = [builder.extract_value(values[1], i) for i in range(len(arguments))]
+        status, _ = context.call_conv.call_function(builder, callee, form.return_type, form.args, given)
+        word = ir.IntType(64)
+        overflowed = builder.icmp_signed("==", status.code, _ERROR_CODE)
+        failure = builder.select(overflowed, word(BEYOND_INTEGERS), word(EXCEPTION))
+        return builder.select(status.is_ok, word(RETURNED), failure)
+
+    return types.int64(function, arguments), emit
+
+
+@intrinsic
+def call_scipy(typer: Any, function: Any, a: Any, b: Any) -> Any:
+    """The function of two floats that `scipy.special.cython_special` exports at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), ir.DoubleType(), ir.IntType(32)])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*values[1:], ir.IntType(32)(0)])
+
+    return types.float64(types.int64, types.float64, types.float64), emit
+
+
+class Reader(NamedTuple):
+    result: types.Type
+    read: Callable[..., Any]  # of the block, the argument's slot, and the trial's place
+    by_trial: bool = False
+
+
+def _read(context: Any, builder: Any, reader: Reader, number: int, signature: Any, values: Any) -> Any:
+    form, slot = reader.result(signature.args[0], types.int64, types.int64), cgutils.gep(builder, values[1], number)
+    compiled = context.compile_subroutine(builder, reader.read, form)
+    return context.call_internal(builder, compiled.fndesc, form, [values[0], builder.load(slot), values[2]])
+
+
+def fetch(readers: Sequence[Reader | None]) -> Any:
+    """A kernel function of (block, slots, place, given) that returns arguments: `given` where there is no reader."""
+
+    @intrinsic
+    def read(typer: Any, block: Any, slots: Any, at: Any, given: Any) -> Any:
+        result = types.Tuple([reader.result if reader else given for reader in readers])
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            for _ in range(readers.count(None)):
+                context.nrt.incref(builder, given, values[3])
+            items = [
+                _read(context, builder, r, i, signature, values) if r else values[3] for i, r in enumerate(readers)
+            ]
+            return context.make_tuple(builder, result, items)
+
+        return result(block, slots, types.int64, given), emit
+
+    return read
+
+
+def fetch_again(readers: Sequence[Reader | None]) -> Any:
+    """As `fetch`, given earlier arguments: it keeps the cell's, so that a loop can hoist what follows from them."""
+
+    @intrinsic
+    def reread(typer: Any, block: Any, slots: Any, at: Any, earlier: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = values[3]
+            for i, reader in enumerate(readers):
+                if reader and reader.by_trial:
+                    result = builder.insert_value(result, _read(context, builder, reader, i, signature, values), i)
+            return result
+
+        return earlier(block, slots, types.int64, earlier), emit
+
+    return reread

@@ -1,0 +1,1 @@
+"""What NumPy looks like in compiled code."""

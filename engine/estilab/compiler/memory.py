@@ -1,0 +1,277 @@
+"""Named records and typed pointers, which let separately compiled stages share memory."""
+
+import operator
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_builtin
+from numba.cpython.unicode import PY_UNICODE_4BYTE_KIND
+from numba.extending import intrinsic, models, register_model, type_callable
+
+from estilab.compiler.lanes import LANES, MASK, REALS, WORDS, splat
+from estilab.compiler.options import inline
+
+_BYTES = ir.IntType(8).as_pointer()
+
+
+class RecordType(types.Record):
+    """Numba's record, with pointers allowed among its fields, which NumPy has no dtype for."""
+
+    def __init__(self, name: str, kinds: dict[str, Any]) -> None:
+        super().__init__(
+            [(key, {"type": kinds[key], "offset": 8 * i}) for i, key in enumerate(kinds)], 8 * len(kinds), True
+        )
+        self.name = name
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype([(name, "f8" if kind == types.float64 else "i8") for name, kind in self.members])
+
+
+register_model(RecordType)(models.RecordModel)
+
+
+class RecordsType(types.Type):
+    """A pointer to an array of records."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+        super().__init__(f"Records({record})")
+
+
+@register_model(RecordsType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: RecordsType) -> None:
+        super().__init__(manager, kind, _BYTES)
+
+
+@type_callable(operator.getitem)
+def _type_item(context: Any) -> Any:
+    return lambda records, index: records.record if isinstance(records, RecordsType) else None
+
+
+@lower_builtin(operator.getitem, RecordsType, types.Integer)
+def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    offset = builder.mul(values[1], values[1].type(signature.return_type.size))
+    return builder.bitcast(builder.gep(values[0], [offset]), context.get_value_type(signature.return_type))
+
+
+FLOATS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
+Element = TypeVar("Element")
+
+
+class Pointer(Protocol[Element]):
+    """For type checkers: memory that only compiled code reads."""
+
+    def __getitem__(self, place: int) -> Element: ...
+    def __setitem__(self, place: int, value: Element) -> None: ...
+
+
+Floats: TypeAlias = Pointer[float]
+Ints: TypeAlias = Pointer[int]
+_FIELD_TYPES = {int: types.int64, float: types.float64, Floats: FLOATS, Ints: INTS}
+
+
+class Record:
+    """Declares a record of 8-byte fields. Python fills an array of `dtype`, with addresses for pointers.
+
+    A field `Pointer[Other]` points to an array of another record.
+    """
+
+    dtype: ClassVar[np.dtype]
+    one: ClassVar[Any]
+    many: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        kinds = {name: _FIELD_TYPES.get(note) or note.__args__[0].many for name, note in cls.__annotations__.items()}
+        cls.one = RecordType(cls.__name__, kinds)
+        cls.dtype, cls.many = cls.one.dtype, RecordsType(cls.one)
+
+    @classmethod
+    def new(cls) -> np.ndarray:
+        """One zeroed record, on cache lines of its own."""
+        return aligned(cls.dtype.itemsize // 8).view(cls.dtype)
+
+
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def aligned(size: int) -> np.ndarray:
+    """Zeroed floats that start on a cache line and share none with their neighbours."""
+    raw = np.zeros(size + 16)
+    skip = -address(raw) % 64 // 8
+    return raw[skip : skip + size]
+
+
+def pointer_cast(kind: Any) -> Any:
+    """A kernel function that reads an address, or any pointer, as a pointer of type `kind`."""
+
+    @intrinsic
+    def cast(typer: Any, source: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            convert = builder.inttoptr if isinstance(source, types.Integer) else builder.bitcast
+            return convert(values[0], context.get_value_type(kind))
+
+        return kind(source), emit
+
+    return cast
+
+
+floats, ints = pointer_cast(FLOATS), pointer_cast(INTS)
+
+
+@intrinsic
+def address_of(typer: Any, record: Any) -> Any:
+    return types.int64(record), lambda context, builder, _, values: builder.ptrtoint(values[0], ir.IntType(64))
+
+
+def local(element: Any, count: int) -> Any:
+    """A kernel function that points to room which lasts as long as its caller, in registers if it can."""
+
+    @intrinsic
+    def reserve(typer: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return cgutils.alloca_once(builder, context.get_value_type(element), size=count)
+
+        return types.CPointer(element)(), emit
+
+    return reserve
+
+
+@intrinsic
+def offset(typer: Any, pointer: Any, index: Any) -> Any:
+    """The pointer to element `index`."""
+    return pointer(pointer, types.intp), lambda context, builder, _, values: builder.gep(values[0], values[1:])
+
+
+@inline
+def array_start(array: np.ndarray) -> Floats:
+    return floats(array.ctypes.data)
+
+
+@intrinsic
+def keep_alive(typer: Any, owner: Any) -> Any:
+    """Numba frees an array after its last use, which a pointer into it is not."""
+    return types.none(owner), lambda context, *_: context.get_dummy_value()
+
+
+@inline
+def aligned_start(array: np.ndarray) -> Floats:
+    """The first element that starts a cache line."""
+    return floats((np.int64(array.ctypes.data) + 63) & -64)
+
+
+def _below(builder: Any, count: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(ir.IntType(64), LANES), list(range(LANES)))
+    return builder.icmp_signed("<", numbers, splat(builder, count))
+
+
+def _masked(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    function = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function, f"llvm.masked.{name}"), arguments)
+
+
+def _lanes_of(pointer: Any) -> Any:
+    return REALS if pointer == FLOATS else WORDS
+
+
+def _place(context: Any, builder: Any, pointer: Any, values: Any) -> Any:
+    kind = context.get_value_type(_lanes_of(pointer))
+    return builder.bitcast(builder.gep(values[0], [values[1]]), kind.as_pointer())
+
+
+@intrinsic
+def load(typer: Any, pointer: Any, index: Any) -> Any:
+    """Lanes from consecutive elements."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_place(context, builder, pointer, values), align=8)
+
+    return _lanes_of(pointer)(pointer, types.intp), emit
+
+
+@intrinsic
+def load_padded(typer: Any, pointer: Any, index: Any, end: Any, padding: Any) -> Any:
+    """As `load`, but it touches no element from `end` on, and pads those lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask = _below(builder, builder.sub(values[2], values[1]))
+        arguments = [_place(context, builder, pointer, values), ir.IntType(32)(8), mask, values[3]]
+        return _masked(builder, f"load.v{LANES}f64.p0", values[3].type, arguments)
+
+    return REALS(FLOATS, types.intp, types.intp, REALS), emit
+
+
+@intrinsic
+def store(typer: Any, pointer: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _place(context, builder, pointer, values), align=8)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, _lanes_of(pointer)), emit
+
+
+@intrinsic
+def gather(typer: Any, pointer: Any, indexes: Any) -> Any:
+    """One element for each lane's index."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        places = builder.gep(values[0], [ir.IntType(64)(0)])  # llvmlite cannot build one on a vector of indexes
+        places.indices, places.type = [values[1]], ir.VectorType(values[0].type, LANES)
+        arguments = [places, ir.IntType(32)(8), splat(builder, cgutils.true_bit), ir.Constant(kind, ir.Undefined)]
+        return _masked(builder, f"gather.v{LANES}{kind.element.intrinsic_name}.v{LANES}p0", kind, arguments)
+
+    return _lanes_of(pointer)(pointer, WORDS), emit
+
+
+@intrinsic
+def lanes_below(typer: Any, count: Any) -> Any:
+    """The mask of the first `count` lanes."""
+    return MASK(types.intp), lambda context, builder, signature, values: _below(builder, values[0])
+
+
+@intrinsic
+def call(typer: Any, function: Any, first: Any, second: Any) -> Any:
+    """Call the stage at an address with two records. Stages return an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [value.type for value in values[1:]])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return types.int64(types.int64, first, second), emit
+
+
+@intrinsic
+def take_ticket(typer: Any, counter: Any) -> Any:
+    """Add one to a counter that threads share, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
+
+    return types.int64(INTS), emit
+
+
+@intrinsic
+def is_set(typer: Any, flag: Any) -> Any:
+    """Read a flag that another thread may set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.is_not_null(builder, builder.load_atomic(values[0], "monotonic", 8))
+
+    return types.boolean(INTS), emit
+
+
+@intrinsic
+def string_at(typer: Any, code_points: Any, length: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        text = cgutils.create_struct_proxy(types.unicode_type)(context, builder)
+        text.data, text.length = builder.bitcast(values[0], cgutils.voidptr_t), values[1]
+        text.kind, text.hash = text.kind.type(PY_UNICODE_4BYTE_KIND), text.hash.type(-1)
+        return text._getvalue()
+
+    return types.unicode_type(code_points, types.int64), emit

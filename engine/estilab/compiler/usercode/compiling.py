@@ -1,0 +1,166 @@
+"""Handing users' functions to Numba, and putting its complaints in their words."""
+
+import inspect
+import random
+import re
+from collections.abc import Callable
+from itertools import dropwhile
+from pathlib import Path
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.core.typing.templates import builtin_registry
+
+from estilab.compiler.cache import renamed
+from estilab.compiler.options import OPTIONS
+from estilab.compiler.usercode import origins, text
+from estilab.compiler.usercode.digests import digest
+from estilab.compiler.usercode.reach import Reach, cell_values, function_of, home
+from estilab.errors import InputError
+from estilab.functions import arguments, is_foreign
+
+REFUSALS = (NumbaError, UnsupportedBytecodeError)
+_OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
+_OURS = Path(__file__).parents[1:3]  # the kernels and the compiler lie just under these
+_NO_DEFAULT = inspect.Parameter.empty
+_frozen: list[np.ndarray] = []  # machine code holds the addresses of large arrays for as long as the process lasts
+
+
+def compiled_reach(function: Callable[..., Any]) -> Reach:
+    """All that its machine code may depend on, with whatever the user has taught Numba through `overload`."""
+    templates = (*builtin_registry.functions, *builtin_registry.attributes)
+    forms = (getattr(template, "_overload_func", None) for template in templates)
+    taught = [form for form in forms if isinstance(form, FunctionType) and not origins.is_foundation(home(form))]
+    return Reach((function, *taught), jit=True)
+
+
+def _refuse_global_randomness(function: FunctionType) -> None:
+    """Numba keeps that state for each thread, where no trial can set it."""
+    value = None
+    for step in text.instructions(function.__code__):
+        if step.opname == "LOAD_GLOBAL":
+            value = function.__globals__.get(step.argval)
+        else:
+            through = step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType)
+            value = getattr(value, step.argval, None) if through else None
+        if isinstance(getattr(value, "__self__", None), np.random.RandomState | random.Random):
+            raise InputError(
+                f"{Path(function.__code__.co_filename).name}, line {step.positions and step.positions.lineno}: "
+                f"{step.argval} draws from a global generator, so the run could not be repeated. "
+                "Take `rng` as an argument, and draw from that."
+            )
+
+
+class _Copies:
+    """Copies functions, with each helper that they call replaced by what `wrap` makes of its copy."""
+
+    def __init__(self) -> None:
+        self._done: dict[int, Any] = {}
+
+    def wrap(self, copy: FunctionType) -> Any:
+        return copy
+
+    def constant(self, value: Any, names: set[str]) -> Any:
+        return value
+
+    def of(self, value: Any, names: set[str], path: tuple[ModuleType, ...] = ()) -> Any:
+        """`names` are the attributes that the code reads."""
+        function = function_of(value)
+        if isinstance(value, ModuleType) and origins.is_followed(value.__name__, True) and value not in path:
+            members = {
+                name: self.of(item, names, (*path, value)) for name, item in vars(value).items() if name in names
+            }
+            return _module(value.__name__, members)
+        if isinstance(value, tuple):
+            return getattr(type(value), "_make", tuple)(self.of(item, names, path) for item in value)
+        if not isinstance(function, FunctionType) or not origins.is_followed(home(function), True):
+            return self.constant(value, names)
+        if id(function) not in self._done:
+            self._copy(function)
+        return self._done[id(function)]
+
+    def _copy(self, function: FunctionType) -> None:
+        code, scope = function.__code__, dict(function.__globals__)
+        cells, names = {name: CellType() for name in code.co_freevars}, set(text.attributes_read(code))
+        copy = FunctionType(code, scope, function.__name__, None, tuple(cells.values()))
+        copy.__defaults__ = self.of(function.__defaults__, names)
+        copy.__kwdefaults__ = {name: self.of(item, names) for name, item in (function.__kwdefaults__ or {}).items()}
+        _refuse_global_randomness(function)
+        self._done[id(function)] = self.wrap(copy)
+        scope.update({name: self.of(scope[name], names) for name in text.globals_read(code) if name in scope})
+        for name, value in cell_values(function).items():
+            cells[name].cell_contents = self.of(value, names)
+
+
+def _module(name: str, members: dict[str, Any]) -> ModuleType:
+    module = ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+class _Compiled(_Copies):
+    def __init__(self, salt: str, quick_maths: bool) -> None:
+        super().__init__()
+        self._salt, self._quick_maths = salt, quick_maths
+
+    def wrap(self, copy: FunctionType) -> Any:
+        from estilab.compiler.usercode.semantics import LikePython
+
+        given = [argument.default for argument in arguments(copy).values()]
+        code = copy.__code__  # every argument is passed, and by position
+        copy.__code__ = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
+        copy.__defaults__ = tuple(None if x is _NO_DEFAULT else x for x in dropwhile(lambda x: x is _NO_DEFAULT, given))
+        named = renamed(copy, f"{len(self._done)}_{self._quick_maths:d}{self._salt}")
+        named.gets_parameters = not self._done  # as the first is the function that estilab calls
+        return numba.njit(boundscheck=True, pipeline_class=LikePython, **_OPTIONS)(named)
+
+    def constant(self, value: Any, names: set[str]) -> Any:
+        if value is np and self._quick_maths:
+            from estilab.compiler.library.array_maths import QUICKER
+
+            return _module(
+                "numpy on lanes", {name: getattr(np, name) for name in names if name in np.__all__} | QUICKER
+            )
+        if type(value) in (np.ndarray, np.memmap):  # Numba would read a large or strided one in place, as it changes
+            _frozen.append(np.array(value))
+            return _frozen[-1]
+        return value
+
+
+def compilable(function: Callable[..., Any], quick_maths: bool = False) -> Any:
+    """A Numba dispatcher for a copy of the function, whose helpers are compiled too, with checked indexes."""
+    if not is_foreign(function):
+        return numba.njit(**_OPTIONS)(function)
+    return _Compiled(digest(compiled_reach(function)), quick_maths).of(function, set())
+
+
+def uncompiled(function: Callable[..., Any]) -> Any:
+    """A copy of the function that is plain Python throughout, even where a helper is under `numba.njit`."""
+    return _Copies().of(function, set())
+
+
+def refusal(function: Callable[..., Any], error: Exception) -> InputError:
+    """Numba's page of text as a file, a line, a cause and the remedy."""
+    page = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    places = re.findall(r'File "([^"]+)", line (\d+)', page)
+    own = [
+        (name, line) for name, line in places if "site-packages" not in name and Path(name).parent.parent not in _OURS
+    ]
+    name, line = own[0] if own else (function.__code__.co_filename, function.__code__.co_firstlineno)
+    noise = ("Failed in nopython", "During:", "File ", "Internal error", "- Resolution failure")
+    lines = [line.strip() for line in page.splitlines() if line.strip() and not line.strip().startswith(noise)]
+    cause = lines[0] if lines else type(error).__name__
+    if cause.startswith("No implementation") and len(lines) > 1:
+        cause = "no compiled form of " + lines[1].lstrip("> ")
+    cause = re.sub(r"(Module|Function)\(<(?:module|function) '?([\w.]+).*?>\)", r"\2", cause)[:200].rstrip(".")
+    cause = re.sub(r"Unknown attribute '(\w+)' of type \w*GeneratorType", r"no compiled form of rng.\1", cause)
+    cause = cause.replace("'NoneType' object has no attribute 'args'", "an array cannot hold what is put into it")
+    if re.search(r"(len|getitem)\(float64", cause):
+        cause += " (annotate a vector parameter, as in beta: np.ndarray)"
+    return InputError(
+        f"{Path(name).name}, line {line}: Numba cannot compile {function.__name__}: {cause}. "
+        "Change that line, or add jit=False to the decorator to run it as plain Python."
+    )

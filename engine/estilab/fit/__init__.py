@@ -1,0 +1,1 @@
+"""Derivatives, and the search for a likelihood's maximum."""

@@ -1,0 +1,134 @@
+"""Whether a climb ended on a maximum: not on a ridge, a saddle, or a slope that only levels off."""
+
+from math import inf, nan
+
+from estilab.compiler.lanes import maximum, minimum
+from estilab.compiler.options import jitable, lean
+from estilab.fit.climbing import ARRIVED, STALLED
+from estilab.fit.derivatives import Local, Problem, differentiate, value_at, value_beside
+
+ROUND, FLAT, ROUGH = range(3)  # the curvature is that of a peak, is not, or is not defined
+_NEARLY_FLAT = 0.1  # a fall of the log-likelihood
+_FAR = 16.0  # steps of a difference
+
+
+@lean
+def _fall_on_ray(problem: Problem, at: Local, f: float, ray: int, factor: float) -> float:
+    """With one parameter multiplied by a factor, or all of them. NaN beyond the bounds."""
+    for j in range(len(at.point)):
+        at.trial[j] = at.point[j] * (factor if ray in (j, len(at.point)) else 1.0)
+        if not problem.low[j] <= at.trial[j] <= problem.high[j]:
+            return nan
+    return f - value_at(problem, at.trial)
+
+
+@lean
+def levels_off(problem: Problem, at: Local, f: float) -> bool:
+    """Whether the likelihood falls towards zero but not away from it, in one parameter or all together.
+
+    Far out on such a plateau, rounding makes false peaks. But there it is nearly flat a thousandfold back too.
+    """
+    k, rounding = len(at.point), minimum(30 * at.noise[0], _NEARLY_FLAT)
+    for ray in range(k + (k > 1)):
+        away = _fall_on_ray(problem, at, f, ray, 1.1)
+        if away < _NEARLY_FLAT:
+            away = maximum(away, _fall_on_ray(problem, at, f, ray, 2.0))
+        if away < _NEARLY_FLAT:
+            back = _fall_on_ray(problem, at, f, ray, 1e-3)
+            if away <= 1e-9 + rounding and back > 1e-4 + rounding:
+                return True
+            for factor in (1e-6, 1e-9, 1e-12, 1e-15):
+                if back < _NEARLY_FLAT and _fall_on_ray(problem, at, f, ray, factor) > 10 * _NEARLY_FLAT:
+                    return True
+    return False
+
+
+@lean
+def fall_ratio(problem: Problem, at: Local, f: float, j: int, steps: float) -> float:
+    """The fall over so many of a difference's steps, over what the curvature foretells."""
+    far = steps * at.h[j]
+    return (f - value_beside(problem, at.point, j, far, j, 0.0)) / (at.curvature[j, j] * far * far / 2)
+
+
+@lean
+def _has_room(problem: Problem, at: Local, j: int) -> bool:
+    return problem.low[j] < at.point[j] - _FAR * at.h[j] < at.point[j] + _FAR * at.h[j] < problem.high[j]
+
+
+@lean
+def is_smooth(problem: Problem, at: Local, f: float, j: int) -> bool:
+    """Whether the curvature well beyond h is that within it. The point need not be a peak."""
+    return (
+        _has_room(problem, at, j)
+        and abs(fall_ratio(problem, at, f, j, _FAR) + fall_ratio(problem, at, f, j, -_FAR) - 2) < 0.06
+    )
+
+
+@lean
+def _is_parabola(problem: Problem, at: Local, f: float, j: int, strictly: bool) -> bool:
+    """Whether the fall well beyond h is what the curvature foretells for a peak."""
+    if not _has_room(problem, at, j):
+        return False
+    off = abs(fall_ratio(problem, at, f, j, _FAR) - 1)
+    if off < 0.03 and not strictly and abs(fall_ratio(problem, at, f, j, -_FAR / 3) - 1) < 0.03:
+        return True
+    return off < 0.25 and is_smooth(problem, at, f, j)
+
+
+@lean
+def _shifted(problem: Problem, at: Local, j: int, by: float) -> float:
+    inside = problem.low[j] <= at.point[j] + by <= problem.high[j]
+    return value_beside(problem, at.point, j, by, j, 0.0) if inside else -inf
+
+
+@lean
+def _polish(problem: Problem, at: Local, f: float) -> float:
+    """Compass search, which needs no derivative, to finish at a kink."""
+    for _ in range(50):
+        before = f
+        for j in range(len(at.point)):
+            step = 1024 * at.h[j]
+            for _ in range(200):
+                up, down = _shifted(problem, at, j, step), _shifted(problem, at, j, -step)
+                if maximum(up, down) > f + 1e-15 * abs(f):
+                    at.point[j], f = at.point[j] + (step if up > down else -step), maximum(up, down)
+                elif step < at.h[j] / 1024:
+                    break
+                else:
+                    step /= 2
+        if f < before + 1e-11:
+            return f
+    return nan
+
+
+@lean
+def _falls(problem: Problem, at: Local, f: float, j: int, sign: int) -> bool:
+    """Whether the likelihood ever falls that way, or meets a bound. A fall that is only rounding does not grow."""
+    for power in range(12):
+        fall = f - _shifted(problem, at, j, sign * at.h[j] * 16.0**power)
+        if fall > 1e-7:
+            return fall > 0.1 or f - _shifted(problem, at, j, sign * at.h[j] * 16.0 ** (power + 2)) > 8 * fall
+    return False
+
+
+@jitable
+def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> tuple[bool, bool]:
+    """Whether the point is a maximum, and whether it is smooth enough for standard errors.
+
+    It may move the point onto a kink. With kinks in several parameters, no such search proves a maximum.
+    """
+    k, smooth, near_zero = len(at.point), ending != STALLED and shape != ROUGH, False
+    for j in range(k):
+        smooth = smooth and _is_parabola(problem, at, f, j, ending != ARRIVED)
+        near_zero |= abs(at.point[j]) < 160 * at.h[j]
+    if (near_zero or not smooth) and levels_off(problem, at, f):
+        return False, False
+    if smooth:
+        return shape == ROUND, shape == ROUND
+    f, kinks, enclosed = _polish(problem, at, f), 0, True
+    differentiate(problem, at, f)
+    for j in range(k):
+        kinks += _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True)
+        enclosed &= _falls(problem, at, f, j, 1) and _falls(problem, at, f, j, -1)
+    enclosed &= kinks > 0 or shape != FLAT  # a smooth ridge falls along every parameter, and yet has no top
+    return kinks <= 1 and enclosed and not levels_off(problem, at, f), False

@@ -1,0 +1,27 @@
+"""The mean Kullback–Leibler divergence of the fitted model from the truth."""
+
+import numpy as np
+
+from estilab.measures.measure import Column, Input, Measure, Measured
+from estilab.measures.sums import Sums, rate
+from estilab.models import needs
+
+
+def _values(s: Sums) -> Measured:
+    if not s.has("kl"):
+        return {}
+    finite, mcse = s.mean("kl")
+    applies = np.where(s.rows.has_kl, s.count, np.nan)
+    infinite = applies - s["kl.count"]
+    loss, loss_mcse = s.mean("log_loss") if s.has("log_loss") else (finite + s.theory.get("entropy", np.nan), mcse)
+    return {
+        "kl": (np.where(infinite > 0, np.inf, finite), mcse),
+        "kl_finite": (finite, mcse),
+        "kl_infinite_rate": rate(infinite, applies),
+        "log_loss": (np.where(infinite > 0, np.inf, loss), loss_mcse),
+    }
+
+
+_REGRET = Column("kl", "regret (KL)", "Regret", __doc__, main=True, scale="log")
+_COLUMNS = [_REGRET, Column("kl_finite"), Column("kl_infinite_rate"), Column("log_loss")]
+measure = Measure(_values, _COLUMNS, optional=True, needs=[needs.unknowns, needs.divergence], inputs=[Input.DIVERGENCE])

@@ -1,0 +1,37 @@
+"""What a measure or a bound may need of a model. Each need says why it is not met, or nothing."""
+
+from collections.abc import Callable, Iterable
+
+from estilab.models.interface import Model
+
+Need = Callable[[Model], str]
+
+
+def unmet(needs: Iterable[Need], model: Model) -> str:
+    return next(filter(None, (need(model) for need in needs)), "")
+
+
+def regularity(model: Model) -> str:
+    return model.irregular
+
+
+def unknowns(model: Model) -> str:
+    return "" if model.unknown else "the model names no unknown parameters"
+
+
+def likelihood(model: Model) -> str:
+    return "" if model.likelihood else "the model has no log-likelihood"
+
+
+def information(model: Model) -> str:
+    return "" if model.information else likelihood(model)
+
+
+def divergence(model: Model) -> str:
+    return "" if model.divergences else likelihood(model)
+
+
+def score(model: Model) -> str:
+    if (model.information and model.information.score) or (model.likelihood and model.likelihood.free):
+        return ""
+    return "the model's score is not known, and does not follow from a log-likelihood"

@@ -1,0 +1,99 @@
+"""The steps that read a model's log-likelihood: its derivatives at the truth, and its maximum."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.fit import derivatives, optimise
+from estilab.functions import arguments
+from estilab.models.catalogue import METHODS
+from estilab.models.interface import Model
+from estilab.programs.cells import Values
+from estilab.programs.design import Variant
+from estilab.programs.sampling import Sampling
+from estilab.programs.stages import fixed_stage
+from estilab.programs.wiring import Argument, Arguments, Call, elements
+from estilab.tally import Array
+
+
+def _search_range(model: Model, name: str) -> tuple[float, float]:
+    """Bounds that span a whole period are no walls: a peak just past one is the same as one just inside the other."""
+    low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))
+    period = model.period.get(name, np.inf)
+    return (low - period / 4, high + period / 4) if np.inf > high - low >= 0.99 * period else (low, high)
+
+
+class LikelihoodSteps:
+    def __init__(self, sampling: Sampling) -> None:
+        self._sampling, self._design, self._model = sampling, sampling.design, sampling.model
+        self._binding, self._wiring = sampling.binding, sampling.wiring
+
+    @cached_property
+    def point(self) -> Arguments:
+        """Words for trial values of the unknown parameters, apart from the true ones."""
+        kinds, shapes = self._design.kinds, self._design.shapes
+        return {name: self._wiring.word(kinds[name], None, shapes[name]) for name in self._model.unknown}
+
+    @property
+    def true_words(self) -> list[int]:
+        return [word for name in self._model.unknown for word in elements(self._binding.named(name))]
+
+    @cached_property
+    def places(self) -> Argument:
+        return self._wiring.places([word for argument in self.point.values() for word in elements(argument)])
+
+    def at(self, point: Arguments) -> Call:
+        """The log-likelihood. A parameter that the point leaves out has its true value."""
+        assert self._model.likelihood
+        function = self._model.likelihood.logarithm
+        taken = self._binding.bind(function, point, data=True)
+        return self._sampling.scalar(function, taken, self._model.jit, self._wiring.series(1))
+
+    def probe(self, directions: Callable[[Values], list[Array]], most: int) -> Call:
+        """See `derivatives.probe`. Each cell has at most so many directions."""
+        taken = [self.places, self._wiring.places(self.true_words), self._wiring.word("lookup", directions)]
+        return Call(
+            fixed_stage(derivatives.probe), taken, self._wiring.series(1 + 2 * most), inner=[self.at(self.point)]
+        )
+
+    def maximum(
+        self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
+    ) -> Call:
+        """Its outputs are the unknown parameters, and then the `derived` targets."""
+        model, options = self._model, variant.options
+        limits = np.array(
+            [_search_range(model, name) for name in model.unknown for _ in range(self._design.size(name))]
+        )
+        settings = (
+            *limits.T,
+            origin,
+            METHODS.index(options["method"]),
+            options["tolerance"],
+            options["max_iterations"],
+        )
+        taken = [self.places, self._wiring.places(starts), *map(self._wiring.constant, settings)]
+        inner = [self.at(self.point), *(self.target(name, self.point) for name in derived)]
+        return Call(fixed_stage(optimise.maximise), taken, out, count, inner=inner)
+
+    def target(self, name: str, point: Arguments) -> Call:
+        """A target at a point: compiled if it can be, since it runs for every trial."""
+        function, size = self._model.targets[name].truth, self._design.size(name)
+        assert function
+        taken, out = self._binding.bind(function, point), self._wiring.outputs(size)
+        try:
+            return self._sampling.estimator(function, taken, self._model.jit, out, size)
+        except InputError:
+            return self._sampling.estimator(function, taken, False, out, size)
+
+    def start_from_data(self) -> Call:
+        function, count = self._model.starter, self._design.unknown_count
+        assert function
+        for name in set(arguments(function)) & set(self._model.unknown):
+            raise InputError(
+                f"@{self._model.name}.start takes the unknown parameter {name}, so mle would read the truth. "
+                'Start from the data alone, or give mle the option start = "truth".'
+            )
+        taken = self._binding.bind(function, data=True, rng="start")
+        return self._sampling.estimator(function, taken, self._model.jit, self._wiring.outputs(count), count)

@@ -1,0 +1,1 @@
+"""What a run knows, and a results file keeps. Imports no Numba."""

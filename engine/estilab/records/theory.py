@@ -1,0 +1,57 @@
+"""What is known of each cell and target without trials or estimators."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from estilab.records.rows import put
+from estilab.tally import Array
+
+
+def line_ids(keys: Array, targets: Array) -> Array:
+    """One number for each pair of a cell's key and a row's target. It holds in this process only."""
+    return keys ^ np.fromiter(map(hash, targets), np.int64, len(targets))
+
+
+def _is_blank(column: Array) -> Array:
+    return column == "" if column.dtype == object else np.isnan(column)
+
+
+class Theory:
+    """A line for each cell and target. A bound has three columns: its name's, `<name>_mcse` and `<name>_reason`.
+
+    Other columns hold what some measures need beside a bound. A place that is blank has not been worked out.
+    """
+
+    def __init__(self, ids: Array) -> None:
+        self.ids = np.unique(ids)
+        self.columns: dict[str, Array] = {}
+
+    def lines(self, ids: Array) -> Array:
+        return np.searchsorted(self.ids, ids)
+
+    def put(self, ids: Array, columns: Mapping[str, Array]) -> None:
+        """It takes those of the lines that it has, and no blank replaces what it knows."""
+        lines = np.minimum(self.lines(ids), len(self.ids) - 1)
+        for name, column in columns.items():
+            known = (self.ids[lines] == ids) & ~_is_blank(column)
+            put(self.columns, len(self.ids), lines[known], {name: column[known]})
+
+    def expect(self, bounds: Iterable[str]) -> None:
+        for name in bounds:
+            blank = {name: np.zeros(0), f"{name}_mcse": np.zeros(0), f"{name}_reason": np.zeros(0, object)}
+            self.put(self.ids[:0], blank)
+
+    @property
+    def bounds(self) -> list[str]:
+        return [name for name in self.columns if f"{name}_reason" in self.columns]
+
+    def lacks(self, *bounds: str) -> Array:
+        """The lines in which one of those has neither a value nor a reason."""
+        return np.any([_is_blank(self.columns[name]) & _is_blank(self.columns[f"{name}_reason"]) for name in bounds], 0)
+
+    def united(self, other: "Theory") -> "Theory":
+        both = Theory(np.concatenate([self.ids, other.ids]))
+        for part in (self, other):
+            both.put(part.ids, part.columns)
+        return both

@@ -1,0 +1,90 @@
+"""How a results file records a study, so that a later run can tell whether its trials may be added."""
+
+import json
+
+from estilab.compiler.usercode.digests import fingerprint
+from estilab.functions import is_foreign
+from estilab.measures import MEASURES
+from estilab.measures.measure import Input
+from estilab.programs.design import Variant
+from estilab.programs.wiring import kind_of
+from estilab.records.about import BUILT_IN, Code, Fingerprint, SavedVariant, Settings
+from estilab.study.study import Study
+from estilab.tally import STREAM_VERSION
+
+_SEARCH_REVISION = 2  # of `mle` without a start. Raise it when a change gives any trial another answer
+Objects = tuple[str, str]
+_as_before_a_run: dict[Objects, Objects] = {}  # the digests of objects that a run's own calls filled, such as a memo
+
+
+def _objects(found: Fingerprint) -> Objects:
+    return found["values"], found["insides"]
+
+
+class Identity:
+    """Taken before any of the study's code runs."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, model = study, study.model
+        self._taken: list[tuple[object, bool, Objects]] = []
+        truths = {
+            name: target.truth for name, target in model.targets.items() if target.truth and is_foreign(target.truth)
+        }
+        own = [model.sampler.draw, *sorted(model.decorated.items()), *sorted(model.priors.items())]
+        declared = (model.unknown, model.period, model.limits, model.location)
+        self._model: Code = (
+            self._fingerprint((own, declared), model.jit) if is_foreign(model.sampler.draw) else BUILT_IN
+        )
+        self._losses: dict[str, Code] = {loss.name: self._fingerprint(loss.function, loss.jit) for loss in study.losses}
+        self._targets: dict[str, Code] = {name: self._fingerprint(truth, False) for name, truth in truths.items()}
+        estimators = dict.fromkeys(variant.own for variant in study.variants if variant.own)
+        self._codes = {own: self._fingerprint((own.function, own.targets), own.jit) for own in estimators}
+        self.variants = [self._describe(variant) for variant in study.variants]
+
+    def _fingerprint(self, code: object, jit: bool) -> Fingerprint:
+        found = fingerprint(code, jit)
+        found["values"], found["insides"] = before = _as_before_a_run.get(_objects(found), _objects(found))
+        self._taken.append((code, jit, before))
+        return found
+
+    def overlook_own_calls(self) -> None:
+        """What estilab's calls since then left in the user's objects is no edit, if this process runs the study."""
+        for code, jit, before in self._taken:
+            if not jit and (after := _objects(fingerprint(code, jit))) != before:
+                _as_before_a_run[after] = before
+
+    def settings(self, route: str) -> Settings:
+        study, keys = self._study, self._study.keys
+        keeps_a_matrix = any(Input.BOUND_MATRIX in MEASURES[name].inputs for name in study.measures)
+        return Settings(
+            stream_version=STREAM_VERSION,
+            model=study.model.name,
+            model_code=self._model,
+            seed=str(keys.seed),
+            sampling=keys.sampling,
+            route=route,
+            level=keys.level,
+            margin=keys.margin.get("", study.margin or None),
+            null=keys.null.get("", study.null or None),
+            reference=None if study.reference is None else study.variants[study.reference].label,
+            measures=list(study.measures),
+            losses=self._losses,
+            keep=keys.keep,
+            covariance_targets=list(study.targets) if keeps_a_matrix else None,
+            target_codes=self._targets,
+        )
+
+    def _describe(self, variant: Variant) -> SavedVariant:
+        study, (label, options), start = self._study, json.loads(variant.identity), variant.options.get("start")
+        saved = SavedVariant(
+            label, variant.name, options, list(variant.swept), summary=variant.estimator(study.model).summary
+        )
+        if variant.own:
+            saved.code = self._codes[variant.own]
+            if objects := {name: x for name, x in sorted(variant.options.items()) if kind_of(x) == "object"}:
+                saved.objects = self._fingerprint(objects, False)
+        if variant.numerical and start is None:
+            saved.code = f"{BUILT_IN}, revision {_SEARCH_REVISION}"
+        elif variant.numerical and isinstance(start, str) and start != "truth":
+            saved.start = self._describe(next(other for other in study.variants if other.label == start))
+        return saved

@@ -1,0 +1,138 @@
+"""Sorting cells into groups that can share a design."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.programs import lookups
+from estilab.programs.cells import Cells
+from estilab.programs.design import STATISTIC, Design
+from estilab.programs.portable import Portable
+from estilab.programs.wiring import kind_of
+from estilab.study import grid
+from estilab.study.study import Study
+from estilab.tally import Array
+from estilab.theory.truths import truth
+
+_INTERLEAVED = 512  # numbers in a data set, up to which sorting networks pay
+ByCell = Array | list[Array]
+
+
+@dataclass(eq=False)
+class Group:
+    design: Design
+    cells: Cells
+    numbers: Array  # of its cells in the plan
+    truths: Array  # cells × rows
+    truth_errors: Array
+    first_row: Array  # of each cell in the plan
+
+    @cached_property
+    def chunk(self) -> Array:
+        """Small enough to share out slow trials, large enough to tally fast ones cheaply."""
+        size = self.cells.size
+        if self.design.route == STATISTIC:
+            return np.select([size <= 4, size <= 32], [1024, 256], 128)
+        if not self.design.model.sampler.on_lanes:
+            return np.where(size > 4096, 16, 64)
+        return np.select([size <= 4, size <= 32, size <= 512, size <= 4096], [1024, 256, 128, 64], 16)
+
+    @cached_property
+    def pilot(self) -> Array:
+        return np.select([self.cells.size > 1 << 20, self.cells.size > 1 << 14], [16, 32], 128)
+
+    @cached_property
+    def for_theory(self) -> Portable:
+        return Portable(replace(self.design, variants=(), reference=None, losses=()))
+
+    @property
+    def rows(self) -> Array:
+        """Cells × rows: their numbers in the plan."""
+        return self.first_row[:, None] + np.arange(len(self.design.rows))
+
+
+def _narrowed(column: Array) -> Array:
+    holds_numbers = column.dtype == object and kind_of(column[0]) in ("int", "float", "bool")
+    return np.array(column.tolist()) if holds_numbers else column
+
+
+def _too_wide_to_list(study: Study, cells: Cells) -> Array:
+    if not any(f.looked_up for e in study.estimators for name, f in e.formulas.items() if name in study.targets):
+        return np.zeros(len(cells), bool)
+    windows = (lookups.window(study.model, cells.one(i)) for i in range(len(cells)))
+    return np.array([high - low > lookups.LONGEST for low, high in windows])
+
+
+def _alike(traits: list[Array], columns: Iterable[ByCell]) -> list[Array]:
+    """The numbers of the cells that agree in those traits, and in the shapes of their values."""
+    for column in columns:
+        if isinstance(column, list) or column.dtype == object:
+            forms: dict[object, int] = {}
+            traits.append(np.array([forms.setdefault((x is None, np.shape(x)), len(forms)) for x in column]))
+    label = np.zeros(len(traits[0]), np.int64)
+    for trait in (trait.astype(np.int64) for trait in traits if trait.any()):
+        label = np.unique(label * (trait.max() + 1) + trait, return_inverse=True)[1]
+    return np.split(np.argsort(label, kind="stable"), np.cumsum(np.bincount(label))[:-1])
+
+
+def _design(study: Study, route: str, cells: Cells, truths: Mapping[str, Array], wide: bool) -> Design:
+    model, example = study.model, cells.one()
+    kinds = {name: kind_of(value) for name, value in example.items()} | dict.fromkeys(model.priors, "float")
+    shapes = {name: (0,) if x is None else np.shape(x) for name, x in {**example, **truths}.items()}
+    return Design(
+        model,
+        study.variants,
+        study.targets,
+        kinds,
+        dict.fromkeys([*model.targets, *model.priors], ()) | shapes,
+        example,
+        route,
+        by_trial=bool(cells.size[0] > _INTERLEAVED),
+        wide=bool(wide),
+        level=study.keys.level,
+        margin=study.margin,
+        null=study.null,
+        reference=study.reference,
+        measures=study.measures,
+        losses=study.losses,
+        keep=min(study.keys.keep, study.keys.trials),
+    )
+
+
+def _by_row(design: Design, columns: Mapping[str, ByCell], numbers: Array) -> Array:
+    """Those cells × rows, from each target's values. It is 0 for a whole vector, and for a target without any."""
+    flat = {}
+    for name, column in ((name, column) for name, column in columns.items() if design.size(name)):
+        is_numeric = isinstance(column, np.ndarray) and column.dtype != object
+        try:
+            picked = np.array(np.take(column, numbers, 0) if is_numeric else [column[i] for i in numbers])
+            flat[name] = picked.astype(float, casting="same_kind").reshape(len(numbers), -1)
+        except (TypeError, ValueError):
+            raise InputError(f"the target {name} must be a real number or an array of them") from None
+        if not np.isfinite(flat[name]).all():
+            raise InputError(f"the target {name} is not finite in every cell")
+    found = np.zeros((len(numbers), len(design.rows)))
+    for j, row in enumerate(design.rows):
+        if row.target in flat and row.component >= 0:
+            found[:, j] = flat[row.target][:, row.component]
+    return found
+
+
+def grouped(study: Study, route: str, cells: Cells) -> list[Group]:
+    pairs = {name: truth(study.model, name, cells.values, len(cells), study.keys.seed) for name in study.targets}
+    truths = {name: found for name, (found, _) in pairs.items()}
+    errors = {name: error for name, (_, error) in pairs.items() if error is not None}
+    groups, rows, wide = [], 0, _too_wide_to_list(study, cells)
+    for numbers in _alike([cells.size > _INTERLEAVED, wide], [*cells.values.values(), *truths.values()]):
+        own, first = cells[numbers], numbers[0]
+        own = replace(own, values={name: _narrowed(column) for name, column in own.values.items()})
+        design = _design(study, route, own, {name: found[first] for name, found in truths.items()}, wide[first])
+        rows += len(own) * len(design.rows)
+        grid.refuse_over(rows)
+        groups.append(
+            Group(design, own, numbers, _by_row(design, truths, numbers), _by_row(design, errors, numbers), numbers)
+        )
+    return groups

@@ -1,0 +1,79 @@
+"""What is wrong with a study, but shows only once its cells are known."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from estilab.errors import InputError, describe, shown
+from estilab.functions import Function, apply, arguments
+from estilab.measures import MEASURES
+from estilab.measures.measure import Input
+from estilab.study.groups import Group
+from estilab.theory.exact import MAX_OUTCOMES, outcome_count
+
+MAX_OBSERVATIONS = 10**10  # in one data set, where they are drawn
+MAX_HELD = 1 << 28  # and where an estimator needs them all in memory
+MAX_MATRIX = 16  # targets or parameters, for the measures that keep a matrix of sums
+
+
+def _refuse_captured(function: Function, first: int, options: Mapping[str, object], group: Group) -> None:
+    """From its argument `first` on, a function gets parameters by name, which may be meant as options of its own."""
+    model = group.design.model
+    for name, argument in list(arguments(function).items())[first:]:
+        if name in options or name not in model.parameters:
+            continue
+        if name == "level":
+            raise InputError(
+                f"{function.__name__} takes `level`, which is both the level of intervals and a parameter of "
+                f"{model.name}. Rename the parameter."
+            )
+        if argument.default is argument.empty:
+            continue
+        if name in model.priors or not all(np.array_equal(x, argument.default) for x in group.cells.values[name]):
+            raise InputError(
+                f"{function.__name__} has {name}={shown(argument.default)}, but {name} is also a parameter of "
+                f"{model.name}, whose true value it would get. If it is an option, rename it. If it is to get that "
+                "value, remove the default."
+            )
+
+
+def _refuse_too_large(group: Group, enumerates: bool) -> None:
+    design, largest = group.design, int(group.cells.size.max())
+    limit = MAX_OBSERVATIONS if all(estimator.formulas for estimator in design.estimators) else MAX_HELD
+    if design.model.sampler.on_lanes and largest > limit:
+        raise InputError(
+            f"a data set would have {largest:,} numbers, and the limit is {limit:,}. Lower n, or use "
+            'sampling = "auto" with estimators that need only the sufficient statistic.'
+        )
+    counts = {Input.BOUND_MATRIX: sum(map(design.size, design.targets)), Input.SCORE: design.unknown_count}
+    for name in design.measures:
+        if (count := max((counts.get(needed, 0) for needed in MEASURES[name].inputs), default=0)) > MAX_MATRIX:
+            raise InputError(f"the measure {name} takes at most {MAX_MATRIX} components, and here are {count}")
+    for cell in map(group.cells.one, range(len(group.cells))) if enumerates else ():
+        if (outcomes := outcome_count(design.model, cell)) > MAX_OUTCOMES:
+            raise InputError(
+                f"`exact` would enumerate {outcomes:,} outcomes at {cell}, and its limit is {MAX_OUTCOMES:,}. "
+                "Lower n, or leave `exact` out."
+            )
+
+
+def check_group(group: Group, enumerates: bool) -> None:
+    design, model = group.design, group.design.model
+    for name in model.unknown if model.likelihood or model.information else ():
+        is_left_out = design.kinds[name] == "none" and model.rules.complete  # which has accepted that
+        if (kind := design.kinds[name]) not in ("float", "array1", "array2", "array3") and not is_left_out:
+            raise InputError(f"the unknown parameter {name} must be a real number or an array, not {kind}")
+    if not design.rows:
+        raise InputError(f"the cell {describe(design.example)} has none of the targets")
+    _refuse_too_large(group, enumerates)
+    for loss in design.losses:
+        _refuse_captured(loss.function, 2, {}, group)
+    for variant, estimator in zip(design.variants, design.estimators, strict=True):
+        if variant.own and variant.own.function:
+            _refuse_captured(variant.own.function, 1, variant.options, group)
+        if estimator.check:
+            apply(estimator.check, design.example | variant.options)
+        if variant.numerical and isinstance(start := variant.options.get("start"), dict):
+            for name, value in start.items():
+                if np.shape(value) not in ((), design.shapes[name]):
+                    raise InputError(f"{variant.label}: start.{name} must have the shape of {name}")

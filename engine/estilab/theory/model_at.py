@@ -1,0 +1,116 @@
+"""A model at some cells: what a bound may ask of it. It knows nothing of trials or estimators."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from estilab.errors import InputError
+from estilab.functions import Function, apply, arguments
+from estilab.measures.measure import Input
+from estilab.programs.cells import Cells
+from estilab.programs.portable import Portable
+from estilab.programs.randomness import seeded
+from estilab.tally import Array
+from estilab.theory.gradients import gradients
+from estilab.theory.information import Derived, Prober, derive
+from estilab.theory.truths import over_cells
+
+Mapper = Callable[[Callable[[Cells], Derived], list[Cells]], Iterable[Derived]]
+_FISHER_DRAWS = 20_000
+_LEAST_EIGENVALUE = 2e-14  # of a Fisher matrix with ones on its diagonal. Rounding then costs the bound about 1%
+
+
+class Inverses(NamedTuple):
+    """Of the Fisher information, by cell."""
+
+    inverse: Array
+    replicates: Sequence[Array]  # whose mean that is, and whose spread gives its error. Empty if it is exact
+    reason: Array  # why there is none, or empty
+    scales: Array  # of each parameter: the step over which the log-likelihood falls by ½
+    axes: Array | None = None  # along which the inverse is given, if not the parameters' own
+
+    @property
+    def by_parameters(self) -> Array:
+        return self.inverse if self.axes is None else self.axes.swapaxes(1, 2) @ self.inverse @ self.axes
+
+
+def _derive(design: Portable, cell: Cells) -> Derived:
+    return derive(design.built(Prober), cell)
+
+
+def _invert(matrices: Array) -> tuple[Array, Array]:
+    """The inverses, and for each a reason if it has none."""
+    k = matrices.shape[-1]
+    root = np.sqrt(np.einsum("...ii->...i", matrices))
+    scale = root[..., :, None] * root[..., None, :]
+    finite = np.isfinite(matrices).all(axis=(-1, -2))
+    usable = finite & (root > 0).all(axis=-1)
+    # With exact ones on the diagonal, no cell's inverse depends on the cells that are inverted with it.
+    unit = np.where(usable[..., None, None] & ~np.eye(k, dtype=bool), matrices / scale, np.eye(k))
+    if np.any(unit * (1 - np.eye(k))):
+        usable &= np.linalg.eigvalsh(unit)[..., 0] > _LEAST_EIGENVALUE
+        unit = np.linalg.inv(np.where(usable[..., None, None], unit, np.eye(k)))
+    reason = np.full(usable.shape, "", object)
+    reason[~usable] = "the Fisher matrix is singular: the parameters are not identified"
+    reason[~finite] = "the information is not finite: the truth is on a boundary, or the model is irregular there"
+    return np.where(usable[..., None, None], unit / scale, np.nan), reason
+
+
+class ModelAt:
+    """`mapper` may send each cell's simulation to another process."""
+
+    def __init__(self, design: Portable, cells: Cells, mapper: Mapper = map) -> None:
+        assert design.design
+        self._portable, self._mapper, self.design, self.cells = design, mapper, design.design, cells
+        self.model, self.wants_matrices = (
+            self.design.model,
+            bool(self.design.inputs & {Input.BOUND_MATRIX, Input.SCORE}),
+        )
+
+    def evaluate(self, function: Function) -> Sequence[Array]:
+        """One of the model's plain functions of the parameters, by cell."""
+        return over_cells(self.model, function, self.cells.values, len(self.cells))
+
+    @cached_property
+    def information(self) -> Inverses:
+        if self.model.information and self.model.information.fisher:
+            found = self._from_fisher(self.model.information.fisher)
+        else:
+            cells = [self.cells[i : i + 1] for i in range(len(self.cells))]
+            replicates, axes, scales, reasons = zip(*self._mapper(partial(_derive, self._portable), cells), strict=True)
+            inverse = np.array([each.mean(axis=0) for each in replicates])
+            found = Inverses(inverse, replicates, np.array(reasons, object), np.array(scales), np.array(axes))
+        return found._replace(scales=np.where(found.scales > 0, found.scales, 1.0))
+
+    @cached_property
+    def gradients(self) -> tuple[Array, Array]:
+        """Of the targets: cells × components × parameters. And for each component, why it may be NaN."""
+        design, scales = self.design, self.information.scales
+        found, reasons = zip(*(gradients(design, name, self.cells, scales) for name in design.targets), strict=True)
+        return np.concatenate(found, axis=1), np.repeat(
+            np.array(reasons, object), list(map(design.size, design.targets))
+        )
+
+    def _from_fisher(self, function: Function) -> Inverses:
+        model, k, count = self.model, self.design.unknown_count, len(self.cells)
+        drawn = any(name in model.priors for name in arguments(function))
+        if drawn:
+            matrices = np.array([self._over_draws(function, self.cells.one(i)) for i in range(count)], float)
+        else:
+            matrices = np.array(self.evaluate(function), float)
+        if matrices.size != count * (_FISHER_DRAWS if drawn else 1) * k * k:
+            raise InputError(f"the Fisher matrix of {model.name!r} must be {k} × {k}, for {', '.join(model.unknown)}")
+        replicates, reasons = _invert(matrices.reshape(count, -1, k, k))
+        inverse = replicates.mean(axis=1)
+        scales = 1 / np.sqrt(np.einsum("cii->ci", _invert(inverse)[0]))
+        return Inverses(inverse, list(replicates) if drawn else [], reasons.max(axis=1), scales)
+
+    def _over_draws(self, function: Function, cell: Mapping[str, object]) -> list[object]:
+        given, matrices = {**cell, "rng": np.random.default_rng(0)}, []
+        with seeded(self.model.foreign_functions()):
+            for _ in range(_FISHER_DRAWS):
+                given |= {name: apply(prior, given) for name, prior in self.model.priors.items()}
+                matrices.append(apply(function, given))
+        return matrices
