@@ -8,20 +8,20 @@ from estilab.version import VERSION
 __version__ = VERSION
 
 # Each name is imported on first use, so that reading results never loads Numba.
-_HOMES = {
-    "api": ("Results", "estimate", "load", "merge", "replay", "run", "samplesize", "summarize"),
-    "errors": ("EstilabError", "InputError"),
-    "estimates": ("Estimate",),
-    "models.user": ("estimator", "loss", "model"),
-    "study.study": ("Study",),
+_HOMES = dict.fromkeys(("Results", "load", "merge", "run"), "api") | {
+    **dict.fromkeys(("EstilabError", "InputError"), "errors"),
+    **dict.fromkeys(("estimator", "loss", "model"), "models.user"),
+    **{"Estimate": "estimates", "Study": "study.study", "estimate": "analysis.real_data"},
+    **{"replay": "analysis.replay", "samplesize": "analysis.sample_size", "summarize": "analysis.summary"},
 }
-__all__ = [
-    "Estimate", "EstilabError", "InputError", "Results", "Study", "estimate", "estimator", "load", "loss",
-    "merge", "model", "replay", "run", "samplesize", "summarize",
-]  # fmt: skip
+__all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from estilab.api import Results, estimate, load, merge, replay, run, samplesize, summarize
+    from estilab.analysis.real_data import estimate
+    from estilab.analysis.replay import replay
+    from estilab.analysis.sample_size import samplesize
+    from estilab.analysis.summary import summarize
+    from estilab.api import Results, load, merge, run
     from estilab.errors import EstilabError, InputError
     from estilab.estimates import Estimate
     from estilab.models.user import estimator, loss, model
@@ -29,11 +29,10 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"estilab.{home}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'estilab' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'estilab' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"estilab.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,5 @@
 """What users call, and the results that they hold. Numba is imported only to simulate."""
 
-import re
 import signal
 import time
 import warnings
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from estilab.conditions import Where, matching
 from estilab.errors import InputError, choose
-from estilab.estimates import Estimate
 from estilab.report import tables
 from estilab.results import hdf5, merging, storage
 from estilab.results.table import Table
@@ -22,14 +20,10 @@ if TYPE_CHECKING:
     import pandas
     import xarray
     from matplotlib.axes import Axes
-    from numpy.typing import ArrayLike
 
-    from estilab.analysis.replay import Replay
-    from estilab.runner.sweep import Options
     from estilab.study.study import Study
 
 _SHOWN_ROWS = 40
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
 
 
 class Results:
@@ -116,42 +110,16 @@ def seconds(limit: float | str | None) -> float:
     """A time limit such as 90, "45m", "8h", "1h30m" or "7:30:00"."""
     if limit is None:
         return inf
-    text = str(limit).lower().replace(" ", "")
-    if re.fullmatch(r"\d+:\d\d:\d\d", text):
-        text = "{}h{}m{}s".format(*text.split(":"))
-    part = (
-        r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)(?:(d)(?:ays?)?|(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?|$)"
-    )
-    total = sum(float(amount) * _UNITS["".join(unit)] for amount, *unit in re.findall(part, text))
-    if re.sub(part, "", text) or re.search(r"[dhms]\D*[\d.]+$", text) or not total > 0:
+    from pytimeparse2 import parse
+
+    try:
+        total = float(limit)
+    except ValueError:
+        is_ambiguous = str(limit).count(":") == 1  # hours and minutes, or minutes and seconds
+        total = 0 if is_ambiguous else parse(limit) or 0
+    if not 0 < total < inf:
         raise InputError(f"time limit {limit!r}: write a time above 0, such as 90s, 45m, 8h, 1h30m or 7:30:00")
     return total
-
-
-def as_study(study: "Study | str | Path", trials: float | None = None) -> "Study":
-    from estilab.study.study import Study
-
-    changes = {} if trials is None else {"trials": trials}
-    if isinstance(study, Study):
-        return study.replace(**changes) if changes else study
-    if not isinstance(study, str | Path):
-        raise InputError(f"expected a Study or a study file's path, not a {type(study).__name__}")
-    return Study.from_file(study, **changes)
-
-
-def run_options(
-    output: str | Path | None, deadline: float, shard: str | None, redo: str | Iterable[str], **others: Any
-) -> "Options":
-    from estilab.runner.shards import Shard
-    from estilab.runner.sweep import Options
-
-    return Options(
-        output=None if output is None else Path(output).expanduser(),
-        deadline=deadline,
-        shard=Shard() if shard is None else Shard.read(str(shard)),
-        redo=[redo] if isinstance(redo, str) else list(redo),
-        **others,
-    )
 
 
 def run(
@@ -174,10 +142,9 @@ def run(
     """
     deadline = time.monotonic() + seconds(time_limit)
     from estilab.runner import sweep
+    from estilab.study.study import as_study
 
-    options = run_options(
-        output, deadline, shard, redo, threads=threads, client=client, overwrite=overwrite, progress=progress
-    )
+    options = sweep.Options(output, threads, deadline, shard, client, redo, overwrite, progress)
     ending = sweep.run(as_study(study, trials), options)
     if ending.signal:
         signal.raise_signal(ending.signal)  # now to the handler that the program had
@@ -210,50 +177,3 @@ def merge(paths: Iterable[str | Path], output: str | Path, *, overwrite: bool = 
         storage.write_atomically(output, hdf5.image(state, table))
     table.about.missing = merging.missing(state)
     return Results(table)
-
-
-def estimate(model: object, estimator: object, x: object, *, level: float = 0.95, **named: Any) -> dict[str, Estimate]:
-    """Apply an estimator to real data. `named` are its options, and any parameters that it takes as known."""
-    from estilab.analysis import real_data
-
-    return real_data.estimate(model, estimator, x, level, named)
-
-
-def summarize(
-    estimates: "ArrayLike",
-    truth: float,
-    *,
-    se: "ArrayLike | None" = None,
-    lower: "ArrayLike | None" = None,
-    upper: "ArrayLike | None" = None,
-    level: float = 0.95,
-    margin: float | None = None,
-    null: float | None = None,
-    crlb: float | None = None,
-) -> dict[str, Any]:
-    """The results table's columns for estimates that were made elsewhere. NaN is a failed trial."""
-    from estilab.analysis import summary
-
-    return summary.summarize(estimates, truth, se, lower, upper, level=level, margin=margin, null=null, crlb=crlb)
-
-
-def replay(study: "Study | str | Path", trial: int, where: Where = None) -> "Replay":
-    """One trial of the cell that `where` chooses: its data, and each estimator's answer or traceback."""
-    from estilab.analysis.replay import replay
-    from estilab.runner.identity import Identity
-    from estilab.study.plan import Plan
-
-    identity = Identity(found := as_study(study))
-    try:
-        return replay(Plan(found), trial, where)
-    finally:
-        identity.overlook_own_calls()
-
-
-def samplesize(study: "Study | str | Path", until: str, vary: str = "n", **options: Any) -> "pandas.DataFrame":
-    """The least n that meets a condition such as "miss_rate<=0.05". `options` are horizon and threads."""
-    import pandas
-
-    from estilab.analysis.sample_size import sample_sizes
-
-    return pandas.DataFrame(sample_sizes(study, until, vary, **options))

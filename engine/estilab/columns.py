@@ -1,8 +1,7 @@
 """The results table's columns. Those of measures and bounds come from their registries."""
 
 from estilab.bounds import BOUNDS
-from estilab.measures import MEASURES
-from estilab.measures.measure import Column
+from estilab.measures import MEASURES, Column
 
 _GAP = "The largest gap between the distribution functions."
 MEASURED = {column.name: name for name, measure in MEASURES.items() for column in measure.columns}  # with an MCSE

@@ -10,7 +10,6 @@ import numpy as np
 
 from estilab.columns import is_reserved
 from estilab.errors import InputError, choose, some
-from estilab.tally import Array
 
 Condition = tuple[str, str, object]
 Where = Mapping[str, object] | Iterable[str | Condition] | str | None
@@ -51,7 +50,7 @@ def listed(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _equal(name: str, column: Array, value: object) -> Array:
+def _equal(name: str, column: np.ndarray, value: object) -> np.ndarray:
     if column.dtype == object:
         distinct = dict.fromkeys(column.tolist())
         alike = [text for text in distinct if isinstance(value, str) and text == value]
@@ -68,13 +67,13 @@ def _equal(name: str, column: Array, value: object) -> Array:
     return np.isin(column, [x for x in near if wanted == float(f"{x:.12g}")])  # as tables show it
 
 
-def _none_has(name: str, symbol: str, value: object, column: Array) -> InputError:
+def _none_has(name: str, symbol: str, value: object, column: np.ndarray) -> InputError:
     there = list(dict.fromkeys(map(str, column.tolist())))
     hint = " Give each condition its own --where." if _CONDITION.fullmatch(str(value)) else ""
     return InputError(f"no row has {name}{symbol}{value}.{hint} There are: {some(there, 12)}")
 
 
-def _among(name: str, column: Array, value: object, strict: bool) -> Array:
+def _among(name: str, column: np.ndarray, value: object, strict: bool) -> np.ndarray:
     """The rows that have the value, or one of those that it lists. On an axis, a value that none has is a slip."""
     if column.dtype == object and (found := _equal(name, column, value)).any():
         return found
@@ -94,7 +93,7 @@ def conditions(where: Where) -> list[Condition]:
     return [parse(one) if isinstance(one, str) else one for one in ([where] if isinstance(where, str) else where or ())]
 
 
-def matching(columns: Mapping[str, Array], where: Where, count: int, strict: bool = True) -> Array:
+def matching(columns: Mapping[str, np.ndarray], where: Where, count: int, strict: bool = True) -> np.ndarray:
     """The rows that meet every condition. It is an error if none does."""
     chosen = np.ones(count, bool)
     for name, symbol, value in conditions(where):

@@ -1,7 +1,7 @@
 """Functions that get their arguments by name, as all of models, estimators and losses do."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from types import CodeType
 from typing import Any, Protocol
@@ -49,3 +49,8 @@ def apply(function: Function, values: Mapping[str, object]) -> Any:
     if is_foreign(function):
         named = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in named.items()}
     return function(**named)
+
+
+def like(original: tuple[object, ...], members: Iterable[object]) -> tuple[object, ...]:
+    """A tuple, which is a named one if the original is."""
+    return getattr(type(original), "_make", tuple)(members)

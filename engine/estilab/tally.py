@@ -28,34 +28,19 @@ KEPT = ("value", "se", "lower", "upper", "p_value")
 ESTIMATED, TESTED, FAILED, RAISED, MISSHAPEN = map(float, range(5))  # how a trial ended for an estimator
 ANSWER = (*KEPT, "status")  # the fields that every row's answer to a trial has
 
-SUMS = np.dtype(
-    [
-        (name, np.float64)
-        for name in (
-            *("failures", "count", "d1", "d2", "d3", "d4"),
-            *("a1", "a2", "misses"),  # a = (|error| − |centre|) / scale
-            *("intervals", "covered", "w1", "w2"),  # w = (width − the frame's width) / scale
-            *("tests", "rejections"),
-            *("ses", "v1", "v2", "vd1", "vd2"),  # v = (se / scale)² − the frame's se2
-        )
-    ]
+CORE_COLUMNS = [
+    *("failures", "count", "d1", "d2", "d3", "d4"),
+    *("a1", "a2", "misses"),  # a = (|error| − |centre|) / scale
+    *("intervals", "covered", "w1", "w2"),  # w = (width − the frame's width) / scale
+    *("tests", "rejections"),
+    *("ses", "v1", "v2", "vd1", "vd2"),  # v = (se / scale)² − the frame's se2
+]
+_FRAME_FIELDS = (
+    *("centre", "scale"),  # the scale is a power of two, or 0 until the frame is fixed
+    *("spread", "width", "se2"),  # the spread is a robust standard deviation of the first errors, or 0
+    *("low", "bin", "lattice"),  # the histogram's first edge, as an error; and the estimates' spacing, or 0
 )
-CORE_COLUMNS = list(SUMS.names or ())
-FRAME = np.dtype(
-    [
-        (name, np.float64)
-        for name in (
-            "centre",
-            "scale",  # a power of two; 0 until the frame is fixed
-            "spread",  # a robust standard deviation of the first errors; 0 if they are all equal
-            "width",
-            "se2",
-            "low",  # the histogram's first edge, as an error
-            "bin",
-            "lattice",  # the spacing of the estimates, or 0
-        )
-    ]
-)
+SUMS, FRAME = (np.dtype([(name, np.float64) for name in names]) for names in (CORE_COLUMNS, _FRAME_FIELDS))
 
 
 def tie_tolerance(operand: float, spread: float) -> float:

@@ -15,7 +15,7 @@ import scipy
 
 import estilab
 from estilab.compiler.options import processor
-from estilab.models.catalogue import MODELS, builtin_model, estimators_of
+from estilab.models.catalogue import MODELS, estimators_of, model_named
 
 STORED = Path(__file__).with_name("reference_runs.json")
 COLUMNS = ("bias", "variance", "mae", "coverage", "width", "model_se", "failures", "median_error", "crlb")
@@ -36,7 +36,7 @@ GRIDS = {  # between them, the cells take each branch of each sampler
     "switching_variance": {"n": [4, 300], "theta": [-1, 2]},
 }
 RUNS = [f"{model} {route}" for model in MODELS for route in ("statistic", "observations")]
-RUNS = [run for run in RUNS if run.endswith("observations") or builtin_model(run.split()[0]).statistic.sufficient]
+RUNS = [run for run in RUNS if run.endswith("observations") or model_named(run.split()[0]).statistic.sufficient]
 
 
 def machine():
@@ -45,7 +45,7 @@ def machine():
 
 def numbers(run):
     name, route = run.split()
-    estimators = list(estimators_of(builtin_model(name))) if route == "observations" else None
+    estimators = list(estimators_of(model_named(name))) if route == "observations" else None
     sampling = "observations" if route == "observations" else "auto"
     study = estilab.Study(model=name, estimators=estimators, grid=GRIDS[name], sampling=sampling, trials=300, keep=2)
     results = estilab.run(study)

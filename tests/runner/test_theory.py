@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import estilab
+from estilab.study.plan import Plan
 from estilab.theory import model_at
+from estilab.theory.lines import work_out
+from estilab.theory.model_at import ModelAt
 from helpers import alike, identical, write
 
 MINE = """
@@ -95,3 +98,18 @@ def test_exact_columns_are_awaited_once_and_then_kept():
     whole = estilab.run(exactly, "out.h5")
     assert whole.where(estimator="wilson")["exact_variance"] == pytest.approx([0.21 / 5, 0.21 / 9])
     identical(estilab.run(exactly, "out.h5", time_limit=1e-9), whole)
+
+
+def test_a_new_estimator_takes_the_bounds_that_the_file_holds(study, derived):
+    plan = estilab.Study.from_file(study)
+    estilab.run(plan.replace(estimators="mean"), "out.h5")
+    derived.clear()
+    both = estilab.run(plan.replace(estimators=["mean", "median"]), "out.h5")
+    assert not derived and both.where(estimator="median")["crlb"] == pytest.approx(1 / np.arange(1, 7))
+
+
+def test_theory_needs_no_trials_or_estimators(study):
+    (group,) = Plan(estilab.Study.from_file(study)).groups
+    assert not group.for_theory.design.variants
+    found = work_out(ModelAt(group.for_theory, group.cells), ["crlb"])
+    assert found["crlb"].ravel() == pytest.approx(1 / np.arange(1, 7))

@@ -1,6 +1,6 @@
 """An estimator applied to one data set of the user's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +10,10 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.functions import apply, arguments
-from estilab.models.interface import Model, Parameter
-from estilab.programs.cells import Cells
+from estilab.functions import apply, arguments, like
+from estilab.models import FRACTION, Model
+from estilab.programs import Cells, Design, Variant
 from estilab.programs.comparison import Place, compare
-from estilab.programs.design import Design, Variant
 from estilab.programs.sampling import example_data
 from estilab.programs.wiring import kind_of
 from estilab.runner.one_trial import Answer, answers
@@ -32,13 +31,9 @@ def _array(x: object) -> np.ndarray:
         raise InputError("the data's lists must have equal lengths. Give unlike arrays in a tuple.") from None
 
 
-def _like(x: tuple[object, ...], members: Iterable[object]) -> object:
-    return getattr(type(x), "_make", tuple)(members)
-
-
 def _for_compiled_code(x: object) -> object:
     if isinstance(x, tuple):
-        return _like(x, map(_for_compiled_code, x))
+        return like(x, map(_for_compiled_code, x))
     if not isinstance(x, np.ndarray | list):
         return x
     if np.ma.is_masked(array := _array(x)):
@@ -69,7 +64,7 @@ def _as_the_model_draws(x: Any, example: object) -> object:
     """Whole numbers become floats where the model draws those. Without an example, they are taken as measurements."""
     if isinstance(x, tuple):
         examples = example if isinstance(example, tuple) and len(example) == len(x) else [None] * len(x)
-        return _like(x, map(_as_the_model_draws, x, examples))
+        return like(x, map(_as_the_model_draws, x, examples))
     is_measured = _kind(example) in "fc" if example is not None else _kind(x) != "b"
     return x.astype(float) if is_measured and _kind(x) in "iub" and np.all(np.abs(x) <= 2**53) else x
 
@@ -120,20 +115,18 @@ def _refuse_ignored(model: Model, variant: Variant, known: dict[str, Any]) -> No
     taken = {name for function in readers if function for name in arguments(function)}
     for name, value in known.items():
         if name in model.unknown and name not in taken and (model.sampler.summarise or not np.ndim(value)):
-            raise InputError(
-                f"{variant.label} treats {name} as unknown, and would ignore {name}={value}. Leave it out."
-            )
+            raise InputError(f"{variant.label} treats {name} as unknown, and would ignore {name}={value}. Omit it.")
 
 
-def estimate(model: object, estimator: object, x: object, level: float, named: dict[str, Any]) -> dict[str, Estimate]:
+def estimate(
+    model: object, estimator: object, x: object, *, level: float = 0.95, **named: object
+) -> dict[str, Estimate]:
+    """Apply an estimator to real data. `named` are its options, and any parameters that it takes as known."""
     own_code = OwnCode(Path())
     model = find_model(model, own_code)
-    level = checked("level", Parameter(low=0, high=1, open=True), "float", level)
-    known = {
-        name: checked(name, p, p.kind or kind_from([named[name]]), named[name])
-        for name, p in model.parameters.items()
-        if name in named
-    }
+    level = checked("level", FRACTION, "float", level)
+    given = {name: p for name, p in model.parameters.items() if name in named}
+    known = {name: checked(name, p, p.kind or kind_from([named[name]]), named[name]) for name, p in given.items()}
     options = {name: value for name, value in named.items() if name not in known}
     variant, *others = variants.resolve(model, [{"name": estimator, **options}], own_code)
     if others:
@@ -147,11 +140,9 @@ def estimate(model: object, estimator: object, x: object, level: float, named: d
     _refuse_ignored(model, variant, known)
     if chosen.formulas:
         return _from_statistic(model, variant, known | seen | variant.options, level)
-    cell: dict[str, Any] = {
-        name: p.default for name, p in model.parameters.items() if p.optional or p.default is not None
-    }
-    if summarises:  # a grid's default is no known value of real data
-        cell = {name: value for name, value in cell.items() if value is None}
+    defaults = {name: p.default for name, p in model.parameters.items() if p.optional or p.default is not None}
+    # Where the data give the parameters, a grid's default is no known value.
+    cell: dict[str, Any] = {name: value for name, value in defaults.items() if value is None or not summarises}
     cell |= {name: value for name, value in (known | seen).items() if name in model.parameters}
     if model.rules.stand_ins:
         cell |= apply(model.rules.stand_ins, {"x": x, "components": 0} | variant.options)

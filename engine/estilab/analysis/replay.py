@@ -3,15 +3,18 @@
 import json
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from estilab.conditions import Where, conditions, matching
 from estilab.errors import InputError, describe
-from estilab.programs.design import STATISTIC
+from estilab.programs import STATISTIC
+from estilab.runner.identity import Identity
 from estilab.runner.one_trial import Answer, paths_of, run_again
 from estilab.study.plan import Plan
+from estilab.study.study import Study, as_study
 from estilab.tally import KEPT
 
 
@@ -31,7 +34,16 @@ class Replay:
         return paths_of(self.answers)
 
 
-def replay(plan: Plan, trial: int, where: Where = None) -> Replay:
+def replay(study: Study | str | Path, trial: int, where: Where = None) -> Replay:
+    """One trial of the cell that `where` chooses: its data, and each estimator's answer or traceback."""
+    identity = Identity(study := as_study(study))
+    try:
+        return _replay(Plan(study), trial, where)
+    finally:
+        identity.overlook_own_calls()
+
+
+def _replay(plan: Plan, trial: int, where: Where) -> Replay:
     if not isinstance(trial, int | np.integer) or not 0 <= trial < 2**62:
         raise InputError(f"trial = {trial!r}: it must be a whole number, and the first trial is 0")
     labels = {"estimator": np.array([variant.label for variant in plan.study.variants], object)}
@@ -68,11 +80,8 @@ def _for_json(value: object) -> object:
 def as_json(replay: Replay, trace: bool) -> str:
     answers = []
     for answer in replay.answers:
-        entry: dict[str, object] = {
-            "estimator": answer.label,
-            "options": answer.options,
-            "failure": answer.failure or None,
-        }
+        entry: dict[str, object] = {"estimator": answer.label, "options": answer.options}
+        entry["failure"] = answer.failure or None
         entry |= {"estimates": {name: vars(estimate) for name, estimate in answer.estimates.items()}}
         entry |= {"traceback": answer.traceback or None}
         if trace and answer.path is not None:

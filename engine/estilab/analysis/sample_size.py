@@ -11,21 +11,21 @@ from functools import partial
 from itertools import count, takewhile
 from math import inf, nan
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from estilab.conditions import number, parse
 from estilab.errors import InputError, choose
-from estilab.models.interface import COUNT
-from estilab.programs.design import STATISTIC, RowKind
+from estilab.models import COUNT
+from estilab.programs import STATISTIC, RowKind
+from estilab.records import as_column
 from estilab.results.verdicts import SIGNIFICANT
 from estilab.runner import sweep
 from estilab.runner.failures import NeverSucceeds
 from estilab.runner.workers import Threads, default_threads
 from estilab.study import files
-from estilab.study.cells import as_column
 from estilab.study.groups import Group
 from estilab.study.plan import Plan
 from estilab.study.study import Study
@@ -33,6 +33,9 @@ from estilab.study.values import checked
 from estilab.theory import exact
 from estilab.theory.lines import line_names, work_out
 from estilab.theory.model_at import ModelAt
+
+if TYPE_CHECKING:
+    import pandas
 
 _MEASURES = ("miss_rate", "mse", "width", "coverage", "rejection_rate")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -56,9 +59,7 @@ class Requirement:
         name, symbol, value = parse(text)
         name = choose(name, _MEASURES, "measure in the condition")
         if symbol not in _COMPARE or not 0 < number(name, value) < (inf if name in ("mse", "width") else 1):
-            raise InputError(
-                f"{text!r}: use <= or >= with a number above 0 (and under 1 for a rate), as in '{name}<=0.05'"
-            )
+            raise InputError(f"{text!r}: use <= or >= and a number above 0 (under 1 for a rate), as in '{name}<=0.05'")
         if name == "miss_rate" and not study.margin:
             raise InputError("a condition on miss_rate needs `margin` in the study")
         if name == "rejection_rate" and not study.null and not any(v.own for v in study.variants):  # with p-values
@@ -119,16 +120,12 @@ class Search:
         self.horizon = None if horizon is None else checked("horizon", COUNT, "int", horizon)
         replaced = {self.vary, *model.rules.aliases, *model.rules.aliases.get(self.vary, ())}
         cells = {name: column.tolist() for name, column in study.grid.cells().items() if name not in replaced}
-        blocks = [
-            {name: x for name, x in zip(cells, row, strict=True) if x is not None}
-            for row in zip(*cells.values(), strict=True)
-        ]
+        rows = (zip(cells, row, strict=True) for row in zip(*cells.values(), strict=True))
+        blocks = [{name: x for name, x in row if x is not None} for row in rows]
         distinct = {repr({k: np.asarray(x).tolist() for k, x in b.items()}): b for b in blocks or [{}]}
         self.blocks = list(distinct.values())
         if len(self.blocks) > _MAX_CELLS:
-            raise InputError(
-                f"the other axes have {len(self.blocks):,} cells, and a search takes at most {_MAX_CELLS:,}"
-            )
+            raise InputError(f"the other axes have {len(self.blocks):,} cells; a search takes at most {_MAX_CELLS:,}")
         self.study = study.replace(measures=[], stop={}, keep=0, reference=None, figure=[])
         self.farthest = self.horizon or _FARTHEST[Plan(self._at(0, [2])).route == STATISTIC]
 
@@ -143,9 +140,8 @@ class Search:
         rows = [row for row in group.design.rows if row.component >= 0 or self.condition.measure == "mse"]
         truths = dict(zip(group.design.rows, group.truths[0], strict=True))
         with np.errstate(all="ignore"):
-            lines = [
-                Line(cell, row, self.condition.variance_needed(self.study, row.target, truths[row])) for row in rows
-            ]
+            needed = partial(self.condition.variance_needed, self.study)
+            lines = [Line(cell, row, needed(row.target, truths[row])) for row in rows]
         self._normal_sizes(cell, lines)
         counts = group.design.model.support and all(estimator.formulas for estimator in self.study.estimators)
         if not (counts and self._enumerate(group, lines)):
@@ -322,3 +318,10 @@ def sample_sizes(
         record |= {"estimator": variant.label} | {name: variant.options.get(name) for name in swept}
         records.append(record | {"target": lines[0].row.name} | search.summary(lines))
     return {name: [record[name] for record in records] for name in records[0]}
+
+
+def samplesize(study: Study | str | Path, until: str, vary: str = "n", **options: int | None) -> "pandas.DataFrame":
+    """The least n that meets a condition such as "miss_rate<=0.05". `options` are horizon and threads."""
+    import pandas
+
+    return pandas.DataFrame(sample_sizes(study, until, vary, **options))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from estilab.models.interface import Model
+from estilab.models import Model
 from estilab.models.needs import Need
 from estilab.tally import Array
 

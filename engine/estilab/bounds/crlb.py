@@ -7,7 +7,6 @@ import numpy as np
 
 from estilab.bounds.bound import Bound, Limits
 from estilab.models import needs
-from estilab.tally import Array
 
 if TYPE_CHECKING:
     from estilab.theory.model_at import ModelAt
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 NOT_UNKNOWN = "the target does not depend on the unknown parameters"
 
 
-def _error(replicates: Array) -> Array:
+def _error(replicates: np.ndarray) -> np.ndarray:
     """Of their mean, along the last axis but one."""
     return replicates.std(axis=-2) / np.sqrt(max(replicates.shape[-2] - 1, 1))
 
@@ -36,7 +35,7 @@ def _values(at: "ModelAt") -> Limits:
     return Limits(np.where(variance == 0, np.nan, variance), mcse, reason, matrix)
 
 
-def _from_inverse(at: "ModelAt", found: Sequence[Array]) -> Limits:
+def _from_inverse(at: "ModelAt", found: Sequence[np.ndarray]) -> Limits:
     """For each cell, replicates of the bound over the unknown parameters: diagonals, or matrices."""
     design, places, square = at.design, at.design.places(at.model.unknown), found[0].ndim == 3
     chosen = np.concatenate([places.get(name, np.full(design.size(name), -1)) for name in design.targets])

@@ -47,14 +47,7 @@ def _without_collecting() -> Iterator[None]:
 @click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
 @click.option("--quiet", is_flag=True, help="Print no progress or notes.")
 def run(
-    study: str,
-    output: Path | None,
-    trials: int | None,
-    time_limit: str | None,
-    dry_run: bool,
-    report: bool,
-    quiet: bool,
-    **others: Any,
+    study: str, trials: int | None, time_limit: str | None, dry_run: bool, report: bool, quiet: bool, **others: Any
 ) -> None:
     """Run STUDY: a TOML file, or a shipped experiment's name. The same command again resumes."""
     began = time.monotonic()
@@ -65,10 +58,12 @@ def run(
             with _without_collecting():
                 from estilab import api
                 from estilab.report import tables
-                from estilab.runner import sweep
+                from estilab.runner import outputs, sweep
+                from estilab.study.study import as_study
 
-            deadline, found = began + api.seconds(time_limit), api.as_study(study, trials)
-            chosen = api.run_options(output, deadline, progress=not quiet, **others).named_after(found)
+            deadline, found = began + api.seconds(time_limit), as_study(study, trials)
+            chosen = sweep.Options(deadline=deadline, progress=not quiet, **others)
+            chosen.output = chosen.output or outputs.default(found, chosen.shard, chosen.overwrite)
             if dry_run:
                 from estilab.runner.dry_run import described
 
@@ -115,10 +110,9 @@ def replay(
     study: str, where: tuple[str, ...], more: tuple[str, ...], trial: int, trace: bool, figure: Path | None, form: str
 ) -> None:
     """Show one trial of STUDY: its data, and each estimator's answer or traceback."""
-    from estilab import api
-    from estilab.analysis.replay import as_json, as_text
+    from estilab.analysis.replay import as_json, as_text, replay
 
-    found = api.replay(study, trial, [*where, *more])
+    found = replay(study, trial, [*where, *more])
     click.echo(as_json(found, trace) if form == "json" else as_text(found, trace))
     if figure:
         from estilab.report.convergence import save

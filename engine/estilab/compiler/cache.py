@@ -38,9 +38,8 @@ _PACKAGE = Path(__file__).parent.parent
 
 def renamed(function: Any, digest: str) -> Any:
     """A copy with a symbol of its own: the linker takes two cached functions of one name for one."""
-    copy = FunctionType(
-        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
-    )
+    code, scope = function.__code__, function.__globals__
+    copy = FunctionType(code, scope, function.__name__, function.__defaults__, function.__closure__)
     copy.__qualname__ = f"{function.__name__}_{digest[:16]}"
     return copy
 
@@ -51,9 +50,8 @@ def cache_folder() -> Path:
 
 @cache
 def _engine_digest() -> str:
-    settings = sorted(
-        item for item in os.environ.items() if item[0].startswith("NUMBA_") and item[0] not in _HARMLESS_SETTINGS
-    )
+    names = {name for name in os.environ if name.startswith("NUMBA_")} - _HARMLESS_SETTINGS
+    settings = sorted((name, os.environ[name]) for name in names)
     versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, scipy.__version__)
     digest = hashlib.sha256(repr((versions, processor(), settings)).encode())
     for source in sorted(_PACKAGE.rglob("*.py")):

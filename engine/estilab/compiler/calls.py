@@ -1,12 +1,15 @@
 """Calls that Numba cannot spell: of code that may fail, of SciPy's, and with arguments that are fetched by kind."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from estilab.compiler.options import emitted
 
 RETURNED, EXCEPTION, BEYOND_INTEGERS = range(3)
 _ERROR_CODE = ir.IntType(32)(BEYOND_INTEGERS)  # Numba's exceptions have the code 1, and callers pass any code on
@@ -38,15 +41,11 @@ def attempt(typer: Any, function: Any, arguments: Any) -> Any:
     return types.int64(function, arguments), emit
 
 
-@intrinsic
-def call_scipy(typer: Any, function: Any, a: Any, b: Any) -> Any:
+@emitted(lambda function, a, b: types.float64(types.int64, types.float64, types.float64))
+def call_scipy(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The function of two floats that `scipy.special.cython_special` exports at an address."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), ir.DoubleType(), ir.IntType(32)])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*values[1:], ir.IntType(32)(0)])
-
-    return types.float64(types.int64, types.float64, types.float64), emit
+    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), ir.DoubleType(), ir.IntType(32)])
+    return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*values[1:], ir.IntType(32)(0)])
 
 
 class Reader(NamedTuple):
@@ -71,9 +70,8 @@ def fetch(readers: Sequence[Reader | None]) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             for _ in range(readers.count(None)):
                 context.nrt.incref(builder, given, values[3])
-            items = [
-                _read(context, builder, r, i, signature, values) if r else values[3] for i, r in enumerate(readers)
-            ]
+            emit = partial(_read, context, builder, signature=signature, values=values)
+            items = [emit(reader, i) if reader else values[3] for i, reader in enumerate(readers)]
             return context.make_tuple(builder, result, items)
 
         return result(block, slots, types.int64, given), emit
@@ -84,15 +82,12 @@ def fetch(readers: Sequence[Reader | None]) -> Any:
 def fetch_again(readers: Sequence[Reader | None]) -> Any:
     """As `fetch`, given earlier arguments: it keeps the cell's, so that a loop can hoist what follows from them."""
 
-    @intrinsic
-    def reread(typer: Any, block: Any, slots: Any, at: Any, earlier: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            result = values[3]
-            for i, reader in enumerate(readers):
-                if reader and reader.by_trial:
-                    result = builder.insert_value(result, _read(context, builder, reader, i, signature, values), i)
-            return result
-
-        return earlier(block, slots, types.int64, earlier), emit
+    @emitted(lambda block, slots, at, earlier: earlier(block, slots, types.int64, earlier))
+    def reread(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[3]
+        for i, reader in enumerate(readers):
+            if reader and reader.by_trial:
+                result = builder.insert_value(result, _read(context, builder, reader, i, signature, values), i)
+        return result
 
     return reread

@@ -9,8 +9,7 @@ from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed, lower_cast
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
-from estilab.compiler.lanes import REALS, where
-from estilab.compiler.options import compiled_form, inline
+from estilab.compiler import REALS, compiled_form, inline, where
 from estilab.estimates import Estimate
 
 _NAMES = (*Estimate.__dataclass_fields__, "valued")

@@ -16,9 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, models, register_model
 
-from estilab.compiler.options import Compilable, processor
+from estilab.compiler.options import emitted, held_as, processor
 
 
 class Lanes(float):
@@ -36,6 +35,7 @@ class Lanes(float):
 LANES = 16 if "+avx512f" in processor()[2] else 8
 MAX_LANES = 16
 
+_ANY_ARGUMENTS = (types.VarArg(types.Any),)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ELEMENTS = {types.float64: ir.DoubleType(), types.uint64: _I64, types.boolean: ir.IntType(1)}
 
@@ -50,12 +50,7 @@ class LanesType(types.Type):
 
 
 REALS, WORDS, MASK = map(LanesType, _ELEMENTS)
-
-
-@register_model(LanesType)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, ir.VectorType(_ELEMENTS[kind.element], LANES))
+held_as(LanesType, lambda manager, kind: ir.VectorType(_ELEMENTS[kind.element], LANES))
 
 
 def splat(builder: Any, value: Any, count: int = LANES) -> Any:
@@ -132,18 +127,11 @@ def _unary(function: Any, emit: Callable[..., Any]) -> None:
     _extend(function, lambda x: x(x) if isinstance(x, LanesType) else None, emit, (LanesType,))
 
 
-for _names in (
-    ("add", "fadd", "add"),
-    ("sub", "fsub", "sub"),
-    ("mul", "fmul", "mul"),
-    ("truediv", "fdiv", None),
-    ("and_", None, "and_"),
-    ("or_", None, "or_"),
-    ("xor", None, "xor"),
-    ("lshift", None, "shl"),
-    ("rshift", None, "lshr"),
-):
-    _operator(*_names)
+for _name in ("add", "sub", "mul"):
+    _operator(_name, f"f{_name}", _name)
+_operator("truediv", "fdiv", None)
+for _name, _instruction in {"and_": "and_", "or_": "or_", "xor": "xor", "lshift": "shl", "rshift": "lshr"}.items():
+    _operator(_name, None, _instruction)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _comparison(getattr(operator, _name), _symbol)
 _unary(operator.neg, lambda builder, kind, x: builder.fneg(x))
@@ -157,50 +145,26 @@ _extend(
 )
 
 
-def _elementwise(emit: Callable[..., Any]) -> Callable[[Compilable], Compilable]:
-    """Give a NumPy function a compiled form, on lanes if any argument is lanes, else on floats."""
+def _elementwise(function: Callable[..., Any], emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a function of arrays a compiled form, on lanes if any argument is lanes, else on floats."""
 
     def signature(*arguments: Any) -> Any:
         kind = _common(arguments) or types.float64
         return kind(*[kind] * len(arguments))
 
-    def decorate(function: Compilable) -> Compilable:
-        _extend(function, signature, emit, (types.VarArg(types.Any),))
-        return function
-
-    return decorate
+    _extend(function, signature, lambda builder, kind, *values: emit(builder, *values), _ANY_ARGUMENTS)
+    return function
 
 
-@_elementwise(lambda builder, kind, x: llvm(builder, "sqrt", x))
-def sqrt(x: Any) -> Any:
-    return np.sqrt(x)
+def _choose(symbol: str, builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
 
 
-@_elementwise(lambda builder, kind, x: llvm(builder, "floor", x))
-def floor(x: Any) -> Any:
-    return np.floor(x)
-
-
-@_elementwise(lambda builder, kind, a, b, c: llvm(builder, "fmuladd", a, b, c))
-def fma(a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, in one instruction where the processor has it."""
-    return a * b + c
-
-
-@_elementwise(lambda builder, kind, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-def minimum(a: Any, b: Any) -> Any:
-    """The smaller one, or b if either is NaN."""
-    return np.where(a < b, a, b)
-
-
-def _larger(builder: Any, kind: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-
-@_elementwise(_larger)
-def maximum(a: Any, b: Any) -> Any:
-    """The larger one, or b if either is NaN."""
-    return np.where(a > b, a, b)
+sqrt = _elementwise(lambda x: np.sqrt(x), lambda builder, x: llvm(builder, "sqrt", x))
+floor = _elementwise(lambda x: np.floor(x), lambda builder, x: llvm(builder, "floor", x))
+fma = _elementwise(lambda a, b, c: a * b + c, lambda builder, *terms: llvm(builder, "fmuladd", *terms))
+minimum = _elementwise(lambda a, b: np.where(a < b, a, b), partial(_choose, "<"))  # each is b if either is NaN
+maximum = _elementwise(lambda a, b: np.where(a > b, a, b), partial(_choose, ">"))
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:
@@ -215,19 +179,17 @@ def _where_signature(condition: Any, a: Any, b: Any) -> Any:
 _extend(where, _where_signature, lambda builder, kind, *values: builder.select(*values), (types.Any,) * 3)
 
 
-@intrinsic
-def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
+@emitted(lambda x, coefficients: x(x, coefficients))
+def polynomial(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """c₀ + c₁x + c₂x² + …. The terms after the first go by Horner's rule in x², as two chains that run side by side."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def horner(at: Any, terms: list[Any]) -> Any:
-            return reduce(lambda total, term: llvm(builder, "fmuladd", total, at, term), terms[::-1])
+    def horner(at: Any, terms: list[Any]) -> Any:
+        return reduce(lambda total, term: llvm(builder, "fmuladd", total, at, term), terms[::-1])
 
-        terms = [context.cast(builder, c, types.float64, x) for c in cgutils.unpack_tuple(builder, values[1])]
-        square = builder.fmul(values[0], values[0])
-        return horner(values[0], [terms[0], horner(square, terms[1::2]), horner(square, terms[2::2])])
-
-    return x(x, coefficients), emit
+    kind, coefficients = signature.return_type, cgutils.unpack_tuple(builder, values[1])
+    terms = [context.cast(builder, c, types.float64, kind) for c in coefficients]
+    square = builder.fmul(values[0], values[0])
+    return horner(values[0], [terms[0], horner(square, terms[1::2]), horner(square, terms[2::2])])
 
 
 def _primitive(signature: Any, emit: Callable[..., Any]) -> Any:
@@ -236,12 +198,7 @@ def _primitive(signature: Any, emit: Callable[..., Any]) -> Any:
     def function(*arguments: Any) -> Any:
         raise TypeError("lanes exist only in compiled code")
 
-    _extend(
-        function,
-        lambda *arguments: signature,
-        lambda builder, kind, *values: emit(builder, *values),
-        (types.VarArg(types.Any),),
-    )
+    _extend(function, lambda *_: signature, lambda builder, kind, *values: emit(builder, *values), _ANY_ARGUMENTS)
     return function
 
 
@@ -271,7 +228,7 @@ as_words = _primitive(WORDS(REALS), lambda builder, x: builder.bitcast(x, _INTEG
 popcount = _primitive(WORDS(WORDS), lambda builder, x: llvm(builder, "ctpop", x))
 multiply_halves = _primitive(WORDS(WORDS, WORDS), _multiply_halves)  # the product of the low 32 bits
 total = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, builder.fadd))
-greatest = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, partial(_larger, builder, REALS)))
+greatest = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, partial(_choose, ">", builder)))
 mask_bits = _primitive(types.int64(MASK), _mask_bits)
 count = _primitive(types.int64(MASK), lambda builder, x: llvm(builder, "ctpop", _mask_bits(builder, x)))
 every_lane = _primitive(MASK(types.boolean), splat)

@@ -8,9 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic
 
-from estilab.compiler.options import by_type
+from estilab.compiler import by_type, emitted
 
 
 def _map_arrays(context: Any, builder: Any, kind: Any, value: Any, change: Callable[[Any, Any], Any]) -> Any:
@@ -40,17 +39,14 @@ def owned_type(kind: Any) -> Any:
     return types.unliteral(kind)
 
 
-@intrinsic
-def copied(typer: Any, data: Any) -> Any:
+@emitted(lambda data: owned_type(data)(data))
+def copied(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """A copy of a data set, with contiguous arrays."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def copy(kind: Any, value: Any) -> Any:
-            return context.compile_internal(builder, lambda x: x.copy(), owned_type(kind)(kind), [value])
+    def copy(kind: Any, value: Any) -> Any:
+        return context.compile_internal(builder, lambda x: x.copy(), owned_type(kind)(kind), [value])
 
-        return _map_arrays(context, builder, data, values[0], copy)
-
-    return owned_type(data)(data), emit
+    return _map_arrays(context, builder, signature.args[0], values[0], copy)
 
 
 @by_type
@@ -61,41 +57,31 @@ def owned(data: Any) -> Any:
     return (lambda data: data) if owned_type(data) == data else (lambda data: copied(data))
 
 
-@intrinsic
-def lend(typer: Any, data: Any) -> Any:
+@emitted(lambda data: types.int64(data))
+def lend(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The address of a view that counts no references, so that an exception cannot leak the data."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def uncounted(kind: Any, value: Any) -> Any:
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
-            return array._getvalue()
+    def uncounted(kind: Any, value: Any) -> Any:
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+        return array._getvalue()
 
-        view = _map_arrays(context, builder, data, values[0], uncounted)
-        return builder.ptrtoint(cgutils.alloca_once_value(builder, view), ir.IntType(64))
-
-    return types.int64(data), emit
+    view = _map_arrays(context, builder, signature.args[0], values[0], uncounted)
+    return builder.ptrtoint(cgutils.alloca_once_value(builder, view), ir.IntType(64))
 
 
 def borrower(kind: Any) -> Any:
     """A kernel function that reads the data set at an address."""
 
-    @intrinsic
-    def borrow(typer: Any, place: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            data = builder.load(builder.inttoptr(values[0], context.get_value_type(kind).as_pointer()))
-            return impl_ret_borrowed(context, builder, kind, data)
-
-        return kind(types.int64), emit
+    @emitted(lambda place: kind(types.int64))
+    def borrow(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.load(builder.inttoptr(values[0], context.get_value_type(kind).as_pointer()))
+        return impl_ret_borrowed(context, builder, kind, data)
 
     return borrow
 
 
-@intrinsic
-def present(typer: Any, optional: Any) -> Any:
+@emitted(lambda optional: optional.type(optional.type))
+def present(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The value of an optional that is not None."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return impl_ret_borrowed(context, builder, optional.type, values[0])
-
-    return optional.type(optional.type), emit
+    return impl_ret_borrowed(context, builder, signature.args[0].type, values[0])

@@ -6,17 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from estilab.compiler.lanes import (
-    REALS,
-    Lanes,
-    as_reals,
-    as_words,
-    fma,
-    maximum,
-    polynomial,
-    reals,
-    where,
-)
+from estilab.compiler.lanes import REALS, Lanes, as_reals, as_words, fma, maximum, polynomial, reals, where
 from estilab.compiler.options import compiled_form, inline
 
 _TWO_52 = 2.0**52  # adding it leaves a whole number in the low bits of the mantissa
@@ -100,10 +90,7 @@ def _log(x: Any) -> Any:
         ordinary = log_positive(where(tiny, x * _TWO_52, x)) - where(tiny, 52 * _LN2, 0.0)
         return where(x > 0.0, where(x < inf, ordinary, inf), where(x == 0.0, reals(-inf), nan))
 
-    def on_floats(x: Any) -> Any:
-        return scalar_log(x)
-
-    return on_lanes if x == REALS else on_floats
+    return on_lanes if x == REALS else lambda x: scalar_log(x)
 
 
 @inline

@@ -12,7 +12,7 @@ from numba.cpython.unicode import PY_UNICODE_4BYTE_KIND
 from numba.extending import intrinsic, models, register_model, type_callable
 
 from estilab.compiler.lanes import LANES, MASK, REALS, WORDS, splat
-from estilab.compiler.options import inline
+from estilab.compiler.options import emitted, held_as, inline
 
 _BYTES = ir.IntType(8).as_pointer()
 
@@ -21,17 +21,13 @@ class RecordType(types.Record):
     """Numba's record, with pointers allowed among its fields, which NumPy has no dtype for."""
 
     def __init__(self, name: str, kinds: dict[str, Any]) -> None:
-        super().__init__(
-            [(key, {"type": kinds[key], "offset": 8 * i}) for i, key in enumerate(kinds)], 8 * len(kinds), True
-        )
+        fields = [(key, {"type": kinds[key], "offset": 8 * i}) for i, key in enumerate(kinds)]
+        super().__init__(fields, 8 * len(kinds), True)
         self.name = name
 
     @property
     def dtype(self) -> np.dtype:
         return np.dtype([(name, "f8" if kind == types.float64 else "i8") for name, kind in self.members])
-
-
-register_model(RecordType)(models.RecordModel)
 
 
 class RecordsType(types.Type):
@@ -42,10 +38,8 @@ class RecordsType(types.Type):
         super().__init__(f"Records({record})")
 
 
-@register_model(RecordsType)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: RecordsType) -> None:
-        super().__init__(manager, kind, _BYTES)
+register_model(RecordType)(models.RecordModel)
+held_as(RecordsType, lambda manager, kind: _BYTES)
 
 
 @type_callable(operator.getitem)
@@ -110,13 +104,10 @@ def aligned(size: int) -> np.ndarray:
 def pointer_cast(kind: Any) -> Any:
     """A kernel function that reads an address, or any pointer, as a pointer of type `kind`."""
 
-    @intrinsic
-    def cast(typer: Any, source: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            convert = builder.inttoptr if isinstance(source, types.Integer) else builder.bitcast
-            return convert(values[0], context.get_value_type(kind))
-
-        return kind(source), emit
+    @emitted(lambda source: kind(source))
+    def cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convert = builder.inttoptr if isinstance(signature.args[0], types.Integer) else builder.bitcast
+        return convert(values[0], context.get_value_type(kind))
 
     return cast
 
@@ -132,12 +123,9 @@ def address_of(typer: Any, record: Any) -> Any:
 def local(element: Any, count: int) -> Any:
     """A kernel function that points to room which lasts as long as its caller, in registers if it can."""
 
-    @intrinsic
-    def reserve(typer: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return cgutils.alloca_once(builder, context.get_value_type(element), size=count)
-
-        return types.CPointer(element)(), emit
+    @emitted(lambda: types.CPointer(element)())
+    def reserve(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(element), size=count)
 
     return reserve
 
@@ -184,49 +172,34 @@ def _place(context: Any, builder: Any, pointer: Any, values: Any) -> Any:
     return builder.bitcast(builder.gep(values[0], [values[1]]), kind.as_pointer())
 
 
-@intrinsic
-def load(typer: Any, pointer: Any, index: Any) -> Any:
+@emitted(lambda pointer, index: _lanes_of(pointer)(pointer, types.intp))
+def load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Lanes from consecutive elements."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_place(context, builder, pointer, values), align=8)
-
-    return _lanes_of(pointer)(pointer, types.intp), emit
+    return builder.load(_place(context, builder, signature.args[0], values), align=8)
 
 
-@intrinsic
-def load_padded(typer: Any, pointer: Any, index: Any, end: Any, padding: Any) -> Any:
+@emitted(lambda pointer, index, end, padding: REALS(FLOATS, types.intp, types.intp, REALS))
+def load_padded(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """As `load`, but it touches no element from `end` on, and pads those lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        mask = _below(builder, builder.sub(values[2], values[1]))
-        arguments = [_place(context, builder, pointer, values), ir.IntType(32)(8), mask, values[3]]
-        return _masked(builder, f"load.v{LANES}f64.p0", values[3].type, arguments)
-
-    return REALS(FLOATS, types.intp, types.intp, REALS), emit
+    mask = _below(builder, builder.sub(values[2], values[1]))
+    arguments = [_place(context, builder, signature.args[0], values), ir.IntType(32)(8), mask, values[3]]
+    return _masked(builder, f"load.v{LANES}f64.p0", values[3].type, arguments)
 
 
-@intrinsic
-def store(typer: Any, pointer: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _place(context, builder, pointer, values), align=8)
-        return context.get_dummy_value()
-
-    return types.none(pointer, types.intp, _lanes_of(pointer)), emit
+@emitted(lambda pointer, index, value: types.none(pointer, types.intp, _lanes_of(pointer)))
+def store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _place(context, builder, signature.args[0], values), align=8)
+    return context.get_dummy_value()
 
 
-@intrinsic
-def gather(typer: Any, pointer: Any, indexes: Any) -> Any:
+@emitted(lambda pointer, indexes: _lanes_of(pointer)(pointer, WORDS))
+def gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """One element for each lane's index."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        places = builder.gep(values[0], [ir.IntType(64)(0)])  # llvmlite cannot build one on a vector of indexes
-        places.indices, places.type = [values[1]], ir.VectorType(values[0].type, LANES)
-        arguments = [places, ir.IntType(32)(8), splat(builder, cgutils.true_bit), ir.Constant(kind, ir.Undefined)]
-        return _masked(builder, f"gather.v{LANES}{kind.element.intrinsic_name}.v{LANES}p0", kind, arguments)
-
-    return _lanes_of(pointer)(pointer, WORDS), emit
+    kind = context.get_value_type(signature.return_type)
+    places = builder.gep(values[0], [ir.IntType(64)(0)])  # llvmlite cannot build one on a vector of signature.args[1]
+    places.indices, places.type = [values[1]], ir.VectorType(values[0].type, LANES)
+    arguments = [places, ir.IntType(32)(8), splat(builder, cgutils.true_bit), ir.Constant(kind, ir.Undefined)]
+    return _masked(builder, f"gather.v{LANES}{kind.element.intrinsic_name}.v{LANES}p0", kind, arguments)
 
 
 @intrinsic
@@ -235,43 +208,28 @@ def lanes_below(typer: Any, count: Any) -> Any:
     return MASK(types.intp), lambda context, builder, signature, values: _below(builder, values[0])
 
 
-@intrinsic
-def call(typer: Any, function: Any, first: Any, second: Any) -> Any:
+@emitted(lambda function, first, second: types.int64(types.int64, first, second))
+def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Call the stage at an address with two records. Stages return an integer."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(64), [value.type for value in values[1:]])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
-
-    return types.int64(types.int64, first, second), emit
+    kind = ir.FunctionType(ir.IntType(64), [value.type for value in values[1:]])
+    return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
 
 
-@intrinsic
-def take_ticket(typer: Any, counter: Any) -> Any:
+@emitted(lambda counter: types.int64(INTS))
+def take_ticket(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Add one to a counter that threads share, and return what it was."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
-
-    return types.int64(INTS), emit
+    return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
 
 
-@intrinsic
-def is_set(typer: Any, flag: Any) -> Any:
+@emitted(lambda flag: types.boolean(INTS))
+def is_set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read a flag that another thread may set."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.is_not_null(builder, builder.load_atomic(values[0], "monotonic", 8))
-
-    return types.boolean(INTS), emit
+    return cgutils.is_not_null(builder, builder.load_atomic(values[0], "monotonic", 8))
 
 
-@intrinsic
-def string_at(typer: Any, code_points: Any, length: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        text = cgutils.create_struct_proxy(types.unicode_type)(context, builder)
-        text.data, text.length = builder.bitcast(values[0], cgutils.voidptr_t), values[1]
-        text.kind, text.hash = text.kind.type(PY_UNICODE_4BYTE_KIND), text.hash.type(-1)
-        return text._getvalue()
-
-    return types.unicode_type(code_points, types.int64), emit
+@emitted(lambda code_points, length: types.unicode_type(code_points, types.int64))
+def string_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    text = cgutils.create_struct_proxy(types.unicode_type)(context, builder)
+    text.data, text.length = builder.bitcast(values[0], cgutils.voidptr_t), values[1]
+    text.kind, text.hash = text.kind.type(PY_UNICODE_4BYTE_KIND), text.hash.type(-1)
+    return text._getvalue()

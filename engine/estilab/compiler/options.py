@@ -1,11 +1,12 @@
 """How functions are compiled, and for which processor."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from inspect import Parameter, Signature, signature
+from typing import Any, Protocol, TypeVar
 
 import numba
 from numba.core.registry import cpu_target
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 Compilable = TypeVar("Compilable", bound=Callable[..., Any])
 
@@ -14,19 +15,14 @@ OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 INLINED = {"forceinline": True, **OPTIONS}
 
 
-def inline(function: Compilable) -> Compilable:
-    """Make a small function callable from kernels, which inline it. It stays plain Python too."""
-    return register_jitable(**INLINED)(function)
+class Compiling(Protocol):
+    def __call__(self, function: Compilable) -> Compilable: ...
 
 
-def jitable(function: Compilable) -> Compilable:
-    """Make a function callable from kernels. It stays plain Python too."""
-    return register_jitable(**OPTIONS)(function)
-
-
-def lean(function: Compilable) -> Compilable:
-    """As `jitable`, for a function that allocates nothing: it then counts no references to its arrays."""
-    return register_jitable(_nrt=False, **OPTIONS)(function)
+# Each of these makes a function callable from kernels. It stays plain Python too.
+jitable: Compiling = register_jitable(**OPTIONS)
+inline: Compiling = register_jitable(**INLINED)  # for a small one
+lean: Compiling = register_jitable(_nrt=False, **OPTIONS)  # for one that allocates nothing, and so counts no references
 
 
 def compiled_form(function: Callable[..., Any]) -> Any:
@@ -37,6 +33,26 @@ def compiled_form(function: Callable[..., Any]) -> Any:
 def by_type(choose: Callable[..., Any]) -> Any:
     """A function of kernels alone, whose body `choose` picks from the Numba types of its arguments."""
     return compiled_form(choose)(choose)
+
+
+def emitted(typed: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a kernel function of one that emits LLVM. `typed` gives its signature, from its arguments' types."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def define(typer: Any, *arguments: Any) -> Any:
+            return typed(*arguments), emit
+
+        names = ("typer", *signature(typed).parameters)
+        define.__signature__ = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names])  # type: ignore[attr-defined]
+        define.__name__ = emit.__name__
+        return intrinsic(define)
+
+    return decorate
+
+
+def held_as(kind: type, form: Callable[[Any, Any], Any]) -> None:
+    """Values of that class of Numba types are single LLVM values, whose type is form(manager, Numba type)."""
+    register_model(kind)(lambda manager, one: models.PrimitiveModel(manager, one, form(manager, one)))
 
 
 def processor() -> tuple[str, str, str]:

@@ -6,7 +6,8 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed, lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, models, register_model
+
+from estilab.compiler import emitted, held_as
 
 ROOM = 96  # floats, for a stored tuple
 
@@ -17,10 +18,7 @@ class ReferenceType(types.Type):
         super().__init__(f"Reference({target})")
 
 
-@register_model(ReferenceType)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: ReferenceType) -> None:
-        super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
+held_as(ReferenceType, lambda manager, kind: manager.lookup(kind.target).get_value_type().as_pointer())
 
 
 @infer_getattr
@@ -38,14 +36,10 @@ def _field(context: Any, builder: Any, kind: ReferenceType, pointer: Any, name: 
     return impl_ret_borrowed(context, builder, kind.target[place], value)
 
 
-@intrinsic
-def stored(typer: Any, value: Any, room: Any) -> Any:
+@emitted(lambda value, room: ReferenceType(value)(value, room))
+def stored(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """A tuple that reads like `value`, but lies in `room`. It keeps none of its arrays alive."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        assert context.get_abi_sizeof(values[0].type) <= 8 * ROOM
-        pointer = builder.bitcast(values[1], values[0].type.as_pointer())
-        builder.store(values[0], pointer)
-        return pointer
-
-    return ReferenceType(value)(value, room), emit
+    assert context.get_abi_sizeof(values[0].type) <= 8 * ROOM
+    pointer = builder.bitcast(values[1], values[0].type.as_pointer())
+    builder.store(values[0], pointer)
+    return pointer

@@ -4,11 +4,10 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler.lanes import maximum, minimum
-from estilab.compiler.options import inline, jitable, lean
+from estilab.compiler import inline, jitable, lean, maximum, minimum
 from estilab.fit.derivatives import Local, Problem, cross_terms, differentiate, value_at
 from estilab.fit.linear import cholesky, solve
-from estilab.kernels.block import log_step
+from estilab.kernels import log_step
 
 BFGS, NEWTON, GRADIENT = range(3)
 ARRIVED, NEARLY, STALLED, GAVE_UP = range(4)

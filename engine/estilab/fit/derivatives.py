@@ -13,8 +13,7 @@ from estilab.compiler.calls import fetch
 from estilab.compiler.lanes import maximum, minimum, sqrt
 from estilab.compiler.memory import Floats, Ints, call, floats, offset
 from estilab.compiler.options import compiled_form, inline, jitable, lean
-from estilab.kernels.arguments import readers
-from estilab.kernels.block import Block, Step, inner, series
+from estilab.kernels import Block, Step, inner, readers, series
 
 Number = TypeVar("Number", float, np.ndarray)
 STEP = 1e-3  # of a difference: its bias and its rounding are both near 1e-7 standard errors
@@ -64,9 +63,8 @@ class Local(NamedTuple):
 @jitable
 def new_local(k: int) -> Local:
     square = (k, k)
-    return Local(
-        np.zeros(k), np.zeros(k), np.zeros(square), np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(square), np.zeros(1)
-    )
+    point, gradient, h, free, trial = np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(k)
+    return Local(point, gradient, np.zeros(square), h, free, trial, np.zeros(square), np.zeros(1))
 
 
 @lean

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from estilab.compiler.lanes import sqrt
-from estilab.compiler.options import inline, lean
+from estilab.compiler import inline, lean, sqrt
 
 
 @lean

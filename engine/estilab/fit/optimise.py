@@ -2,16 +2,12 @@
 
 from math import inf, nan
 
-from estilab.compiler.calls import fetch
-from estilab.compiler.lanes import maximum, minimum, sqrt
-from estilab.compiler.memory import floats
-from estilab.compiler.options import lean
+from estilab.compiler import fetch, floats, lean, maximum, minimum, sqrt
 from estilab.estimates import Estimate
 from estilab.fit.derivatives import Local, Problem, along, new_local, unturned, value_at
 from estilab.fit.linear import forward
 from estilab.fit.search import search, summit
-from estilab.kernels.arguments import readers
-from estilab.kernels.block import FIELDS, Block, Step, inner, series
+from estilab.kernels import FIELDS, Block, Step, inner, readers, series
 from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)

@@ -2,8 +2,7 @@
 
 from math import inf, nan
 
-from estilab.compiler.lanes import maximum, minimum
-from estilab.compiler.options import jitable, lean
+from estilab.compiler import jitable, lean, maximum, minimum
 from estilab.fit.climbing import ARRIVED, STALLED
 from estilab.fit.derivatives import Local, Problem, differentiate, value_at, value_beside
 
@@ -58,10 +57,9 @@ def _has_room(problem: Problem, at: Local, j: int) -> bool:
 @lean
 def is_smooth(problem: Problem, at: Local, f: float, j: int) -> bool:
     """Whether the curvature well beyond h is that within it. The point need not be a peak."""
-    return (
-        _has_room(problem, at, j)
-        and abs(fall_ratio(problem, at, f, j, _FAR) + fall_ratio(problem, at, f, j, -_FAR) - 2) < 0.06
-    )
+    if not _has_room(problem, at, j):
+        return False
+    return abs(fall_ratio(problem, at, f, j, _FAR) + fall_ratio(problem, at, f, j, -_FAR) - 2) < 0.06
 
 
 @lean

@@ -8,24 +8,13 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler.memory import array_start
-from estilab.compiler.options import jitable, lean
+from estilab.compiler import array_start, jitable, lean
+from estilab.fit import derivatives
 from estilab.fit.climbing import ARRIVED, GAVE_UP, NEARLY, NEWTON, climb, factorise
-from estilab.fit.derivatives import (
-    Local,
-    Problem,
-    Turn,
-    cross_terms,
-    differentiate,
-    extrapolated,
-    new_local,
-    noise,
-    value_beside,
-    wanted_fall,
-)
+from estilab.fit.derivatives import Local, Problem, Turn, cross_terms, differentiate, value_beside, wanted_fall
 from estilab.fit.linear import backward, cholesky
 from estilab.fit.peaks import FLAT, ROUGH, ROUND, fall_ratio, is_smooth, levels_off
-from estilab.kernels.block import log_step
+from estilab.kernels import log_step
 
 _TURNS = 5
 _STINT = 50  # iterations, after which Newton's method is taken to be in trouble
@@ -69,7 +58,7 @@ def _compose(factor: np.ndarray, more: np.ndarray, axes: np.ndarray) -> None:
 @jitable
 def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit: int) -> tuple[float, int, int, int]:
     k, before, iterations, ending, regular = len(at.point), f, 0, GAVE_UP, False
-    own, factor, axes, endless = new_local(k), np.eye(k), np.eye(k), np.full(k, inf)
+    own, factor, axes, endless = derivatives.new_local(k), np.eye(k), np.eye(k), np.full(k, inf)
     turn = Turn(True, array_start(at.point), array_start(axes), array_start(problem.low), array_start(problem.high))
     turned = Problem(problem.block, problem.step, problem.series, problem.places, -endless, endless, turn)
     factorise(at)
@@ -84,7 +73,7 @@ def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit:
         for j in range(k):  # a bent ridge adds a term in the step's fourth power, and a flat one has only that
             ratio = (fall_ratio(turned, own, f, j, 3.0) + fall_ratio(turned, own, f, j, -3.0)) / 2
             regular &= 0.8 < ratio < 3
-            own.curvature[j, j] *= extrapolated(ratio, 1.0, 3.0) if regular else 1.0
+            own.curvature[j, j] *= derivatives.extrapolated(ratio, 1.0, 3.0) if regular else 1.0
         regular = regular and _is_round(own, f)
         for j in range(k):
             for i in range(k):
@@ -117,7 +106,7 @@ def ascend(problem: Problem, at: Local, method: int, tolerance: float, limit: in
         if ending == GAVE_UP and (iterations >= limit or f == -inf):
             return f, iterations, ending, ROUGH
         assumed = wanted_fall(at, f)
-        at.noise[0] = max(at.noise[0], noise(problem, at, f))
+        at.noise[0] = max(at.noise[0], derivatives.noise(problem, at, f))
         if wanted_fall(at, f) > 2 * assumed:
             f, more, ending = climb(problem, at, NEWTON, tolerance, min(limit, _STINT))
             iterations += more

@@ -4,12 +4,12 @@ from math import inf, sinh
 
 import numpy as np
 
-from estilab.compiler.options import inline, jitable, lean
+from estilab.compiler import inline, jitable, lean
 from estilab.fit.climbing import GAVE_UP
 from estilab.fit.derivatives import Local, Problem, new_local, value_at, value_beside
 from estilab.fit.peaks import is_peak, levels_off
 from estilab.fit.ridges import ascend
-from estilab.kernels.block import forget_steps, steps_noted
+from estilab.kernels import forget_steps, steps_noted
 
 # Each attempt of a search scans so far from zero, at up to so many points; one tries a ladder of magnitudes.
 _REACHES, _POINTS, _LADDER = (0.0, 0.5, -0.5, 4.0, 0.0, -4.0, 100.0), (0, 512, 512, 2048, 0, 2048, 4096), 4
@@ -32,9 +32,8 @@ def _scan(problem: Problem, point: np.ndarray, attempt: int, lobes: np.ndarray, 
         for j in range(len(point)):
             low, high = problem.low[j], problem.high[j]
             inside = low < guess < high
-            point[j] = (
-                guess if inside else (low + high) / 2 if high - low < inf else low + 1 if low > -inf else high - 1
-            )
+            within = (low + high) / 2 if high - low < inf else low + 1 if low > -inf else high - 1
+            point[j] = guess if inside else within
         value = value_at(problem, point)
         if value > best:
             best, choice = value, guess
@@ -132,13 +131,11 @@ def _copy_peak(source: Local, target: Local) -> None:
 
 
 @inline
-def _is_better(
-    f: float, converged: bool, exhausted: bool, top: float, top_converged: bool, top_exhausted: bool
-) -> bool:
+def _is_better(f: float, converged: bool, spent: bool, top: float, top_converged: bool, top_spent: bool) -> bool:
     """A peak beats a dead end, whose value may be all rounding. A climb that ran out of steps goes by its value."""
     if converged and not top_converged:
-        return f > top - _EQUAL or not top_exhausted
-    return f > top + _EQUAL and (converged or exhausted or not top_converged)
+        return f > top - _EQUAL or not top_spent
+    return f > top + _EQUAL and (converged or spent or not top_converged)
 
 
 @jitable

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from estilab.compiler.memory import Floats, Ints, Record, call, offset, pointer_cast
-from estilab.compiler.options import inline
+from estilab.compiler import Floats, Ints, Record, call, inline, offset, pointer_cast
 
 # The first words of a cell's record; its named values follow.
 KEY, TWEAK, NAMED = range(3)
@@ -109,20 +108,10 @@ def series(block: Block, number: int) -> Floats:
 
 @inline
 def output(block: Block, first: int) -> Output:
-    s, n = series(block, first), block.stride
-    return Output(
-        s,
-        offset(s, n),
-        offset(s, 2 * n),
-        offset(s, 3 * n),
-        offset(s, 4 * n),
-        offset(s, 5 * n),
-        offset(s, 6 * n),
-        offset(s, 7 * n),
-        offset(s, 8 * n),
-        offset(s, 9 * n),
-        offset(s, 10 * n),
-    )
+    def at(field: int) -> Floats:
+        return series(block, first + field)
+
+    return Output(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9), at(10))
 
 
 @inline

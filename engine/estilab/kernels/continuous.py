@@ -1,18 +1,7 @@
 """Exact samplers for continuous laws, on lanes."""
 
-from estilab.compiler.lanes import (
-    Lanes,
-    as_reals,
-    as_words,
-    every_lane,
-    fma,
-    mask_bits,
-    minimum,
-    polynomial,
-    reals,
-    sqrt,
-    where,
-)
+from estilab.compiler import lanes
+from estilab.compiler.lanes import Lanes, as_reals, as_words, fma, mask_bits, minimum, reals, sqrt, where
 from estilab.compiler.library.generator import word
 from estilab.compiler.maths import ONE_BITS, exp_bounded, log_positive, sine_cosine
 from estilab.compiler.options import inline
@@ -79,7 +68,7 @@ def standard_gamma(stream: Stream, shape: float, z: Lanes) -> Lanes:
     """
     d = (shape + 1.0 if shape < 1.0 else shape) - 1 / 3
     c = 1 / sqrt(9 * d)
-    result, pending, u = reals(0.0), every_lane(True), uniform(stream)
+    result, pending, u = reals(0.0), lanes.every_lane(True), uniform(stream)
     while True:
         t = c * z
         root, square = 1.0 + t, t * t
@@ -88,7 +77,7 @@ def standard_gamma(stream: Stream, shape: float, z: Lanes) -> Lanes:
         if not mask_bits(pending):
             break
         direct = log_positive(root) - t * fma(t, fma(t, 1 / 3, -0.5), 1.0)
-        rest = where(abs(t) < 0.03, square * square * polynomial(t, _LOG_TAIL), direct)
+        rest = where(abs(t) < 0.03, square * square * lanes.polynomial(t, _LOG_TAIL), direct)
         pending &= ~((root > 0.0) & (log_positive(u) < 3 * d * rest))
         if not mask_bits(pending):
             break

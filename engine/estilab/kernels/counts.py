@@ -3,18 +3,7 @@
 from math import frexp, inf, ldexp
 from typing import Any
 
-from estilab.compiler.lanes import (
-    Lanes,
-    every_lane,
-    floor,
-    fma,
-    mask_bits,
-    polynomial,
-    reals,
-    sqrt,
-    where,
-    words,
-)
+from estilab.compiler.lanes import Lanes, every_lane, floor, fma, mask_bits, polynomial, reals, sqrt, where, words
 from estilab.compiler.library.generator import word
 from estilab.compiler.maths import log_positive, to_reals
 from estilab.compiler.memory import Floats, Record, floats, gather, ints, offset, pointer_cast

@@ -4,11 +4,9 @@ from math import frexp, inf, ldexp
 
 import numpy as np
 
-from estilab.compiler.lanes import floor, maximum, minimum
+from estilab.compiler import Floats, floor, inline, maximum, minimum, offset
 from estilab.compiler.library.selection import sort_by_rank
-from estilab.compiler.memory import Floats, offset
-from estilab.compiler.options import inline
-from estilab.kernels.block import Block, output
+from estilab.kernels import Block, output
 from estilab.kernels.tallying import FRAME_SIZE, Span, frame_at
 from estilab.tally import ESTIMATED
 

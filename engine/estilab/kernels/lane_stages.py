@@ -53,12 +53,8 @@ def lane_stage(function: Function, kinds: tuple[str, ...]) -> Kernel:
     """`function` must belong to this package, whose sources the cache watches."""
 
     def build() -> Function:
-        read, reread, formula, draws = (
-            fetch(readers(kinds)),
-            fetch_again(readers(kinds)),
-            inline(function),
-            "stream" in kinds,
-        )
+        read, reread = fetch(readers(kinds)), fetch_again(readers(kinds))
+        formula, draws = inline(function), "stream" in kinds
 
         def stage(block: Block, step: Step) -> int:
             stream, seeded, run_bits = new_stream(), new_streams(), step.run_bits

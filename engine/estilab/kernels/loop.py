@@ -11,21 +11,11 @@ import numba
 import numpy as np
 from numba import prange, types
 
+from estilab.compiler import memory
 from estilab.compiler.cache import kernel
-from estilab.compiler.memory import (
-    Floats,
-    Ints,
-    Pointer,
-    Record,
-    address,
-    call,
-    is_set,
-    offset,
-    pointer_cast,
-    take_ticket,
-)
+from estilab.compiler.memory import Floats, Ints, Pointer, Record, address, call, is_set, offset, pointer_cast
 from estilab.compiler.options import inline, threads_have_started
-from estilab.kernels.block import Block, Step, output, series
+from estilab.kernels import Block, Step, output, series
 from estilab.kernels.frames import fix_frames
 from estilab.kernels.tallying import FRAME_SIZE, Span, tally_chunk
 from estilab.tally import FIRST_FAILURES, KEPT
@@ -107,7 +97,7 @@ def work(block: Block, job: JobView) -> int:
     rows = span.row_count
     size = rows * span.width
     while True:
-        number = take_ticket(job.ticket)
+        number = memory.take_ticket(job.ticket)
         if number >= job.task_count:
             return 0
         task = job.tasks[number]
@@ -167,10 +157,8 @@ def stage_caller() -> Callable[[int, int, int], int]:
 def tallying_stages() -> tuple[int, int]:
     """The addresses for a job's `fix_frames` and `tally_chunk`."""
     signature = types.int64(Block.one, Span.one)
-    return (
-        kernel("frames", lambda: fix_frames, signature).address,
-        kernel("tally", lambda: tally_chunk, signature).address,
-    )
+    frames, tally = kernel("frames", lambda: fix_frames, signature), kernel("tally", lambda: tally_chunk, signature)
+    return frames.address, tally.address
 
 
 class _Pool:

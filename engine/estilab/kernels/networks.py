@@ -5,10 +5,8 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler.lanes import LANES, Lanes, maximum, minimum, reals
-from estilab.compiler.memory import Floats, ints, load, store
-from estilab.compiler.options import inline
-from estilab.kernels.arguments import Columns
+from estilab.compiler import LANES, Floats, Lanes, inline, ints, load, maximum, minimum, reals, store
+from estilab.kernels import Columns
 
 
 @inline

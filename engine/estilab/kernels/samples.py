@@ -7,7 +7,7 @@ import numpy as np
 from estilab.compiler.lanes import LANES, Lanes, every_lane, reals, total
 from estilab.compiler.memory import Floats, array_start, lanes_below, load, load_padded
 from estilab.compiler.options import inline
-from estilab.kernels.arguments import Columns
+from estilab.kernels import Columns
 
 
 class Sample(NamedTuple):

@@ -5,11 +5,8 @@ Philox: Salmon, Moraes, Dror and Shaw (2011). SFC64: Doty-Humphrey's PractRand, 
 
 from typing import Any, TypeAlias
 
-from estilab.compiler.lanes import WORDS, Lanes, as_reals, multiply_halves, where, words
+from estilab.compiler import ONE_BITS, WORDS, Lanes, Pointer, as_reals, inline, local, multiply_halves, where, words
 from estilab.compiler.library.generator import word
-from estilab.compiler.maths import ONE_BITS
-from estilab.compiler.memory import Pointer, local
-from estilab.compiler.options import inline
 
 Stream: TypeAlias = Pointer[Lanes]  # the four words of an SFC64, for each lane
 Words: TypeAlias = tuple[Lanes, ...]

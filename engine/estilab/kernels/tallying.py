@@ -6,42 +6,19 @@ import numba
 import numpy as np
 
 from estilab import tally
-from estilab.compiler.lanes import (
-    LANES,
-    count,
-    every_lane,
-    floor,
-    fma,
-    mask_bits,
-    maximum,
-    minimum,
-    reals,
-    total,
-    where,
-)
+from estilab.compiler import lanes, memory
+from estilab.compiler.lanes import LANES, count, floor, fma, mask_bits, maximum, minimum, reals, total, where
 from estilab.compiler.maths import to_words
-from estilab.compiler.memory import (
-    Floats,
-    Ints,
-    Pointer,
-    Record,
-    ints,
-    lanes_below,
-    load,
-    local,
-    offset,
-    pointer_cast,
-    store,
-)
+from estilab.compiler.memory import Floats, Ints, Pointer, Record, ints, lanes_below, load, local, offset, store
 from estilab.compiler.options import inline
-from estilab.kernels.block import Block, Output, output, series
+from estilab.kernels import Block, Output, output, series
 from estilab.tally import COVER_POINTS, COVER_UNIT, ESTIMATED, FIRST_FAILURES, MOST_BINS, NO_TRIAL, TESTED
 
 tie_tolerance = inline(tally.tie_tolerance)
 miss_threshold = inline(tally.miss_threshold)
 cover_points = inline(tally.cover_points)
-_sums_at = pointer_cast(numba.from_dtype(tally.SUMS))
-frame_at = pointer_cast(numba.from_dtype(tally.FRAME))
+_sums_at = memory.pointer_cast(numba.from_dtype(tally.SUMS))
+frame_at = memory.pointer_cast(numba.from_dtype(tally.FRAME))
 EXTRA_BINS = 3  # under the edges, over them, and a bin that takes failed trials
 _COPIES = 4
 _spare_bins = local(numba.int64, _COPIES * (MOST_BINS + EXTRA_BINS))
@@ -105,7 +82,7 @@ def _errors(
     for i in range(span.start, end, LANES):
         error = load(out.value, i) - truth
         size = abs(error)
-        ok = every_lane(True) if hopeful else (size < inf) & lanes_below(end - i)
+        ok = lanes.every_lane(True) if hopeful else (size < inf) & lanes_below(end - i)
         if not (hopeful or formula):
             ok &= load(out.status, i) == ESTIMATED
         d = where(ok, fma(error, inverse, -centre * inverse), 0.0)
@@ -131,7 +108,7 @@ def _intervals(span: Span, out: Output, truth: float, frame: np.record, sums: np
     intervals = covered = 0
     for i in range(span.start, span.stop, LANES):
         lower, upper = load(out.lower, i), load(out.upper, i)
-        given = every_lane(True) if hopeful else (lower <= upper) & (load(out.d, i) == load(out.d, i))
+        given = lanes.every_lane(True) if hopeful else (lower <= upper) & (load(out.d, i) == load(out.d, i))
         if mask_bits(given):
             intervals += count(given)
             covered += count(given & (lower <= truth + tie) & (upper >= truth - tie))
@@ -147,7 +124,7 @@ def _standard_errors(span: Span, out: Output, frame: np.record, sums: np.record,
     v1 = v2 = vd1 = vd2 = least = reals(0.0)
     for i in range(span.start, span.stop, LANES):
         d, se = load(out.d, i), load(out.se, i) * inverse
-        given = every_lane(True) if hopeful else (se >= 0.0) & (se < inf) & (d == d)
+        given = lanes.every_lane(True) if hopeful else (se >= 0.0) & (se < inf) & (d == d)
         if mask_bits(given):
             ses += count(given)
             v, d = where(given, se * se - usual, 0.0), where(given, d, 0.0)
@@ -161,9 +138,8 @@ def _core_sums(
     block: Block, span: Span, row: Row, out: Output, truth: float, frame: np.record, sums: np.record
 ) -> None:
     first = span.start
-    sound = (
-        row.formula and (span.stop - first) % LANES == 0 and _errors(block, span, row, out, truth, frame, sums, True)
-    )
+    fills_lanes = (span.stop - first) % LANES == 0
+    sound = row.formula and fills_lanes and _errors(block, span, row, out, truth, frame, sums, True)
     if not sound:
         _errors(block, span, row, out, truth, frame, sums, False)
     if not (sound and out.lower[first] <= out.upper[first] and _intervals(span, out, truth, frame, sums, True)):

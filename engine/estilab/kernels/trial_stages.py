@@ -15,8 +15,7 @@ from estilab.compiler.memory import address_of, call, floats, is_set, keep_alive
 from estilab.compiler.options import INLINED, by_type, inline, jitable
 from estilab.estimates import Estimate
 from estilab.functions import Function
-from estilab.kernels.arguments import readers
-from estilab.kernels.block import FIELDS, KEY, Block, Step, inner, output, run_inner, series
+from estilab.kernels import FIELDS, KEY, Block, Step, inner, output, readers, run_inner, series
 from estilab.tally import ESTIMATED, FAILED, MISSHAPEN, RAISED, TESTED
 
 _attempted = njit(no_cpython_wrapper=True, **INLINED)
@@ -143,9 +142,8 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
         for i in range(size):
             value = _element(e.value, i)
             se, lower, upper = _element(e.se, i), _element(e.lower, i), _element(e.upper, i)
-            part = Estimate(
-                value, se, lower, upper, _element(e.df, i), _element(e.p_value, i), e.converged, e.iterations
-            )
+            df, p_value = _element(e.df, i), _element(e.p_value, i)
+            part = Estimate(value, se, lower, upper, df, p_value, e.converged, e.iterations)
             number, whole = put_numbers(block, step, number, part), whole and abs(value) < inf
         if not whole:  # a vector fails as one
             for i in range(first, min(number, step.outputs)):
@@ -271,9 +269,8 @@ def python_estimator(block: Block, step: Step) -> int:
         fail(block, step, status)
         return 0
     for number in range(step.outputs):
-        value, se, lower, upper, df, p, converged, iterations, valued = carray(
-            offset(block.scratch, number * RAW_FIELDS), RAW_FIELDS
-        )
+        raw = carray(offset(block.scratch, number * RAW_FIELDS), RAW_FIELDS)
+        value, se, lower, upper, df, p, converged, iterations, valued = raw
         if valued:
             put_numbers(block, step, number, Estimate(value, se, lower, upper, df, p, converged, iterations))
         else:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Input, Measure, Measured
-from estilab.measures.sums import Sums, rate
+from estilab.measures import Column, Input, Measured, Sums, measure, rate
 from estilab.tally import COVER_COUNTERS, COVER_POINTS, COVER_UNIT, Array, cover_points
 
 _SLOPE_POINTS = 6  # either side, over which the slope of the coverage is read
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("bias_eliminated_coverage", ideal="level", is_rate=True), optional=True, inputs=[Input.COVER_COUNTS])
+def bias_eliminated_coverage(s: Sums) -> Measured:
     """Read between the two candidate centres around the mean. Its MCSE allows for the noise in that mean."""
     count = s["intervals"]
     changes = s.state.histograms[:, -COVER_COUNTERS:].reshape(len(count), 2, -1)
@@ -30,7 +30,3 @@ def _values(s: Sums) -> Measured:
     variance = np.maximum(mcse**2 + (2 * slope * together + slope**2 * s.m2) / count, mcse**2 / 16)
     atom = np.minimum(share, 1 - share) * (jump - slope * step / s.scale)  # an interval's end may lie between the two
     return {"bias_eliminated_coverage": (value, np.sqrt(variance + atom**2))}
-
-
-_COLUMN = Column("bias_eliminated_coverage", ideal="level", is_rate=True)
-measure = Measure(_values, [_COLUMN], optional=True, inputs=[Input.COVER_COUNTS])

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Input, Measure, Measured, Products, RowTerms, score_term
-from estilab.measures.sums import Sums, propagated
+from estilab.measures import Column, Input, Measured, Products, RowTerms, Sums, measure, propagated, score_term
 from estilab.models import needs
 
 
@@ -13,7 +12,14 @@ def _sums(row: RowTerms) -> Products:
     return {f"score{k}": [(row.error, row.named[score_term(k, j)]) for j in range(k)] for k in counts}
 
 
-def _values(s: Sums) -> Measured:
+@measure(
+    Column("biased_bound", main=True),
+    optional=True,
+    needs=[needs.unknowns, needs.score],
+    inputs=[Input.SCORE],
+    sums=_sums,
+)
+def biased_bound(s: Sums) -> Measured:
     (value, mcse), crlb = s.blank(), s.theory["crlb"]
     for k in (k for k in map(int, s.named("score")) if f"inverse{k}.0*0" in s.theory):
         rows = np.flatnonzero((s[f"score{k}.count"] > 1) & np.isfinite(crlb))
@@ -23,9 +29,3 @@ def _values(s: Sums) -> Measured:
         value[rows] = s.scale[rows] ** 2 * np.sum(weights * c, axis=1)
         mcse[rows] = s.scale[rows] ** 2 * 2 * propagated(weights, covariance)
     return {"biased_bound": (value, np.hypot(mcse, value * s.theory["crlb_mcse"] / crlb))}
-
-
-_COLUMNS = [Column("biased_bound", main=True)]
-measure = Measure(
-    _values, _COLUMNS, optional=True, needs=[needs.unknowns, needs.score], inputs=[Input.SCORE], sums=_sums
-)

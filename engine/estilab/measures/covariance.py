@@ -5,8 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from estilab.measures.measure import Column, Input, Measure, Measured, Products, RowTerms
-from estilab.measures.sums import Sums, propagated
+from estilab.measures import Column, Input, Measured, Products, RowTerms, Sums, measure, propagated
 
 
 def _sums(row: RowTerms) -> Products:
@@ -15,7 +14,8 @@ def _sums(row: RowTerms) -> Products:
     return {f"covariance{len(row.errors)}": [*zip(row.errors), *combinations_with_replacement(row.errors, 2)]}
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("least_eigenvalue", ideal=0), optional=True, inputs=[Input.BOUND_MATRIX], sums=_sums)
+def covariance(s: Sums) -> Measured:
     """Each variant's first row holds the sums for all its targets in the cell."""
     found: Measured = defaultdict(s.blank)
     scalar, unknown = np.flatnonzero(s.rows.components == 0), s.blank()[0]
@@ -42,7 +42,3 @@ def _values(s: Sums) -> Measured:
             for name, (value, mcse) in entries.items():
                 found[name][0][rows], found[name][1][rows] = value, mcse
     return {**found, "least_eigenvalue": found["least_eigenvalue"]}
-
-
-_COLUMN = Column("least_eigenvalue", ideal=0)
-measure = Measure(_values, [_COLUMN], optional=True, inputs=[Input.BOUND_MATRIX], sums=_sums)

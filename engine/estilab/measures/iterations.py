@@ -1,11 +1,8 @@
 """The mean count of iterations, failed trials included, for an estimator that reports them."""
 
-from estilab.measures.measure import Column, Measure, Measured
-from estilab.measures.sums import Sums
+from estilab.measures import Column, Measured, Sums, measure
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("iterations", "mean iterations", "Iterations", main=True, scale="log if wide"))
+def iterations(s: Sums) -> Measured:
     return {"iterations": s.mean("iterations")} if s["iterations.count"].any() else {}
-
-
-measure = Measure(_values, [Column("iterations", "mean iterations", "Iterations", main=True, scale="log if wide")])

@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Input, Measure, Measured
-from estilab.measures.sums import Sums, rate
+from estilab.measures import Column, Input, Measured, Sums, measure, rate
 from estilab.models import needs
 
 
-def _values(s: Sums) -> Measured:
+@measure(
+    Column("kl", "regret (KL)", "Regret", __doc__, main=True, scale="log"),
+    *map(Column, ("kl_finite", "kl_infinite_rate", "log_loss")),
+    optional=True,
+    needs=[needs.unknowns, needs.divergence],
+    inputs=[Input.DIVERGENCE],
+)
+def kl(s: Sums) -> Measured:
     if not s.has("kl"):
         return {}
     finite, mcse = s.mean("kl")
@@ -20,8 +26,3 @@ def _values(s: Sums) -> Measured:
         "kl_infinite_rate": rate(infinite, applies),
         "log_loss": (np.where(infinite > 0, np.inf, loss), loss_mcse),
     }
-
-
-_REGRET = Column("kl", "regret (KL)", "Regret", __doc__, main=True, scale="log")
-_COLUMNS = [_REGRET, Column("kl_finite"), Column("kl_infinite_rate"), Column("log_loss")]
-measure = Measure(_values, _COLUMNS, optional=True, needs=[needs.unknowns, needs.divergence], inputs=[Input.DIVERGENCE])

@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from estilab.measures.measure import Measure, Measured, loss_term
-from estilab.measures.sums import Sums
+from estilab.measures import Measured, Sums, loss_term, measure
 
 
-def _values(s: Sums) -> Measured:
+@measure()
+def losses(s: Sums) -> Measured:
     found = {}
     for name in s.settings.losses:
         value, mcse = s.mean(loss_term(name))
         incomplete = s[f"{loss_term(name)}.count"] < s.count  # a mean of the finite losses alone would flatter
         found[name] = np.where(incomplete, np.nan, value), mcse
     return found
-
-
-measure = Measure(_values, [])

@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Measure, Measured
-from estilab.measures.sums import Sums, mean
+from estilab.measures import Column, Measured, Sums, mean, measure
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("mae", "mean absolute error", "Mean absolute error", scale="log"))
+def mae(s: Sums) -> Measured:
     mae, mcse = (s.scale * x for x in mean(s["a1"], s["a2"], s.count))
     mae += np.abs(s.frames["centre"])
     if len(s.whole):
         mae[s.whole], mcse[s.whole] = (x[s.whole] for x in s.mean("sizes"))
     return {"mae": (mae, mcse)}
-
-
-measure = Measure(_values, [Column("mae", "mean absolute error", "Mean absolute error", scale="log")])

@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Measure, Measured
-from estilab.measures.sums import Sums, rate
+from estilab.measures import Column, Measured, Sums, measure, rate
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("miss_rate", "", "Miss rate", __doc__, main=True, scale="log if wide", is_rate=True), key="margin")
+def miss_rate(s: Sums) -> Measured:
     return {"miss_rate": rate(s["misses"], np.where(np.isnan(s.rows.margin), np.nan, s.count))}
-
-
-_RATE = Column("miss_rate", "", "Miss rate", __doc__, main=True, scale="log if wide", is_rate=True)
-measure = Measure(_values, [_RATE], key="margin")

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Measure, Measured
-from estilab.measures.sums import Sums, mean, root
+from estilab.measures import Column, Measured, Sums, mean, measure, root
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("model_se", scale="log"), Column("se_ratio", ideal=1))
+def model_se(s: Sums) -> Measured:
     given, (variance, variance_mcse) = s["ses"], s.measured["variance"]
     v, v_mcse = mean(s["v1"], s["v2"], given)
     se2 = np.maximum(s.frames["se2"] + v, 0)
@@ -15,6 +15,3 @@ def _values(s: Sums) -> Measured:
     relative = (v_mcse / se2) ** 2 + (variance_mcse / variance) ** 2 - 2 * together / (s.count * se2 * s.m2)
     ratio = model_se / np.sqrt(variance)
     return {"model_se": (model_se, mcse), "se_ratio": (ratio, ratio * np.sqrt(np.maximum(relative, 0)) / 2)}
-
-
-measure = Measure(_values, [Column("model_se", scale="log"), Column("se_ratio", ideal=1)])

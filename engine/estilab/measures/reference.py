@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from estilab.measures.measure import REFERENCE, Column, Measure, Measured, Products, RowTerms
-from estilab.measures.sums import Sums, propagated
+from estilab.measures import REFERENCE, Column, Measured, Products, RowTerms, Sums, measure, propagated
 
 
 def _sums(row: RowTerms) -> Products:
@@ -11,7 +10,10 @@ def _sums(row: RowTerms) -> Products:
     return {} if other is None else {REFERENCE: [(own,), (own, own), (other,), (other, other)]}
 
 
-def _values(s: Sums) -> Measured:
+@measure(
+    Column("relative_precision", main=True, ideal=1), Column("mse_difference", ideal=0), key="reference", sums=_sums
+)
+def reference(s: Sums) -> Measured:
     if not s.has(REFERENCE):
         return {}
     _, means, covariance = s.means(REFERENCE, 4)
@@ -25,7 +27,3 @@ def _values(s: Sums) -> Measured:
     difference = c**2 - c_r**2 + (gradient[:, :2] * means[:, :2]).sum(1) + (gradient[:, 2:] * means[:, 2:]).sum(1)
     difference_mcse = propagated(gradient, covariance)
     return {"relative_precision": (precision, precision_mcse), "mse_difference": (difference, difference_mcse)}
-
-
-_COLUMNS = [Column("relative_precision", main=True, ideal=1), Column("mse_difference", ideal=0)]
-measure = Measure(_values, _COLUMNS, key="reference", sums=_sums)

@@ -1,14 +1,11 @@
 """How often a test rejects: by its p-value, or else by an interval that leaves out the null."""
 
-from estilab.measures.measure import Column, Measure, Measured
-from estilab.measures.sums import Sums, rate
+from estilab.measures import Column, Measured, Sums, measure, rate
 
 _WHY = "It is the size where the null is true, and the power elsewhere."
 
 
-def _values(s: Sums) -> Measured:
+@measure(Column("rejection_rate", "", "Rejection rate", _WHY, main=True, is_rate=True))
+def rejection_rate(s: Sums) -> Measured:
     applies = s.settings.null is not None or s["tests"].any()
     return {"rejection_rate": rate(s["rejections"], s["tests"])} if applies else {}
-
-
-measure = Measure(_values, [Column("rejection_rate", "", "Rejection rate", _WHY, main=True, is_rate=True)])

@@ -5,7 +5,7 @@ The MCSEs follow from the delta method and the sample's own moments, and assume 
 
 import numpy as np
 
-from estilab.records.state import State
+from estilab.records import State
 from estilab.tally import Array, moment_columns, positions
 
 Valued = tuple[Array, Array]  # by row: a value and its MCSE

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from estilab.measures.measure import Column, Measure, Measured
-from estilab.measures.sums import Sums, root
+from estilab.measures import Column, Measured, Sums, measure, root
 
 _WHY = "No unbiased estimator can lie under the bound."
 
 
-def _values(s: Sums) -> Measured:
+@measure(
+    Column("variance", "", "Variance", _WHY, main=True, scale="log", bounded_as="variance"),
+    Column("empirical_se", "empirical SE", scale="log", bounded_as="variance", is_root=True),
+)
+def variance(s: Sums) -> Measured:
     n = s.count
     variance = s.scale**2 * s.m2 * n / (n - 1)
     mcse = s.scale**2 * np.sqrt(np.maximum(s.m4 - s.m2**2 * (n - 3) / (n - 1), 0) / n)
     if len(s.whole):
         variance[s.whole], mcse[s.whole] = s.over_components(variance), s.mean("deviations")[1][s.whole]
     return {"variance": (variance, mcse), "empirical_se": root(variance, mcse)}
-
-
-_VARIANCE = Column("variance", "", "Variance", _WHY, main=True, scale="log", bounded_as="variance")
-_ROOT = Column("empirical_se", "empirical SE", scale="log", bounded_as="variance", is_root=True)
-measure = Measure(_values, [_VARIANCE, _ROOT])

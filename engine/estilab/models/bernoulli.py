@@ -3,17 +3,13 @@
 import numpy as np
 from scipy import special
 
-from estilab.compiler.lanes import Lanes, maximum, minimum, sqrt
-from estilab.compiler.maths import x_log_ratio
-from estilab.compiler.memory import Floats
+from estilab.compiler import Floats, Lanes, maximum, minimum, sqrt, x_log_ratio
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.counts import binomial
-from estilab.kernels.streams import Stream
+from estilab.kernels import Sink, Stream, binomial
 from estilab.models import counting
 from estilab.models.counting import Outcomes, bernoulli_kl, observe_successes, wilson
 from estilab.models.interface import COUNT, PROBABILITY, Model
-from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic, Support
+from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Statistic, Support
 
 
 def observe(stream: Stream, data: Sink, n: int, p: float) -> Lanes:
@@ -30,10 +26,6 @@ def summarise(x: np.ndarray) -> dict[str, object]:
 
 def outcomes(n: int, p: float) -> list[Outcomes]:
     return [counting.binomial_support(n, p)]
-
-
-def window(n: int, p: float) -> tuple[int, int]:
-    return counting.likely_counts(n * p, n * p * (1 - p), n)
 
 
 def log_likelihood(x: np.ndarray, p: float) -> float:
@@ -56,21 +48,12 @@ def entropy(p: float) -> float:
     return special.entr(p) + special.entr(1 - p)
 
 
-model = Model(
-    "bernoulli",
-    __doc__,
-    {"n": COUNT, "p": PROBABILITY},
-    ["p"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    Statistic(("successes",), draw_statistic),
-    likelihood=Likelihood(log_likelihood),
-    information=Information(fisher, score),
-    support=Support(outcomes, window),
-    divergences=[Divergence(kl, ("p",))],
-    entropy=entropy,
-    vectorised=True,
-    location="p",
-)
+_SAMPLER = LaneSampler(observe, summarise)
+model = Model("bernoulli", __doc__, {"n": COUNT, "p": PROBABILITY}, ["p"], _SAMPLER, vectorised=True, location="p")
+model.statistic = Statistic(("successes",), draw_statistic)
+model.divergences, model.entropy = [Divergence(kl, ("p",))], entropy
+model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)
+model.support = Support(outcomes, window=lambda n, p: counting.likely_counts(n * p, n * p * (1 - p), n))
 model.estimator("mle", "the share of successes, with the Wald interval")
 model.estimator("wilson", "Wilson's score interval")
 model.estimator("agresti_coull", "the Wald interval after adding z²/2 successes and failures, cut to [0, 1]")

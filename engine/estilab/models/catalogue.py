@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from estilab.errors import choose
 from estilab.functions import arguments
-from estilab.models.interface import Estimator, Model, Parameter, load_model
+from estilab.models import STOPPING, Estimator, Model, Parameter, load_model
 from estilab.models.location import LOCATION_ESTIMATORS
 
 MODELS = (
@@ -14,7 +14,7 @@ MODELS = (
 METHODS = ("bfgs", "newton", "gradient_descent")
 
 
-def builtin_model(name: str) -> Model:
+def model_named(name: str) -> Model:
     return load_model(choose(name, MODELS, "model"))
 
 
@@ -25,18 +25,10 @@ def can_be_searched(model: Model) -> bool:
 def numerical_mle(model: Model) -> Estimator:
     """It gives every target that is a function of the parameters."""
     targets = [name for name, t in model.targets.items() if t.truth is None or "rng" not in arguments(t.truth)]
-    return Estimator(
-        "mle",
-        tuple(name for name in targets if name in model.unknown or name not in model.parameters),
-        summary="the numerical maximum of the log-likelihood, with the Wald interval",
-        numerical=True,
-        options={
-            "method": Parameter("text", default="newton", choices=METHODS),
-            "start": Parameter(None, optional=True),
-            "tolerance": Parameter(low=0, high=1, open=True, default=1e-6),
-            "max_iterations": Parameter("int", 1, 10**9, default=1000),
-        },
-    )
+    targets = [name for name in targets if name in model.unknown or name not in model.parameters]
+    options = {"method": Parameter("text", default="newton", choices=METHODS), "start": Parameter(None, optional=True)}
+    summary = "the numerical maximum of the log-likelihood, with the Wald interval"
+    return Estimator("mle", tuple(targets), summary=summary, numerical=True, options=options | STOPPING)
 
 
 def estimators_of(model: Model) -> dict[str, Estimator]:

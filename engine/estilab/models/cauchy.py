@@ -4,19 +4,14 @@ from math import inf, nan
 
 import numpy as np
 
-from estilab.compiler.lanes import REALS, Lanes, every_lane, fma, mask_bits, reals, sqrt, where
+from estilab.compiler import REALS, Floats, Lanes, every_lane, fma, inline, local, log, mask_bits, reals, sqrt, where
 from estilab.compiler.library.selection import median_of
-from estilab.compiler.maths import log
-from estilab.compiler.memory import Floats, local
-from estilab.compiler.options import inline
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns, Sink
-from estilab.kernels.continuous import standard_cauchy
+from estilab.kernels import Columns, Sink, Stream, standard_cauchy
 from estilab.kernels.samples import Sample, alone, observation, places, pooled, read, side_by_side, unpadded
-from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, REAL, Model, Parameter
+from estilab.models import COUNT, REAL, Divergence, Information, Likelihood, Model, Parameter
 from estilab.models.location import median_on_lanes, middle
-from estilab.models.parts import Divergence, Information, Likelihood, Sampler
+from estilab.models.parts import LaneSampler
 
 _FEW = 40  # observations, up to which a second peak is too likely to ignore
 _STARTS = 2 * _FEW
@@ -27,10 +22,6 @@ _for_each_start = local(REALS, _STARTS)
 def observe(stream: Stream, data: Sink, n: int, loc: float, scale: float) -> None:
     for i in range(n):
         data[i] = fma(scale, standard_cauchy(stream), loc)
-
-
-def summarise(x: np.ndarray) -> dict[str, object]:
-    return {"n": len(x)}
 
 
 @inline
@@ -56,10 +47,6 @@ def fisher(n: int, scale: float) -> list[list[float]]:
 
 def kl(loc_hat: Lanes, loc: float, scale: float) -> Lanes:
     return log(1 + (loc_hat - loc) * (loc_hat - loc) / (4 * scale**2))
-
-
-def entropy(scale: float) -> float:
-    return np.log(4 * np.pi * scale)
 
 
 @inline
@@ -123,30 +110,22 @@ def mle(x: np.ndarray, scale: float) -> Estimate:
 
 
 def mle_on_lanes(sample: Columns, middle: Floats, scratch: Floats, scale: float) -> Estimate:
-    loc, information, iterations = _highest_peak(
-        side_by_side(sample), median_on_lanes(sample, middle, scratch).value, scale
-    )
+    median = median_on_lanes(sample, middle, scratch).value
+    loc, information, iterations = _highest_peak(side_by_side(sample), median, scale)
     return Estimate(loc, 1 / sqrt(information), converged=where(information > 0.0, 1.0, 0.0), iterations=iterations)
 
 
+_PARAMETERS = {"n": COUNT, "loc": REAL, "scale": Parameter(low=0, open=True, default=1.0)}
 model = Model(
     "cauchy",
     __doc__,
-    {"n": COUNT, "loc": REAL, "scale": Parameter(low=0, open=True, default=1.0)},
+    _PARAMETERS,
     ["loc"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    likelihood=Likelihood(log_likelihood),
-    information=Information(fisher),
-    divergences=[Divergence(kl, ("loc",))],
-    entropy=entropy,
+    LaneSampler(observe, summarise=lambda x: {"n": len(x)}),
     vectorised=True,
     location="loc",
 )
-model.estimator(
-    "mle",
-    "the highest peak of the likelihood, with the Wald interval from its curvature",
-    "loc",
-    function=mle,
-    on_lanes=mle_on_lanes,
-    lookups={"middle": middle},
-)
+model.divergences, model.entropy = [Divergence(kl, ("loc",))], lambda scale: np.log(4 * np.pi * scale)
+model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher)
+_MLE = "the highest peak of the likelihood, with the Wald interval from its curvature"
+model.estimator("mle", _MLE, "loc", function=mle, on_lanes=mle_on_lanes, lookups={"middle": middle})

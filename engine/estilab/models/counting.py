@@ -5,14 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estilab.compiler.lanes import Lanes, maximum, minimum, popcount, sqrt, where, words
-from estilab.compiler.maths import to_reals, x_log_ratio
-from estilab.compiler.options import inline
+from estilab.compiler import Lanes, inline, maximum, minimum, popcount, sqrt, to_reals, where, words, x_log_ratio
 from estilab.errors import InputError
-from estilab.kernels.arguments import Sink
-from estilab.kernels.continuous import uniform
-from estilab.kernels.counts import bernoulli_bits
-from estilab.kernels.streams import Stream
+from estilab.kernels import Sink, Stream, bernoulli_bits, uniform
 
 Outcomes = tuple[range, Callable[[np.ndarray], np.ndarray]]
 _FEW = 8  # draws, up to which a word for each is quicker than comparing them digit by digit

@@ -5,16 +5,12 @@ from math import lgamma, nan
 import numpy as np
 from scipy import special
 
-from estilab.compiler.lanes import Lanes, fma, reals, sqrt, where
-from estilab.compiler.maths import log
-from estilab.compiler.options import inline
+from estilab.compiler import Lanes, fma, inline, log, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.continuous import normal_pair, standard_gamma
-from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, POSITIVE, Model
-from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic
+from estilab.kernels import Sink, Stream, normal_pair, standard_gamma
+from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic
+from estilab.models.parts import LaneSampler
 
 _SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)  # B₂ₖ/2k
 _SHIFT = 8
@@ -74,19 +70,11 @@ def entropy(shape: float, scale: float) -> float:
     return shape + np.log(scale) + special.gammaln(shape) + (1 - shape) * special.digamma(shape)
 
 
-model = Model(
-    "gamma",
-    __doc__,
-    {"n": COUNT, "shape": POSITIVE, "scale": POSITIVE},
-    ["shape", "scale"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    Statistic(others=("mean", "spread", "mean_log")),  # spread is the variance, with the divisor n
-    likelihood=Likelihood(log_likelihood),
-    information=Information(fisher, score),
-    divergences=[Divergence(kl, ("shape", "scale"), on_lanes=False)],
-    entropy=entropy,
-    vectorised=True,
-)
+_PARAMETERS = {"n": COUNT, "shape": POSITIVE, "scale": POSITIVE}
+model = Model("gamma", __doc__, _PARAMETERS, ["shape", "scale"], LaneSampler(observe, summarise), vectorised=True)
+model.statistic = Statistic(others=("mean", "spread", "mean_log"))  # spread is the variance, with the divisor n
+model.divergences, model.entropy = [Divergence(kl, ("shape", "scale"), on_lanes=False)], entropy
+model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)
 model.estimator("mle", "the root of the likelihood equation, by Newton's method, with Wald intervals")
 model.estimator("moments", "x̄²/v and v/x̄, where v has the divisor n, with the delta method's intervals")
 

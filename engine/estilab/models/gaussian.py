@@ -3,20 +3,12 @@
 import numpy as np
 from scipy import special
 
-from estilab.compiler.lanes import Lanes, fma, maximum, reals, sqrt
-from estilab.compiler.maths import log
-from estilab.compiler.options import inline
+from estilab.compiler import Lanes, fma, inline, log, maximum, reals, sqrt
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.continuous import normal_pair, standard_gamma
-from estilab.kernels.streams import Stream
+from estilab.kernels import Sink, Stream, normal_pair, standard_gamma
 from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter, Target
 from estilab.models.location import mean_and_squares
-from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic
-
-
-def variance(sigma: float) -> float:
-    return sigma**2
+from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Statistic
 
 
 def observe(stream: Stream, data: Sink, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
@@ -62,43 +54,20 @@ def kl_from_sigma(mu_hat: Lanes, sigma_hat: Lanes, mu: float, sigma: float) -> L
     return kl(mu_hat, sigma_hat * sigma_hat, mu, sigma)
 
 
-def entropy(sigma: float) -> float:
-    return (1 + np.log(2 * np.pi * sigma**2)) / 2
-
-
-def t(n: int, level: float) -> float:
-    return special.stdtrit(n - 1, (1 + level) / 2)
-
-
-def chi2_low(n: int, level: float) -> float:
-    return special.chdtri(n - 1, (1 + level) / 2)
-
-
-def chi2_high(n: int, level: float) -> float:
-    return special.chdtri(n - 1, (1 - level) / 2)
-
-
-def c4(n: int) -> float:
-    """E[s]/sigma."""
-    return special.poch((n - 1) / 2, 0.5) / np.sqrt((n - 1) / 2)
-
-
-model = Model(
-    "gaussian",
-    __doc__,
-    {"n": COUNT, "mu": REAL, "sigma": NON_NEGATIVE},
-    ["mu", "sigma"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    Statistic(("mean", "squares"), draw_statistic),  # the sum of squares about the mean
-    likelihood=Likelihood(log_likelihood),
-    information=Information(fisher, score),
-    divergences=[Divergence(kl, ("mu", "variance")), Divergence(kl_from_sigma, ("mu", "sigma"))],
-    entropy=entropy,
-    vectorised=True,
-    location="mu",
-    constants={"t": t, "chi2_low": chi2_low, "chi2_high": chi2_high, "c4": c4},
-)
-model.targets["variance"] = Target(variance, gradient=lambda sigma: [0, 2 * sigma])
+_PARAMETERS = {"n": COUNT, "mu": REAL, "sigma": NON_NEGATIVE}
+_SAMPLER = LaneSampler(observe, summarise)
+model = Model("gaussian", __doc__, _PARAMETERS, ["mu", "sigma"], _SAMPLER, vectorised=True, location="mu")
+model.statistic = Statistic(("mean", "squares"), draw_statistic)  # the sum of squares about the mean
+model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)
+model.divergences = [Divergence(kl, ("mu", "variance")), Divergence(kl_from_sigma, ("mu", "sigma"))]
+model.entropy = lambda sigma: (1 + np.log(2 * np.pi * sigma**2)) / 2
+model.constants = {
+    "t": lambda n, level: special.stdtrit(n - 1, (1 + level) / 2),
+    "chi2_low": lambda n, level: special.chdtri(n - 1, (1 + level) / 2),
+    "chi2_high": lambda n, level: special.chdtri(n - 1, (1 - level) / 2),
+    "c4": lambda n: special.poch((n - 1) / 2, 0.5) / np.sqrt((n - 1) / 2),  # E[s]/sigma
+}
+model.targets["variance"] = Target(lambda sigma: sigma**2, gradient=lambda sigma: [0, 2 * sigma])
 model.targets["sigma"] = model.targets.pop("sigma")  # listed last
 model.estimator("mle", "the maximum likelihood estimates, with Wald intervals")
 model.estimator("unbiased", "x̄, s² and s/c₄, with t and chi-square intervals")

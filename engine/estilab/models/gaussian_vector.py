@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from estilab.compiler.lanes import Lanes, fma, maximum, reals, sqrt
-from estilab.compiler.options import inline
+from estilab.compiler import Lanes, fma, inline, maximum, reals, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns, Outputs, Sink, component
-from estilab.kernels.continuous import normal_pair
-from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, NON_NEGATIVE, Model, Parameter
-from estilab.models.parts import Divergence, Information, Rules, Sampler, Statistic
+from estilab.kernels import Columns, Outputs, Sink, Stream, component, normal_pair
+from estilab.models import COUNT, NON_NEGATIVE, Divergence, Information, Model, Parameter, Rules, Statistic
+from estilab.models.parts import LaneSampler
 
 MAX_DIM = 10_000
 
@@ -24,14 +21,9 @@ def complete(dim: int | None, mu: np.ndarray) -> dict[str, Any]:
     if dim is None and not mu.ndim:
         raise InputError("grid: give dim, or give mu as a list")
     if mu.size > MAX_DIM or (dim and mu.size not in (1, dim)):
-        raise InputError(
-            f"grid: mu has {mu.size:,} components, " + (f"but dim is {dim}" if dim else f"over {MAX_DIM:,}")
-        )
+        wrong = f"but dim is {dim}" if dim else f"over {MAX_DIM:,}"
+        raise InputError(f"grid: mu has {mu.size:,} components, {wrong}")
     return {"dim": dim or mu.size, "mu": np.broadcast_to(mu, dim or mu.size)}
-
-
-def size(n: int, dim: int) -> int:
-    return n * dim
 
 
 def observe(stream: Stream, data: Sink, mean: Columns, n: int, dim: int, mu: np.ndarray, sigma: float) -> None:
@@ -88,27 +80,22 @@ def entropy(dim: int, sigma: float) -> float:
     return dim * np.log(2 * np.pi * np.e * sigma**2) / 2
 
 
+_DIM, _MU = Parameter("int", 1, MAX_DIM, optional=True), Parameter("array", dimensions=(0, 1))
+_PARAMETERS = {"n": COUNT, "dim": _DIM, "mu": _MU, "sigma": NON_NEGATIVE}
 model = Model(
     "gaussian_vector",
     __doc__,
-    {
-        "n": COUNT,
-        "dim": Parameter("int", 1, MAX_DIM, optional=True),
-        "mu": Parameter("array", dimensions=(0, 1)),
-        "sigma": NON_NEGATIVE,
-    },
+    _PARAMETERS,
     ["mu"],
-    Sampler(observe, on_lanes=True, summarise=summarise, size=size, view=view),
-    Statistic(("mean",), draw_statistic, vectors={"mean": "mu"}),
-    information=Information(fisher, score, inverse_information),
-    divergences=[Divergence(kl, ("mu",))],
-    entropy=entropy,
-    rules=Rules(complete=complete),
+    LaneSampler(observe, summarise, size=lambda n, dim: n * dim, view=view),
 )
+model.statistic = Statistic(("mean",), draw_statistic, vectors={"mean": "mu"})
+model.divergences, model.entropy = [Divergence(kl, ("mu",))], entropy
+model.information = Information(fisher, score, inverse_information)
+model.rules = Rules(complete=complete)
 model.estimator("mle", "the sample mean, with the z interval")
-model.estimator(
-    "james_stein", "the mean shrunk towards 0 by 1 − (dim − 2)·sigma²/(n·‖x̄‖²); the mean itself under dim 3"
-)
+_SHRUNK = "the mean shrunk towards 0 by 1 − (dim − 2)·sigma²/(n·‖x̄‖²); the mean itself under dim 3"
+model.estimator("james_stein", _SHRUNK)
 model.estimator("james_stein_plus", "the same, with the factor held at 0 or above")
 model.estimator("constant", "always `value` in every component", options={"value": Parameter(default=0.0)})
 model.estimator("mean", "the same as mle")

@@ -1,16 +1,17 @@
 """Models and estimators, whoever wrote them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from math import inf
 from typing import Any, SupportsIndex, TypeVar
 
-from estilab.errors import InputError
+from estilab.errors import InputError, shown
 from estilab.functions import Decorated, Function, is_foreign
 from estilab.models.parts import Divergence, Information, Likelihood, Rules, Sampler, Statistic, Support
 
 Given = TypeVar("Given", bound=Function)
+_PARTS = ("sampler", "statistic", "likelihood", "information", "support", "rules")
 MAX_N = 10**15  # counts stay exact in float64
 
 
@@ -35,16 +36,17 @@ class Parameter:
     @property
     def range_in_words(self) -> str:
         words = ("above", "under") if self.open else ("at least", "at most")
-        return " and ".join(
-            f"{word} {x:g}" for word, x in zip(words, (self.low, self.high), strict=True) if abs(x) < inf
-        )
+        ends = zip(words, (self.low, self.high), strict=True)
+        return " and ".join(f"{word} {x:g}" for word, x in ends if abs(x) < inf)
 
 
 COUNT = Parameter("int", 1, MAX_N)
 REAL = Parameter()
 NON_NEGATIVE = Parameter(low=0)
 POSITIVE = Parameter(low=0, open=True)
+FRACTION = Parameter(low=0, high=1, open=True)
 PROBABILITY = Parameter(low=0, high=1)
+STOPPING = {"tolerance": replace(FRACTION, default=1e-6), "max_iterations": Parameter("int", 1, 10**9, default=1000)}
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,11 @@ class Model(Decorated):
         self.function = None if self.sampler.on_lanes else self.sampler.draw
         self.targets |= {name: Target() for name in self.unknown}
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _PARTS and not isinstance(value, kind := Model.__annotations__[name]):
+            raise InputError(f"the {name} of model {self.name!r} must be {kind}, not {shown(value)}")
+        object.__setattr__(self, name, value)
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """Code on lanes travels to other processes by its model's name."""
         return (load_model, (self.name,)) if self.sampler.on_lanes else object.__reduce_ex__(self, protocol)
@@ -130,11 +137,8 @@ class Model(Decorated):
     @property
     def decorated(self) -> dict[str, Function]:
         """What `fisher`, `log_likelihood` and `start` were given."""
-        found = {
-            "fisher": self.information and self.information.fisher,
-            "log_likelihood": self.likelihood and self.likelihood.logarithm,
-            "start": self.starter,
-        }
+        fisher, logarithm = self.information and self.information.fisher, self.likelihood and self.likelihood.logarithm
+        found = {"fisher": fisher, "log_likelihood": logarithm, "start": self.starter}
         return {name: function for name, function in found.items() if function}
 
     def foreign_functions(self) -> list[Function]:

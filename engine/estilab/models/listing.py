@@ -1,11 +1,11 @@
 """The catalogue in words."""
 
-from estilab.models.catalogue import MODELS, builtin_model, estimators_of
-from estilab.models.interface import Parameter
+from estilab.models import Parameter
+from estilab.models.catalogue import MODELS, estimators_of, model_named
 
 
 def every() -> str:
-    lines = [f"{name:20}{builtin_model(name).summary.splitlines()[0]}" for name in MODELS]
+    lines = [f"{name:20}{model_named(name).summary.splitlines()[0]}" for name in MODELS]
     return "\n".join([*lines, "", "For a model's parameters, targets and estimators: estilab models NAME"])
 
 
@@ -18,7 +18,7 @@ def _parameter(name: str, parameter: Parameter) -> str:
 
 
 def one(name: str) -> str:
-    model = builtin_model(name)
+    model = model_named(name)
     estimators = estimators_of(model)
     targets = dict.fromkeys(target for estimator in estimators.values() for target in estimator.targets)
     lines = [f"{model.name}: {model.summary.strip()}", "", "parameters"]

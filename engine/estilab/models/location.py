@@ -1,19 +1,19 @@
 """Estimators of location that serve any model."""
 
+from dataclasses import replace
 from math import nan
 
 import numpy as np
 from scipy import special
 
-from estilab.compiler.lanes import maximum, reals, sqrt
+from estilab.compiler import Floats, inline, maximum, reals, sqrt
 from estilab.compiler.library.reductions import squares_about, sum_about
 from estilab.compiler.library.selection import has_nan, median_of, select
-from estilab.compiler.memory import Floats
-from estilab.compiler.options import inline
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns, component
+from estilab.functions import Function
+from estilab.kernels import Columns, component
 from estilab.kernels.networks import network, sort_lanes
-from estilab.models.interface import Estimator, Parameter
+from estilab.models import Estimator, Parameter
 
 _Z = 1.959963984540054  # McKean and Schrader's standard error is read off the 95% interval
 
@@ -90,6 +90,10 @@ def trimmed_mean(x: np.ndarray, trim: float, se: bool) -> Estimate:
     return Estimate(value, se=sqrt(mean_and_squares(y)[1] / (n - 1) * n) / kept, df=kept - 1)
 
 
+def _inner(n: int, trim: float) -> np.ndarray:
+    return network(n, _cut(n, trim), n - _cut(n, trim))
+
+
 def trimmed_mean_on_lanes(sample: Columns, trim: float, inner: Floats, scratch: Floats) -> Estimate:
     x, n = sort_lanes(sample, inner, scratch), sample.size
     cut = _cut(n, trim)
@@ -99,35 +103,20 @@ def trimmed_mean_on_lanes(sample: Columns, trim: float, inner: Floats, scratch: 
     return Estimate(shift + total / (n - 2 * cut))
 
 
-_SE = Parameter("bool", default=False)
+def _estimator(function: Function, on_lanes: Function, lookups: dict[str, Function], **options: Parameter) -> Estimator:
+    name, summary = function.__name__, _SUMMARIES[function]
+    made = Estimator(name, (), function, summary=summary, options=options, reports=False)
+    return replace(made, on_lanes=on_lanes, lookups=lookups)
+
+
+_SUMMARIES: dict[Function, str] = {
+    mean: "the sample mean, with the t interval",
+    median: "the sample median; se = true adds McKean and Schrader's standard error",
+    trimmed_mean: "the mean without the share `trim` at each end; se = true adds Tukey and McLaughlin's interval",
+}
+_SE, _TRIM = Parameter("bool", default=False), Parameter(low=0, high=0.5, default=0.1)
 LOCATION_ESTIMATORS = (
-    Estimator(
-        "mean",
-        (),
-        mean,
-        summary="the sample mean, with the t interval",
-        on_lanes=mean_on_lanes,
-        lookups={"t": lambda n, level: special.stdtrit([n - 1], (1 + level) / 2)},
-        reports=False,
-    ),
-    Estimator(
-        "median",
-        (),
-        median,
-        summary="the sample median; se = true adds McKean and Schrader's standard error",
-        options={"se": _SE},
-        on_lanes=median_on_lanes,
-        lookups={"middle": middle},
-        reports=False,
-    ),
-    Estimator(
-        "trimmed_mean",
-        (),
-        trimmed_mean,
-        summary="the mean without the share `trim` at each end; se = true adds Tukey and McLaughlin's interval",
-        options={"trim": Parameter(low=0, high=0.5, default=0.1), "se": _SE},
-        on_lanes=trimmed_mean_on_lanes,
-        lookups={"inner": lambda n, trim: network(n, _cut(n, trim), n - _cut(n, trim))},
-        reports=False,
-    ),
+    _estimator(mean, mean_on_lanes, {"t": lambda n, level: special.stdtrit([n - 1], (1 + level) / 2)}),
+    _estimator(median, median_on_lanes, {"middle": middle}, se=_SE),
+    _estimator(trimmed_mean, trimmed_mean_on_lanes, {"inner": _inner}, trim=_TRIM, se=_SE),
 )

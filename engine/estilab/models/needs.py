@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from estilab.models.interface import Model
+from estilab.models import Model
 
 Need = Callable[[Model], str]
 

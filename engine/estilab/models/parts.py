@@ -1,20 +1,27 @@
 """The parts of a model. Each function in them gets its arguments by name: parameters, the statistic, or constants."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from estilab.functions import Function
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """`draw` returns one data set from an `rng`. On lanes it fills `data` from a `stream`, and gives the statistic."""
+    """`draw` returns one data set from an `rng`."""
 
     draw: Function
-    on_lanes: bool = False
     summarise: Function | None = None  # checks real data, and gives their n and their statistic
     size: Function | None = None  # how many numbers it draws, if not n
     view: Function | None = None  # those numbers as estimators get them, if not as a vector
     ragged: bool = False  # whether that is a tuple of arrays
+    on_lanes: ClassVar[bool] = False
+
+
+class LaneSampler(Sampler):
+    """`draw` fills `data` from a `stream`, with a trial in each lane, and returns the statistic."""
+
+    on_lanes = True
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,13 @@
 import numpy as np
 from scipy import special
 
-from estilab.compiler.lanes import Lanes, maximum, reals, sqrt
-from estilab.compiler.maths import x_log_ratio
-from estilab.compiler.memory import Floats
+from estilab.compiler import Floats, Lanes, maximum, reals, sqrt, x_log_ratio
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.counts import draw_count, poisson_law
-from estilab.kernels.streams import Stream
+from estilab.kernels import Sink, Stream, draw_count, poisson_law
 from estilab.models.counting import Outcomes, likely_counts
 from estilab.models.interface import COUNT, MAX_N, NON_NEGATIVE, Model, Target
-from estilab.models.parts import Divergence, Information, Likelihood, Rules, Sampler, Statistic, Support
+from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Rules, Statistic, Support
 
 
 def _tail_slope(lam: np.ndarray) -> np.ndarray:
@@ -55,10 +51,6 @@ def outcomes(n: int, lam: float) -> list[Outcomes]:
     return [(range(low, high + 1), lambda k: poisson.pmf(k, n * lam))]
 
 
-def window(n: int, lam: float) -> tuple[int, int]:
-    return likely_counts(n * lam, n * lam, np.inf)
-
-
 def log_likelihood(x: np.ndarray, lam: float) -> float:
     return -x_log_ratio(x.sum(), lam) - len(x) * lam
 
@@ -84,25 +76,14 @@ def entropy(lam: np.ndarray) -> np.ndarray:
     return np.where(lam < 500, small, series)
 
 
-model = Model(
-    "poisson",
-    __doc__,
-    {"n": COUNT, "lam": NON_NEGATIVE},
-    ["lam"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    Statistic(("total",), draw_statistic),
-    likelihood=Likelihood(log_likelihood),
-    information=Information(fisher, score),
-    support=Support(outcomes, window),
-    divergences=[Divergence(kl, ("lam",))],
-    entropy=entropy,
-    rules=Rules(check),
-    vectorised=True,
-    location="lam",
-)
-model.targets["tail"] = Target(
-    tail, gradient=lambda lam: [np.where(lam % 1 == 0, np.nan, _tail_slope(lam))]
-)  # it jumps
+_SAMPLER = LaneSampler(observe, summarise)
+model = Model("poisson", __doc__, {"n": COUNT, "lam": NON_NEGATIVE}, ["lam"], _SAMPLER, vectorised=True, location="lam")
+model.statistic = Statistic(("total",), draw_statistic)
+model.divergences, model.entropy = [Divergence(kl, ("lam",))], entropy
+model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)
+model.support = Support(outcomes, window=lambda n, lam: likely_counts(n * lam, n * lam, np.inf))
+model.rules = Rules(check)
+model.targets["tail"] = Target(tail, lambda lam: [np.where(lam % 1 == 0, np.nan, _tail_slope(lam))])  # it jumps there
 model.estimator("mle", "the sample mean and the tail that it implies, with Wald intervals")
 model.estimator("score", "the score interval")
 model.estimator("garwood", "Garwood's exact interval, from gamma quantiles")

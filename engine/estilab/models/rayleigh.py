@@ -2,19 +2,13 @@
 
 import numpy as np
 
-from estilab.compiler.lanes import Lanes, fma, reals, sqrt
-from estilab.compiler.maths import log
+from estilab.compiler import Lanes, fma, log, reals, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.continuous import normal_pair, rayleigh, standard_gamma
-from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, POSITIVE, Model, Target
-from estilab.models.parts import Divergence, Information, Likelihood, Sampler, Statistic
-
-
-def sigma(b: float) -> float:
-    return np.sqrt(b)
+from estilab.kernels import Sink, Stream, normal_pair, standard_gamma
+from estilab.kernels.continuous import rayleigh
+from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic, Target
+from estilab.models.parts import LaneSampler
 
 
 def observe(stream: Stream, data: Sink, n: int, b: float) -> tuple[Lanes, Lanes]:
@@ -55,20 +49,11 @@ def entropy(b: float) -> float:
     return 1 + np.log(b / 2) / 2 + np.euler_gamma / 2
 
 
-model = Model(
-    "rayleigh",
-    __doc__,
-    {"n": COUNT, "b": POSITIVE},
-    ["b"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    Statistic(("energy",), draw_statistic, others=("total",)),  # Σx² and Σx
-    likelihood=Likelihood(log_likelihood),
-    information=Information(fisher, score),
-    divergences=[Divergence(kl, ("b",))],
-    entropy=entropy,
-    vectorised=True,
-)
-model.targets["sigma"] = Target(sigma, gradient=lambda b: [0.5 / np.sqrt(b)])
+model = Model("rayleigh", __doc__, {"n": COUNT, "b": POSITIVE}, ["b"], LaneSampler(observe, summarise), vectorised=True)
+model.statistic = Statistic(("energy",), draw_statistic, others=("total",))  # Σx² and Σx
+model.divergences, model.entropy = [Divergence(kl, ("b",))], entropy
+model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)
+model.targets["sigma"] = Target(lambda b: np.sqrt(b), gradient=lambda b: [0.5 / np.sqrt(b)])
 model.estimator("mle", "Σx²/2n, with the Wald interval")
 model.estimator("moments", "(2/π)·x̄², with the delta method's interval")
 _MEAN_CV = np.sqrt(4 / np.pi - 1)  # a Rayleigh variable's standard deviation over its mean

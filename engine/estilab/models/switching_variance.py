@@ -2,24 +2,17 @@
 
 import numpy as np
 
-from estilab.compiler.lanes import Lanes, reals, sqrt, where
-from estilab.compiler.options import inline
+from estilab.compiler import Lanes, inline, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.continuous import normal_pair
-from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, REAL, Model
-from estilab.models.parts import Information, Sampler, Statistic
+from estilab.kernels import Sink, Stream, normal_pair
+from estilab.models import COUNT, REAL, Information, Model, Statistic
+from estilab.models.parts import LaneSampler
 
 
 @inline
 def _variance2(theta: float) -> Lanes:
     return where(theta >= 0.0, 2.0, 1.0)
-
-
-def size(n: int) -> int:
-    return 2 * n
 
 
 def observe(stream: Stream, data: Sink, n: int, theta: float) -> tuple[Lanes, Lanes]:
@@ -55,16 +48,10 @@ def score(mean1: Lanes, mean2: Lanes, n: int, theta: float) -> Lanes:
     return n * (mean1 - theta + (mean2 - theta) / _variance2(theta))
 
 
-model = Model(
-    "switching_variance",
-    __doc__,
-    {"n": COUNT, "theta": REAL},
-    ["theta"],
-    Sampler(observe, on_lanes=True, summarise=summarise, size=size, view=view),
-    Statistic(("mean1", "mean2"), draw_statistic),  # sufficient for these estimators, which are linear
-    information=Information(fisher, score),
-    vectorised=True,
-)
+_SAMPLER = LaneSampler(observe, summarise, size=lambda n: 2 * n, view=view)
+model = Model("switching_variance", __doc__, {"n": COUNT, "theta": REAL}, ["theta"], _SAMPLER, vectorised=True)
+model.statistic = Statistic(("mean1", "mean2"), draw_statistic)  # sufficient for these estimators, which are linear
+model.information = Information(fisher, score)
 model.estimator("equal", "the weights ½ and ½: the best where theta < 0")
 model.estimator("weighted", "the weights ⅔ and ⅓: the best where theta ≥ 0")
 

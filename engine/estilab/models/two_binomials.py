@@ -5,30 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estilab.compiler.lanes import Lanes, sqrt
-from estilab.compiler.memory import Floats, offset
+from estilab.compiler import Floats, Lanes, offset, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.counts import LAW_SIZE, binomial
-from estilab.kernels.streams import Stream
-from estilab.models import counting
+from estilab.kernels import LAW_SIZE, Sink, Stream, binomial
+from estilab.models import COUNT, PROBABILITY, Information, Model, Rules, Statistic, Support, Target, counting
 from estilab.models.counting import Outcomes, observe_successes, wilson
-from estilab.models.interface import COUNT, PROBABILITY, Model, Target
-from estilab.models.parts import Information, Rules, Sampler, Statistic, Support
+from estilab.models.parts import LaneSampler
 
 
 class Arms(NamedTuple):
     x1: np.ndarray
     x2: np.ndarray
-
-
-def delta(p1: float, p2: float) -> float:
-    return p1 - p2
-
-
-def size(n1: int, n2: int) -> int:
-    return n1 + n2
 
 
 def observe(stream: Stream, data: Sink, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
@@ -64,19 +52,14 @@ def score(k1: Lanes, k2: Lanes, n1: int, n2: int, p1: float, p2: float) -> tuple
     return (k1 - n1 * p1) / (p1 * (1 - p1)), (k2 - n2 * p2) / (p2 * (1 - p2))
 
 
-model = Model(
-    "two_binomials",
-    __doc__,
-    {"n": replace(COUNT, optional=True), "n1": COUNT, "n2": COUNT, "p1": PROBABILITY, "p2": PROBABILITY},
-    ["p1", "p2"],
-    Sampler(observe, on_lanes=True, summarise=summarise, size=size, view=view, ragged=True),
-    Statistic(("k1", "k2"), draw_statistic),  # the successes in each arm
-    information=Information(fisher, score),
-    support=Support(outcomes),
-    rules=Rules(aliases={"n": ("n1", "n2")}),
-    vectorised=True,
-)
-model.targets["delta"] = Target(delta, gradient=lambda: [1, -1])
+_PARAMETERS = {"n": replace(COUNT, optional=True), "n1": COUNT, "n2": COUNT, "p1": PROBABILITY, "p2": PROBABILITY}
+_SAMPLER = LaneSampler(observe, summarise, size=lambda n1, n2: n1 + n2, view=view, ragged=True)
+model = Model("two_binomials", __doc__, _PARAMETERS, ["p1", "p2"], _SAMPLER, vectorised=True)
+model.statistic = Statistic(("k1", "k2"), draw_statistic)  # the successes in each arm
+model.information = Information(fisher, score)
+model.support = Support(outcomes)
+model.rules = Rules(aliases={"n": ("n1", "n2")})
+model.targets["delta"] = Target(lambda p1, p2: p1 - p2, gradient=lambda: [1, -1])
 model.estimator("mle", "the difference of the shares, with the Wald interval")
 model.estimator("agresti_caffo", "the Wald interval after adding a success and a failure to each arm")
 model.estimator("newcombe", "Newcombe's hybrid of the arms' Wilson intervals")

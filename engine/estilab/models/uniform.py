@@ -4,15 +4,12 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler.lanes import Lanes, maximum, reals, sqrt, where
-from estilab.compiler.maths import log
+from estilab.compiler import Lanes, log, maximum, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Sink
-from estilab.kernels.continuous import root_of_uniform, uniform
-from estilab.kernels.streams import Stream
-from estilab.models.interface import COUNT, POSITIVE, Model
-from estilab.models.parts import Divergence, Sampler, Statistic
+from estilab.kernels import Sink, Stream, root_of_uniform, uniform
+from estilab.models import COUNT, POSITIVE, Divergence, Model, Statistic
+from estilab.models.parts import LaneSampler
 
 
 def observe(stream: Stream, data: Sink, n: int, theta: float) -> tuple[Lanes, Lanes]:
@@ -37,28 +34,17 @@ def kl(theta_hat: Lanes, theta: float) -> Lanes:
     return where(theta_hat < theta, inf, log(theta_hat / theta))
 
 
-def entropy(theta: float) -> float:
-    return np.log(theta)
-
-
 def stretch(n: int, level: float) -> float:
     """The shortest exact interval runs from the largest observation to this multiple of it."""
     return (1 - level) ** (-1 / n)
 
 
-model = Model(
-    "uniform",
-    __doc__,
-    {"n": COUNT, "theta": POSITIVE},
-    ["theta"],
-    Sampler(observe, on_lanes=True, summarise=summarise),
-    Statistic(("largest",), draw_statistic, others=("total",)),
-    divergences=[Divergence(kl, ("theta",))],
-    entropy=entropy,
-    irregular="the support depends on the parameter",
-    vectorised=True,
-    constants={"stretch": stretch},
-)
+_SAMPLER = LaneSampler(observe, summarise)
+model = Model("uniform", __doc__, {"n": COUNT, "theta": POSITIVE}, ["theta"], _SAMPLER, vectorised=True)
+model.statistic = Statistic(("largest",), draw_statistic, others=("total",))
+model.divergences, model.entropy = [Divergence(kl, ("theta",))], lambda theta: np.log(theta)
+model.irregular = "the support depends on the parameter"
+model.constants = {"stretch": stretch}
 model.estimator("mle", "the largest observation, with the exact interval")
 model.estimator("unbiased", "(n + 1)/n times the largest, with the exact interval")
 model.estimator("moments", "2x̄, with the Wald interval")

@@ -10,8 +10,7 @@ import numpy as np
 
 from estilab.errors import InputError, choose
 from estilab.functions import Function, arguments
-from estilab.models.interface import MAX_N, Estimator, Model, Parameter
-from estilab.models.parts import Sampler
+from estilab.models import MAX_N, Estimator, Model, Parameter, Sampler
 
 _LOCATION_NAMES = ("mu", "loc", "location", "mean", "centre", "center")
 
@@ -78,17 +77,10 @@ def model(
         if any(not 0 < length < inf for length in (period or {}).values()):
             raise InputError(f"model {label!r}: each `period` must be a positive number")
         usual = next((key for key in _LOCATION_NAMES if key in parameters), None)
-        return Model(
-            label,
-            _summary(function),
-            parameters,
-            unknowns,
-            Sampler(function),
-            jit=jit,
-            location=location or usual or (unknowns[0] if len(unknowns) == 1 else None),
-            period=dict(period or {}),
-            limits=limits,
-        )
+        made = Model(label, _summary(function), parameters, unknowns, Sampler(function), jit=jit, limits=limits)
+        made.location = location or usual or (unknowns[0] if len(unknowns) == 1 else None)
+        made.period = dict(period or {})
+        return made
 
     return build if function is None else build(function)
 

@@ -10,8 +10,7 @@ from scipy import special
 from estilab.errors import InputError
 from estilab.functions import Function, apply, arguments, is_foreign
 from estilab.kernels.lane_stages import seeds
-from estilab.programs.cells import Values, for_each
-from estilab.programs.design import Design
+from estilab.programs import Design, Values, for_each
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call, Wiring
 from estilab.tally import Array

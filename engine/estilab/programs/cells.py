@@ -6,22 +6,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from estilab.tally import Array
-
-Values = dict[str, Array]  # by name, one value for each cell
+Values = dict[str, np.ndarray]  # by name, one value for each cell
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Cells:
     values: Values
-    keys: Array  # cells × 2 words, which seed their streams
-    size: Array  # numbers drawn for one trial
+    keys: np.ndarray  # cells × 2 words, which seed their streams
+    size: np.ndarray  # numbers drawn for one trial
 
     def __len__(self) -> int:
         return len(self.size)
 
-    def __getitem__(self, which: Array | slice | list[int]) -> "Cells":
+    def __getitem__(self, which: np.ndarray | slice | list[int]) -> "Cells":
         return Cells({name: column[which] for name, column in self.values.items()}, self.keys[which], self.size[which])
 
     def one(self, number: int = 0) -> dict[str, Any]:

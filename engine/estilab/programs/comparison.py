@@ -14,17 +14,17 @@ import numpy as np
 
 from estilab.errors import InputError, describe
 from estilab.functions import Function, arguments, is_foreign
-from estilab.kernels.block import FIELD
-from estilab.measures.measure import loss_term
+from estilab.kernels import FIELD
+from estilab.measures import loss_term
 from estilab.models.user import Loss
-from estilab.programs.cells import Cells
-from estilab.programs.design import Design
+from estilab.programs import Cells, Design
 from estilab.programs.estimating import Estimating
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import BEYOND_INTEGERS, USE_FLOATS, IntegerOverflow, Steps
 from estilab.programs.wiring import Argument, Call, Pipeline
 from estilab.programs.workspace import Workspace
 from estilab.tally import KEPT, Array, differences, where_succeeded
+from estilab.timers import after
 
 _SECONDS = 0.5  # for each function's plain form, and eight times as long to tell a difference from rounding
 _TOTAL_SECONDS = 5.0
@@ -78,15 +78,10 @@ class _Leash:
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_OutOfTime))
 
         self._expired = self._inside = False
-        timer = threading.Timer(seconds, expire)
-        timer.daemon = True
-        timer.start()
         try:
-            with suppress(_OutOfTime):
+            with after(seconds, expire), suppress(_OutOfTime):
                 yield
         finally:
-            timer.cancel()
-            timer.join()
             if self.mode:
                 self.round_to_nearest()
 
@@ -269,14 +264,13 @@ class _Comparison:
         with self._leash.limited(8 * _SECONDS):
             rounds.append(_padded(*self._rounded_each_way(place), list(compiled))[:-1])
             more = place._replace(first=place.first + place.trials, trials=_MORE_TRIALS // 8)
-            for _ in range(8 if self._given is None else 0):
+            while self._given is None and len(rounds) <= 8:
                 rounds.append(_padded(*self._rounded_each_way(more), list(compiled))[:-1])
                 more = more._replace(first=more.first + more.trials)
         if not rounds:
             return np.zeros_like(gaps)
-        nearest, one, other, *_ = (
-            np.concatenate([matrix[:, :width] for matrix in runs]) for runs in zip(*rounds, strict=True)
-        )
+        by_mode = zip(*rounds, strict=True)
+        nearest, one, other, *_ = (np.concatenate([matrix[:, :width] for matrix in runs]) for runs in by_mode)
         moves = [differences(a, b, rounding=False) for a, b in ((nearest, one), (nearest, other), (one, other))]
         # A step in nearly every trial, and only one way, is a constant on a knife's edge, as in int(0.95 * n).
         # Compiled code rounds that as Python does, so it excuses nothing.
@@ -291,11 +285,8 @@ class _Comparison:
             self._plain.numbers(place._replace(first=place.first + trial, trials=1), trace=True)
         what = f" as its {fields[field % len(fields)]}" if fields and field % len(fields) else ""
         python = f"raises {self._plain.error}" if self._plain.error else f"gives {value:.12g}{what}"
-        where = (
-            "On these data"
-            if self._given is not None
-            else f"In trial {place.first + trial} at {describe(place.cell.one())}{place.note}"
-        )
+        where = f"In trial {place.first + trial} at {describe(place.cell.one())}{place.note}"
+        where = where if self._given is None else "On these data"
         name = function.__name__ if function.__name__.strip("_") else "the function"
         return InputError(
             f"{name} ({function.__code__.co_filename.rpartition('/')[2]}, line {function.__code__.co_firstlineno}) "

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -16,20 +17,7 @@ from estilab.programs.wiring import Call
 # A digest, by the label of the estimator that read the file ("" for others) and its path.
 Files = dict[tuple[str, str], str]
 _CODE = {".py", ".pyc", ".so", ".pyd", ".nbi", ".nbc", ".kernel"}
-_OPENED_UNSEEN = (
-    ".h5",
-    ".hdf5",
-    ".hdf",
-    ".nc",
-    ".mat",
-    ".parquet",
-    ".feather",
-    ".arrow",
-    ".wav",
-    ".flac",
-    ".tif",
-    ".tiff",
-)
+_OPENED_UNSEEN = re.compile(r"\.(h5|hdf5?|nc|mat|parquet|feather|arrow|wav|flac|tiff?)$", re.IGNORECASE)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/")
 _watched = threading.local()
 
@@ -59,7 +47,7 @@ class Watch:
 
     def suspect(self, call: Call, texts: Iterable[str]) -> None:
         """Libraries open some formats out of Python's sight. A file of those that the code names counts as read."""
-        self._named += [(call, text) for text in texts if text.lower().endswith(_OPENED_UNSEEN)]
+        self._named += [(call, text) for text in texts if _OPENED_UNSEEN.search(text)]
 
     def note(self, path: str, writes: bool) -> None:
         if writes:
@@ -85,9 +73,7 @@ class Watch:
             is_data = path.suffix not in _CODE and not is_installed(str(path)) and not str(path).startswith(_SYSTEM)
             with contextlib.suppress(OSError, ValueError):  # it is gone, or lies on another drive
                 if is_data and name not in self._written and path.is_file():
-                    status = path.stat()
-                    found[reader, Path(os.path.relpath(path)).as_posix()] = _digest(
-                        path, status.st_mtime_ns, status.st_size
-                    )
+                    status, way = path.stat(), Path(os.path.relpath(path)).as_posix()
+                    found[reader, way] = _digest(path, status.st_mtime_ns, status.st_size)
         self._written = {name for name in self._written if os.path.exists(name)}  # noqa: PTH110
         return found

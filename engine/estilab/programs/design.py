@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estilab.functions import Function
-from estilab.measures import MEASURES
-from estilab.measures.measure import Input
+from estilab.measures import MEASURES, Input
+from estilab.models import Estimator, Model
 from estilab.models.catalogue import estimators_of, numerical_mle
-from estilab.models.interface import Estimator, Model
 from estilab.models.user import Loss
-from estilab.tally import Array
 
 STATISTIC, OBSERVATIONS = "statistic", "observations"
 
@@ -83,9 +81,7 @@ class Design:
     bins: int = 0
     keep: int = 0
     active: tuple[int, ...] | None = None  # the variants to tally, if not all
-    learnt: dict[object, Any] = field(
-        default_factory=dict
-    )  # about its code, at some cost. Copies of the design share it
+    learnt: dict[object, Any] = field(default_factory=dict)  # about its code, at some cost. Its copies hold the same
 
     @cached_property
     def estimators(self) -> list[Estimator]:
@@ -97,7 +93,7 @@ class Design:
     def size(self, name: str) -> int:
         return prod(self.shapes[name])
 
-    def places(self, names: Sequence[str]) -> dict[str, Array]:
+    def places(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """Where the components of each lie, when all stand in a row."""
         ends = accumulate(map(self.size, names))
         return {name: np.arange(end - self.size(name), end) for name, end in zip(names, ends, strict=True)}

@@ -7,17 +7,14 @@ import numpy as np
 
 from estilab.fit import optimise
 from estilab.functions import Function, arguments
-from estilab.kernels.block import FIELDS
-from estilab.models.interface import Estimator, Formula
-from estilab.programs import lookups
-from estilab.programs.cells import Values, for_each
-from estilab.programs.design import Variant
+from estilab.kernels import FIELDS
+from estilab.models import Estimator, Formula
+from estilab.programs import Values, Variant, for_each, lookups
 from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Call, Pipeline, elements
 from estilab.programs.workspace import Workspace
-from estilab.tally import Array
 
 
 class Estimating:
@@ -74,7 +71,7 @@ class Estimating:
             given = tuple((key, {**cell, "level": level}[key]) for key in others)
             return make(formula, given, level, *lookups.window(self.model, cell))
 
-        def reading(make: Callable[..., Array], read: Function) -> Call:
+        def reading(make: Callable[..., np.ndarray], read: Function) -> Call:
             def entries(values: Values) -> list[object]:
                 columns = {key: values[key] for key in parameters}
                 return for_each(partial(prepare, make), columns, len(values[parameters[0]]))
@@ -114,9 +111,8 @@ class Estimating:
         given = self.binding.options(variant.options)
         taken = self.binding.bind(estimator.function, given, data=True, rng=f"estimator {variant.label}")
         out, count = self._place(number, estimator.targets)
-        self.calls[number] = self.sampling.estimator(
-            estimator.function, taken, estimator.jit, out, count, variant.label
-        )
+        step = self.sampling.estimator(estimator.function, taken, estimator.jit, out, count, variant.label)
+        self.calls[number] = step
         self.pipeline.on_data.append(self.calls[number])
 
     def _add_maximum(self, number: int, variant: Variant, estimator: Estimator) -> None:

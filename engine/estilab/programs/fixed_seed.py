@@ -5,8 +5,8 @@ import re
 from estilab.compiler.usercode.digests import digest
 from estilab.compiler.usercode.reach import Reach
 from estilab.errors import InputError
-from estilab.kernels.block import KEY
-from estilab.models.interface import Model
+from estilab.kernels import KEY
+from estilab.models import Model
 from estilab.programs.wiring import Argument
 from estilab.programs.workspace import Workspace
 

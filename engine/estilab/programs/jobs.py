@@ -7,7 +7,7 @@ import numpy as np
 
 from estilab.programs.cells import Cells
 from estilab.programs.portable import Portable
-from estilab.records.trials import Trials
+from estilab.records import Trials
 from estilab.tally import Array, Nodes, Tallies
 
 

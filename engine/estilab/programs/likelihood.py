@@ -8,14 +8,12 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.fit import derivatives, optimise
 from estilab.functions import arguments
+from estilab.models import Model
 from estilab.models.catalogue import METHODS
-from estilab.models.interface import Model
-from estilab.programs.cells import Values
-from estilab.programs.design import Variant
+from estilab.programs import Values, Variant
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import fixed_stage
 from estilab.programs.wiring import Argument, Arguments, Call, elements
-from estilab.tally import Array
 
 
 def _search_range(model: Model, name: str) -> tuple[float, float]:
@@ -51,21 +49,19 @@ class LikelihoodSteps:
         taken = self._binding.bind(function, point, data=True)
         return self._sampling.scalar(function, taken, self._model.jit, self._wiring.series(1))
 
-    def probe(self, directions: Callable[[Values], list[Array]], most: int) -> Call:
+    def probe(self, directions: Callable[[Values], list[np.ndarray]], most: int) -> Call:
         """See `derivatives.probe`. Each cell has at most so many directions."""
         taken = [self.places, self._wiring.places(self.true_words), self._wiring.word("lookup", directions)]
-        return Call(
-            fixed_stage(derivatives.probe), taken, self._wiring.series(1 + 2 * most), inner=[self.at(self.point)]
-        )
+        out = self._wiring.series(1 + 2 * most)
+        return Call(fixed_stage(derivatives.probe), taken, out, inner=[self.at(self.point)])
 
     def maximum(
         self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
     ) -> Call:
         """Its outputs are the unknown parameters, and then the `derived` targets."""
         model, options = self._model, variant.options
-        limits = np.array(
-            [_search_range(model, name) for name in model.unknown for _ in range(self._design.size(name))]
-        )
+        sizes = list(map(self._design.size, model.unknown))
+        limits = np.repeat([_search_range(model, name) for name in model.unknown], sizes, axis=0)
         settings = (
             *limits.T,
             origin,

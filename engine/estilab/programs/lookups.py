@@ -7,15 +7,11 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
+from estilab.compiler import Floats, Lanes, fma, gather, inline, maximum, minimum, offset, reals, to_words
 from estilab.compiler.estimate_type import interval
-from estilab.compiler.lanes import Lanes, fma, maximum, minimum, reals
-from estilab.compiler.maths import to_words
-from estilab.compiler.memory import Floats, gather, offset
-from estilab.compiler.options import inline
 from estilab.estimates import Estimate
 from estilab.functions import apply, arguments
-from estilab.models.interface import Formula, Model
-from estilab.tally import Array
+from estilab.models import Formula, Model
 
 LONGEST = 1 << 17  # counts; a cell with more has no list of answers
 _EXACT_LIMIT = 2048  # counts; over more, a smooth formula is interpolated, to rounding
@@ -25,7 +21,7 @@ _HEADER = 2
 Given = tuple[tuple[str, object], ...]
 
 
-def fields(estimate: Estimate, level: float) -> Array:
+def fields(estimate: Estimate, level: float) -> np.ndarray:
     """Value, se, lower and upper, from a formula's result on arrays."""
     e = estimate
     value, se, lower, upper = np.broadcast_arrays(*(np.asarray(x, float) for x in (e.value, e.se, e.lower, e.upper)))
@@ -40,11 +36,11 @@ def window(model: Model, cell: Mapping[str, object]) -> tuple[int, int]:
     return low // _ROUNDING * _ROUNDING, -(-high // _ROUNDING) * _ROUNDING
 
 
-def evaluator(formula: Formula, given: Given, level: float, low: int, high: int) -> Callable[[Array], Array]:
+def evaluator(formula: Formula, given: Given, level: float, low: int, high: int) -> Callable[[np.ndarray], np.ndarray]:
     """The formula's four fields as a function of counts."""
     count = next(iter(arguments(formula.function)))
 
-    def direct(counts: Array) -> Array:
+    def direct(counts: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             return fields(formula.function(**{count: counts}, **dict(given)), level)
 
@@ -52,7 +48,7 @@ def evaluator(formula: Formula, given: Given, level: float, low: int, high: int)
 
 
 @lru_cache(maxsize=64)
-def interpolant(formula: Formula, given: Given, level: float, low: int, high: int) -> Array:
+def interpolant(formula: Formula, given: Given, level: float, low: int, high: int) -> np.ndarray:
     """The middle and the half-width of the counts, then by degree the four fields' Chebyshev coefficients."""
     middle, half, nodes = (low + high) / 2, (high - low) / 2, chebyshev.chebpts1(_TERMS)
     rows = evaluator(formula, given, level, low, high)(middle + half * nodes)
@@ -61,7 +57,7 @@ def interpolant(formula: Formula, given: Given, level: float, low: int, high: in
 
 
 @lru_cache(maxsize=64)
-def listed(formula: Formula, given: Given, level: float, low: int, high: int) -> Array:
+def listed(formula: Formula, given: Given, level: float, low: int, high: int) -> np.ndarray:
     counts = np.arange(low, high + 1.0)
     if formula.smooth and high - low > _EXACT_LIMIT:
         middle, half, *terms = interpolant(formula, given, level, low, high)

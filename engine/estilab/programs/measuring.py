@@ -6,17 +6,13 @@ from math import nan
 
 import numpy as np
 
-from estilab.compiler.lanes import Lanes, floor, where
-from estilab.compiler.memory import Ints, floats
+from estilab.compiler import Ints, Lanes, floats, floor, where
 from estilab.fit.derivatives import directions_for_probe
 from estilab.functions import Function, apply, arguments
-from estilab.kernels.arguments import Columns, component
-from estilab.kernels.block import FIELD, Block, series
-from estilab.measures import MEASURES
-from estilab.measures.measure import REFERENCE, Input, loss_term, score_term
-from estilab.models.parts import Divergence
-from estilab.programs.cells import Values
-from estilab.programs.design import RowKind
+from estilab.kernels import FIELD, Block, Columns, component, series
+from estilab.measures import MEASURES, REFERENCE, Input, loss_term, score_term
+from estilab.models import Divergence
+from estilab.programs import RowKind, Values
 from estilab.programs.estimating import Estimating
 from estilab.programs.recipe import Source
 from estilab.programs.stages import on_lanes
@@ -70,12 +66,9 @@ class Measuring:
         self.estimating, self.sampling, self.binding = estimating, estimating.sampling, estimating.binding
         self.design, self.model, self.wiring = estimating.design, estimating.model, estimating.wiring
         self.pipeline, rows = Pipeline(), self.design.rows
-        self._outs = [
-            estimating.estimates(row.variant, row.target)[row.component]
-            if row.component >= 0
-            else self.wiring.outputs(1)
-            for row in rows
-        ]
+        self._outs: list[int] = []
+        for variant, target, part, _ in rows:
+            self._outs.append(estimating.estimates(variant, target)[part] if part >= 0 else self.wiring.outputs(1))
         self._terms: list[dict[str, int]] = [{} for _ in rows]
         self._scalar_rows = [number for number, row in enumerate(rows) if row.component >= 0]
         if Input.DIVERGENCE in self.design.inputs:
@@ -139,17 +132,13 @@ class Measuring:
             estimate, truth, *_ = arguments(loss.function)
             yield loss_term(loss.name), loss.function, loss.jit, {estimate: "value", truth: "truth"}
         for function in (function for name in self.design.measures for function in MEASURES[name].terms):
-            yield (
-                function.__name__,
-                function,
-                True,
-                {key: key for key in arguments(function) if key in (*KEPT, "truth")},
-            )
+            fields = {key: key for key in arguments(function) if key in (*KEPT, "truth")}
+            yield function.__name__, function, True, fields
 
     def _field(self, number: int, name: str) -> Argument:
-        return (
-            self._truth(number, "number") if name == "truth" else Argument("number", self._outs[number] + FIELD[name])
-        )
+        if name == "truth":
+            return self._truth(number, "number")
+        return Argument("number", self._outs[number] + FIELD[name])
 
     def _score(self) -> None:
         count, information = self.design.unknown_count, self.model.information

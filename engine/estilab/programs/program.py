@@ -1,41 +1,26 @@
 """A design's steps, ready to run jobs."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from estilab.compiler.memory import address, aligned
-from estilab.kernels import loop
-from estilab.kernels.block import FIELD
+from estilab import tally
+from estilab.compiler import address, aligned
+from estilab.kernels import FIELD, loop
 from estilab.kernels.loop import JobView, Task
 from estilab.kernels.tallying import EXTRA_BINS
-from estilab.measures.measure import REFERENCE, Input
-from estilab.programs.design import Design
+from estilab.measures import REFERENCE, Input
+from estilab.programs import Design, Job, Outcome
 from estilab.programs.estimating import Estimating
-from estilab.programs.jobs import Job, Outcome
 from estilab.programs.measuring import SCALES, TRUTHS, Measuring
 from estilab.programs.recipe import Recipe, Source
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps, block_size, flag
 from estilab.programs.workspace import Workspace
-from estilab.records.trials import Trials
-from estilab.tally import (
-    ANSWER,
-    COVER_COUNTERS,
-    FIRST_FAILURES,
-    KEPT,
-    NO_TRIAL,
-    Array,
-    Nodes,
-    Tallies,
-    run_starts,
-    split,
-)
+from estilab.records import Trials
+from estilab.tally import ANSWER, KEPT, NO_TRIAL, Array, Nodes, Tallies, run_starts, split
+from estilab.timers import after
 
 _SAMPLE_TRIALS, _SAMPLE_ANSWERS = 64, 512  # an outcome's sample has at most so many trials, and rows × trials
 _NOWHERE = -1
@@ -43,7 +28,7 @@ _NOWHERE = -1
 
 def counters(design: Design) -> int:
     """The length of a row's histogram."""
-    return design.bins + EXTRA_BINS + (COVER_COUNTERS if Input.COVER_COUNTS in design.inputs else 0)
+    return design.bins + EXTRA_BINS + (tally.COVER_COUNTERS if Input.COVER_COUNTS in design.inputs else 0)
 
 
 def _fields(source: Source) -> dict[str, int]:
@@ -55,19 +40,6 @@ def _fields(source: Source) -> dict[str, int]:
         out = fields.pop(REFERENCE) - FIELD["d"]
         fields |= {f"{REFERENCE} {name}": out + FIELD[name] for name in ("value", "status")}
     return fields
-
-
-@contextmanager
-def _set_after(seconds: float) -> Iterator[Array]:
-    late = flag()
-    timer = threading.Timer(seconds, late.fill, [1])
-    timer.daemon = True
-    if seconds < inf:
-        timer.start()
-    try:
-        yield late
-    finally:
-        timer.cancel()
 
 
 class _Answers(NamedTuple):
@@ -109,7 +81,8 @@ class Program(Steps):
     def answers(self, job: Job, threads: int, stop: Array) -> Outcome:
         """By itself it serves checks, which add nothing to the results."""
         began, values = time.perf_counter(), job.cells.values | {TRUTHS: job.truths, SCALES: job.scales}
-        with _set_after(job.seconds) as late:
+        late = flag()
+        with after(job.seconds, lambda: late.fill(1)):
             words, _held = self.sampling.wiring.fill(values, job.cells.keys)
             if job.tallied:
                 outcome = self._tallied(job, words, threads, stop, late)
@@ -175,7 +148,7 @@ class Program(Steps):
         counts = {
             "frames": job.frames.copy(),
             "histograms": np.zeros((count, rows, counters(self.design)), np.int64),
-            "first_failures": np.full((count, rows, FIRST_FAILURES), NO_TRIAL),
+            "first_failures": np.full((count, rows, tally.FIRST_FAILURES), NO_TRIAL),
         }
         common = counts | {"tasks": tasks, "ticket": aligned(1), "starts": starts, "stops": stops, "steps": self.steps}
         common |= {"sums": nodes.sums, "truths": np.ascontiguousarray(job.truths)}
@@ -193,9 +166,8 @@ class Program(Steps):
                 if last > first and reached[task] < job.stop[task]:
                     since = min(max(first, reached[task]), last)
                     loose.append(self._read(space, task, first, since, max(min(last, job.stop[task]), since)))
-                    waiting.append(
-                        _cut(nodes, task, reached[task], job.chunk[[task]], stack.reshape(depth, rows, width))
-                    )
+                    sums = stack.reshape(depth, rows, width)
+                    waiting.append(_cut(nodes, task, reached[task], job.chunk[[task]], sums))
         if np.any(reached < job.stop):
             nodes = Nodes.joined([nodes[stops <= reached[owner]], *waiting])
         starts, stops = (np.repeat(ends, len(job.wanted)) for ends in (nodes.start, nodes.stop))

@@ -16,7 +16,7 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.functions import Function
-from estilab.kernels.block import FIELD, FIELDS
+from estilab.kernels import FIELD, FIELDS
 from estilab.kernels.trial_stages import RAW_FIELDS
 from estilab.programs.data_files import Watch
 from estilab.programs.randomness import Seeding, borrowed_generators
@@ -110,9 +110,7 @@ class PythonSteps:
         try:
             return _copy(workspace.datum)
         except TypeError as error:
-            raise InputError(
-                f"each estimator needs its own copy of a data set, which cannot be made: {error}"
-            ) from None
+            raise InputError(f"each estimator needs its own copy of the data, which fails: {error}") from None
 
     def _reader(self, argument: Argument) -> Body:
         kind, slot, constant = argument

@@ -47,9 +47,9 @@ def _bits_of(generator: Any) -> Any:
 def _state(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
-    return (
-        generator.get_state(legacy=False) if isinstance(generator, np.random.RandomState) else _bits_of(generator).state
-    )
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    return _bits_of(generator).state
 
 
 def _set_state(generator: Any, state: Any) -> None:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estilab.compiler.memory import address
-from estilab.kernels.block import FIELD
+from estilab.compiler import address
+from estilab.kernels import FIELD
 from estilab.kernels.tallying import Moments, Row, Span
-from estilab.measures import chosen_measures
-from estilab.measures.measure import RowTerms
+from estilab.measures import RowTerms, chosen_measures
 from estilab.programs.wiring import ONES
 from estilab.tally import CORE_COLUMNS, Array, moment_columns
 

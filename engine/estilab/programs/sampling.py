@@ -10,12 +10,11 @@ from numba import types
 from estilab.compiler import lending
 from estilab.compiler.usercode.compiling import uncompiled
 from estilab.errors import InputError
-from estilab.functions import Function, apply
+from estilab.functions import Function, apply, like
 from estilab.kernels import trial_stages
-from estilab.models.interface import Model
-from estilab.programs import randomness, stages
+from estilab.models import Model
+from estilab.programs import STATISTIC, Design, randomness, stages
 from estilab.programs.binding import DATA, Binding, salt_of
-from estilab.programs.design import STATISTIC, Design
 from estilab.programs.fixed_seed import FixedSeed
 from estilab.programs.python_steps import Around, PythonSteps
 from estilab.programs.stages import VECTOR, Compiled, DataType, on_lanes
@@ -156,16 +155,14 @@ class Sampling:
     @cached_property
     def _python_type(self) -> DataType | None:
         kind = self._data_type[0]
-        return kind and stages.known_type(kind)
+        return kind and DataType((str(kind), getattr(kind, "fields", None)), lambda: kind)
 
     def ordered(self, pipeline: Pipeline) -> list[Call]:
         """All of a program's steps. Formulas precede the steps on data, which may start from them."""
         on_data = pipeline.on_data
         if on_data and not on_data[-1].inner and self._source:  # each data set is new, and this is its last reader
             on_data[-1].copies_data = False
-        self.reads_data |= any(
-            argument.kind == "sample" for call in pipeline.on_statistic for argument in call.arguments
-        )
+        self.reads_data |= any(taken.kind == "sample" for call in pipeline.on_statistic for taken in call.arguments)
         drawing = self.feeder(on_data, between=pipeline.on_statistic)
         return [*self.binding.seeding, *drawing, *pipeline.after]
 
@@ -199,9 +196,8 @@ class Sampling:
         calls = []
         for name, draw in self.model.priors.items():
             taken = self.binding.bind(draw, {"rng": self.binding.rng(f"draw {name}", self._run_bits)})
-            calls.append(
-                self.scalar(draw, taken, self.model.jit, self.binding.drawn[name], self.binding.named(name).slot)
-            )
+            series, word = self.binding.drawn[name], self.binding.named(name).slot
+            calls.append(self.scalar(draw, taken, self.model.jit, series, word))
         return calls
 
     def _python_model(self, taken: Arguments, feeder: Call, name: str) -> int:
@@ -237,5 +233,5 @@ class Sampling:
 
 def _contiguous(data: object) -> object:
     if isinstance(data, tuple):
-        return getattr(type(data), "_make", tuple)(map(_contiguous, data))
+        return like(data, map(_contiguous, data))
     return np.array(data, order="C") if isinstance(data, np.ndarray) else data

@@ -8,16 +8,12 @@ from typing import Any
 import numba
 from numba import types
 
-from estilab.compiler import lending
-from estilab.compiler.cache import kernel
-from estilab.compiler.memory import pointer_cast
+from estilab.compiler import kernel, lending, pointer_cast
 from estilab.compiler.usercode import compiling
 from estilab.compiler.usercode.digests import digest
 from estilab.errors import InputError
 from estilab.functions import Function, is_foreign
-from estilab.kernels import trial_stages
-from estilab.kernels.arguments import argument_type
-from estilab.kernels.block import STAGE, Block, Step
+from estilab.kernels import STAGE, Block, Step, argument_type, trial_stages
 from estilab.kernels.lane_stages import identity, lane_stage
 from estilab.programs.wiring import OBJECTS, Arguments, Call
 
@@ -47,10 +43,6 @@ class DataType:
 
 NO_DATA = DataType("none", lambda: types.int64)
 VECTOR = DataType("vector", lambda: types.float64[::1])
-
-
-def known_type(kind: types.Type) -> DataType:
-    return DataType((str(kind), getattr(kind, "fields", None)), lambda: kind)
 
 
 class Compiled:

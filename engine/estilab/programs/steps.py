@@ -6,16 +6,14 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
-from estilab.compiler.lanes import MAX_LANES
-from estilab.compiler.memory import address
+from estilab.compiler import MAX_LANES, address
 from estilab.errors import InputError
 from estilab.kernels import loop
 from estilab.kernels.trial_stages import RAW_FIELDS
-from estilab.programs.cells import Cells
+from estilab.programs import Cells
 from estilab.programs.sampling import Sampling
 from estilab.programs.wiring import Pipeline
 from estilab.programs.workspace import Workspace
-from estilab.tally import Array
 
 _CACHED_NUMBERS = 2048  # data sets of a block, where several groups of lanes fit the first-level cache
 _HELD_NUMBERS = 1 << 27  # and at most, unless one data set is larger
@@ -34,13 +32,13 @@ class IntegerOverflow(InputError):
         return f"compiled {self.function} cannot give Python's answer: {BEYOND_INTEGERS}. {USE_FLOATS}"
 
 
-def block_size(size: Array, chunk: Array) -> Array:
+def block_size(size: np.ndarray, chunk: np.ndarray) -> np.ndarray:
     """How many trials' data sets are held at once."""
     groups = np.maximum(_CACHED_NUMBERS // MAX_LANES // np.maximum(size, 1), 1) * MAX_LANES
     return np.where(size, np.clip(_HELD_NUMBERS // np.maximum(size, 1), 1, np.minimum(groups, chunk)), chunk)
 
 
-def flag() -> Array:
+def flag() -> np.ndarray:
     return np.zeros(1, np.int64)
 
 
@@ -53,13 +51,13 @@ class Steps:
         self._idle: list[Workspace] = []
         self._lock = threading.Lock()
 
-    def held(self, size: Array) -> Array:
+    def held(self, size: np.ndarray) -> np.ndarray:
         """The numbers of each data set that must be stored."""
         return size if self.sampling.holds_data else np.zeros_like(size)
 
     @contextmanager
     def workspaces(
-        self, count: int, trials: int, size: Array, block: Array, stop: Array, late: Array
+        self, count: int, trials: int, size: np.ndarray, block: np.ndarray, stop: np.ndarray, late: np.ndarray
     ) -> Iterator[list[Workspace]]:
         """Work is abandoned once `stop` is set, and ends with the current trial once `late` is."""
         wiring, python, design = self.sampling.wiring, self.sampling.python, self.design

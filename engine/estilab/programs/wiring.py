@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estilab.compiler.memory import address
+from estilab.compiler import address
 from estilab.errors import InputError
-from estilab.kernels.arguments import ARRAY_HEADER
-from estilab.kernels.block import FIELDS, KEY, NAMED, Step
-from estilab.programs.cells import Values
-from estilab.tally import Array
+from estilab.kernels import ARRAY_HEADER, FIELDS, KEY, NAMED, Step
+from estilab.programs import Values
 
 ONES = 0  # the series of ones
 OBJECTS = ("object", "option")  # kinds that only Python steps take. Each call gets its own copy of an option
@@ -82,8 +80,8 @@ class Wiring:
         self.word_count, self.series_count = NAMED, ONES + 1
         self._sources: list[tuple[Argument, Callable[[Values], Any]]] = []
         self.all_outputs: list[int] = []
-        self._held: list[Array] = []
-        self._texts: dict[str, Array] = {}
+        self._held: list[np.ndarray] = []
+        self._texts: dict[str, np.ndarray] = {}
         self.text_at: dict[int, str] = {}
         self.name_at: dict[int, str] = {}  # of the function, by its step's address
 
@@ -117,7 +115,7 @@ class Wiring:
             raise InputError("an array must have 1 to 3 dimensions")
         return self.word(kind, lambda _: [value], np.shape(value))
 
-    def fill(self, values: Values, keys: Array) -> tuple[Array, list[object]]:
+    def fill(self, values: Values, keys: np.ndarray) -> tuple[np.ndarray, list[object]]:
         """The records of some cells, and the arrays that they point to."""
         words, held = np.zeros((len(keys), self.word_count), np.int64), []
         reals = words.view(np.float64)
@@ -145,7 +143,7 @@ class Wiring:
             self.text_at[address(self._texts[text])] = text
         return address(self._texts[text])
 
-    def pack(self, calls: Iterable[Call]) -> Array:
+    def pack(self, calls: Iterable[Call]) -> np.ndarray:
         calls = list(calls)
         steps = np.zeros(len(calls), Step.dtype)
         for step, call in zip(steps, calls, strict=True):

@@ -8,14 +8,11 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy import special
 
-from estilab.compiler.lanes import MAX_LANES
+from estilab.compiler import MAX_LANES, address, aligned
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
-from estilab.compiler.memory import address, aligned
-from estilab.kernels.block import FIELD, FIELDS, Block
-from estilab.kernels.counts import LAW_SIZE
+from estilab.kernels import FIELD, FIELDS, LAW_SIZE, Block
 from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
-from estilab.tally import Array
 
 _TRACE_ROOM = 1 << 20
 
@@ -49,13 +46,13 @@ class Workspace:
         self.datum: object = None  # a plain Python model's current data set
         self.error: BaseException | None = None
         self.interrupted_at = 0  # the place of the trial in which that was raised
-        self._pointed_to: dict[str, Array] = {}
+        self._pointed_to: dict[str, np.ndarray] = {}
         self.tracebacks: dict[int, BaseException] = {}
         self.set(cell=self.cell, series=self.series, stride=stride, room=self._room, generator=self._generator)
         self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
         self.set(t_quantile=_t_quantile() if t else 0)
 
-    def set(self, **fields: Array | float) -> None:
+    def set(self, **fields: np.ndarray | float) -> None:
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
                 self._pointed_to[name], value = value, address(value)
@@ -84,12 +81,12 @@ class Workspace:
         self.trace[1] = _TRACE_ROOM
         self.set(trace=self.trace, tracing=1)
 
-    def take_trace(self) -> Array:
+    def take_trace(self) -> np.ndarray | None:
         """The log-likelihood and the point at each step since the last call."""
         used, self.trace[0] = int(self.trace[0]), 0
-        return self.trace[2 : 2 + used].reshape(-1, int(self.trace[2]) + 2)[:, 1:].copy()
+        return self.trace[2 : 2 + used].reshape(-1, int(self.trace[2]) + 2)[:, 1:].copy() if used else None
 
-    def outputs(self, first: int, count: int) -> Array:
+    def outputs(self, first: int, count: int) -> np.ndarray:
         """Outputs × fields × trials."""
         return self.series[first : first + count * FIELDS].reshape(count, FIELDS, -1)
 

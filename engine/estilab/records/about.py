@@ -10,11 +10,8 @@ from estilab.tally import STREAM_VERSION
 Json = dict[str, Any]
 BUILT_IN = "built in"  # in place of a fingerprint of code
 TARGET_CODE = "the code of target "
-STORED_AS = {
-    "stream_version": "stream version",
-    "model_code": "model's code",
-    "covariance_targets": "targets, under `covariance`",
-}
+STORED_AS = {"stream_version": "stream version", "model_code": "model's code"}  # where the file has other words
+STORED_AS["covariance_targets"] = "targets, under `covariance`"
 
 
 class Fingerprint(TypedDict):
@@ -145,8 +142,6 @@ class About:
         if not progress.unfinished_rows:
             return ""
         shard = f" This file is shard {self.shard}." if self.shard else ""
-        done, rows = (
-            floor(1000 * progress.done / progress.wanted) / 10,
-            f"{progress.unfinished_rows:,} of {progress.rows:,}",
-        )
+        done = floor(1000 * progress.done / progress.wanted) / 10
+        rows = f"{progress.unfinished_rows:,} of {progress.rows:,}"
         return f"These results are partial: {done:g}% of the trials are done, and {rows} rows are unfinished.{shard}"

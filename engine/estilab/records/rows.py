@@ -1,7 +1,7 @@
 """Which cell, estimator and target each row is, and what it is to have."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,10 +12,30 @@ from estilab.tally import Array
 NO_THEORY, BOUNDED, EXACT = range(3)  # how far a row's theory has come: to its bounds, and then its exact measures
 
 
-def _as_text(column: Array) -> Array:
-    if column.dtype == object:
-        return column
-    return np.array(["" if x != x else json.dumps(x) for x in column.tolist()], object)
+def objects(items: Sequence[object]) -> Array:
+    """Arrays among them stay whole."""
+    return np.fromiter(items, object, len(items))
+
+
+def as_text(values: Array | list[object]) -> Array:
+    def text(value: object) -> str:
+        if value is None or isinstance(value, str) or (isinstance(value, float) and value != value):
+            return value if isinstance(value, str) else ""
+        return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, default=repr)
+
+    items = values.tolist() if isinstance(values, np.ndarray) else values
+    texts = {key: text(value) for key, value in {id(value): value for value in items}.items()}
+    return objects([texts[id(value)] for value in items])
+
+
+def as_column(values: Array | list[object]) -> Array:
+    """As the table shows values: numbers as they are, with NaN for none; anything else as text, arrays in JSON."""
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values
+    kinds = set(map(type, values))
+    if kinds == {bool} or all(kind is not bool and issubclass(kind, int | float | np.number | None) for kind in kinds):
+        return np.array([np.nan if value is None else value for value in values])
+    return as_text(values)
 
 
 def _stacked(first: dict[str, Array], second: dict[str, Array], lengths: tuple[int, int]) -> dict[str, Array]:
@@ -24,7 +44,7 @@ def _stacked(first: dict[str, Array], second: dict[str, Array], lengths: tuple[i
     for name in first | second:
         pair = [side.get(name, np.full(length, np.nan)) for side, length in zip((first, second), lengths, strict=True)]
         text = any(column.dtype == object for column in pair)
-        joined[name] = np.concatenate([_as_text(column) if text else column for column in pair])
+        joined[name] = np.concatenate([as_text(c) if text and c.dtype != object else c for c in pair])
     return joined
 
 
@@ -64,18 +84,14 @@ class Rows:
         return len(self.key)
 
     def __getitem__(self, which: Array) -> "Rows":
-        arrays, parameters, exact = (
-            {name: column[which] for name, column in part.items()}
-            for part in (self.arrays, self.parameters, self.exact)
-        )
+        parts = self.arrays, self.parameters, self.exact
+        arrays, parameters, exact = ({name: column[which] for name, column in part.items()} for part in parts)
         return Rows(**arrays, parameters=parameters, exact=exact)
 
     def followed_by(self, other: "Rows") -> "Rows":
         lengths = len(self), len(other)
-        parameters, exact = (
-            _stacked(self.parameters, other.parameters, lengths),
-            _stacked(self.exact, other.exact, lengths),
-        )
+        parameters = _stacked(self.parameters, other.parameters, lengths)
+        exact = _stacked(self.exact, other.exact, lengths)
         return Rows(**_stacked(self.arrays, other.arrays, lengths), parameters=parameters, exact=exact)
 
     def put_exact(self, places: Array, measures: Mapping[str, Array]) -> None:

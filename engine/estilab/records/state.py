@@ -45,18 +45,11 @@ class State:
 
     @staticmethod
     def fresh(about: About, rows: Rows, bins: int, counters: int) -> "State":
-        return State(
-            about,
-            rows,
-            Theory(line_ids(rows.key, rows.target)),
-            list(CORE_COLUMNS),
-            bins,
-            Nodes.blank(0, len(CORE_COLUMNS)),
-            np.zeros(len(rows), FRAME),
-            np.zeros((len(rows), counters), np.int64),
-            np.full((len(rows), FIRST_FAILURES), NO_TRIAL),
-            np.full((len(rows), len(KEPT), 0), np.nan),
-        )
+        count, theory = len(rows), Theory(line_ids(rows.key, rows.target))
+        frames, histograms = np.zeros(count, FRAME), np.zeros((count, counters), np.int64)
+        failures, kept = np.full((count, FIRST_FAILURES), NO_TRIAL), np.full((count, len(KEPT), 0), np.nan)
+        nodes = Nodes.blank(0, len(CORE_COLUMNS))
+        return State(about, rows, theory, list(CORE_COLUMNS), bins, nodes, frames, histograms, failures, kept)
 
     @property
     def settings(self) -> Settings:
@@ -198,9 +191,8 @@ class State:
         places = np.array([list(variants).index(variant.identity) for variant in other.about.estimators], np.int64)
         moved = len(self) + np.arange(len(other))
         joined: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_ROW}
-        theirs = replace(
-            other.nodes, row=other.nodes.row + len(self), sums=widened(other.nodes.sums, other.columns, self.columns)
-        )
+        sums = widened(other.nodes.sums, other.columns, self.columns)
+        theirs = replace(other.nodes, row=other.nodes.row + len(self), sums=sums)
         return replace(
             self,
             about=replace(self.about, estimators=list(variants.values())),

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from estilab.records.rows import put
-from estilab.tally import Array
 
 
-def line_ids(keys: Array, targets: Array) -> Array:
+def line_ids(keys: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """One number for each pair of a cell's key and a row's target. It holds in this process only."""
     return keys ^ np.fromiter(map(hash, targets), np.int64, len(targets))
 
 
-def _is_blank(column: Array) -> Array:
+def _is_blank(column: np.ndarray) -> np.ndarray:
     return column == "" if column.dtype == object else np.isnan(column)
 
 
@@ -23,14 +22,14 @@ class Theory:
     Other columns hold what some measures need beside a bound. A place that is blank has not been worked out.
     """
 
-    def __init__(self, ids: Array) -> None:
+    def __init__(self, ids: np.ndarray) -> None:
         self.ids = np.unique(ids)
-        self.columns: dict[str, Array] = {}
+        self.columns: dict[str, np.ndarray] = {}
 
-    def lines(self, ids: Array) -> Array:
+    def lines(self, ids: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.ids, ids)
 
-    def put(self, ids: Array, columns: Mapping[str, Array]) -> None:
+    def put(self, ids: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         """It takes those of the lines that it has, and no blank replaces what it knows."""
         lines = np.minimum(self.lines(ids), len(self.ids) - 1)
         for name, column in columns.items():
@@ -46,7 +45,7 @@ class Theory:
     def bounds(self) -> list[str]:
         return [name for name in self.columns if f"{name}_reason" in self.columns]
 
-    def lacks(self, *bounds: str) -> Array:
+    def lacks(self, *bounds: str) -> np.ndarray:
         """The lines in which one of those has neither a value nor a reason."""
         return np.any([_is_blank(self.columns[name]) & _is_blank(self.columns[f"{name}_reason"]) for name in bounds], 0)
 

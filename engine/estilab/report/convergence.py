@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
-from estilab.records.about import SavedVariant
+from estilab.records import SavedVariant
 from estilab.report import style
 
 
@@ -14,9 +14,8 @@ def draw(axes: Axes, paths: Mapping[str, Sequence[float]], palette: Callable[[st
     top = max(max(path) for path in paths.values())
     floor = 1e-15 * max(abs(top), 1)  # rounding hides anything nearer
     gaps = {name: np.maximum(top - np.array(path), floor) for name, path in paths.items()}
-    legend = [
-        (axes.plot(gap, ms=3 if len(gap) < 40 else 0, lw=1.2, **palette(name))[0], name) for name, gap in gaps.items()
-    ]
+    looks: dict[str, style.Look] = {name: palette(name) | {"ms": 3 if len(gaps[name]) < 40 else 0} for name in gaps}
+    legend = [(axes.plot(gap, lw=1.2, **looks[name])[0], name) for name, gap in gaps.items()]
     style.log_axis(axes, "y", np.concatenate(list(gaps.values())))
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.2)

@@ -9,13 +9,12 @@ from matplotlib.patches import Patch
 from estilab.report import style
 from estilab.report.panel import Panel
 from estilab.report.view import spread_over
-from estilab.tally import Array
 
 _MOST_POINTS = 400
 _MOST_BARS = 8
 
 
-def _places(panel: Panel) -> tuple[Array, bool]:
+def _places(panel: Panel) -> tuple[np.ndarray, bool]:
     """Every row's place on the x axis, and whether those are numbers. Sets the axis up."""
     view, axes, rows = panel.view, panel.axes, panel.rows
     assert panel.x
@@ -34,7 +33,7 @@ def _places(panel: Panel) -> tuple[Array, bool]:
     return places, False
 
 
-def _in_order(panel: Panel, rows: Array, places: Array) -> Array:
+def _in_order(panel: Panel, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
     if len(rows) > _MOST_POINTS:
         panel.notes.append(f"It shows {_MOST_POINTS} of {len(rows):,} values of {panel.x}; narrow them with --where.")
     return rows[np.argsort(places[rows])][spread_over(len(rows), _MOST_POINTS)]
@@ -73,27 +72,25 @@ def curve(panel: Panel) -> None:
         hidden = "" if drawn else ": 0" if np.all(view[panel.measure][own] == 0) else ": no finite value"
         panel.legend.append((Line2D([], [], ms=4, ls="-" if numeric else "none", **look), name + hidden))
     _references(panel, places, numeric)
-    panel.legend += [
-        (Line2D([], [], color=style.FAINT, ls=dash), f"{panel.by} = {text}") for text, dash in dashes.items()
-    ]
+    for text, dash in dashes.items():
+        panel.legend.append((Line2D([], [], color=style.FAINT, ls=dash), f"{panel.by} = {text}"))
     axes.grid(alpha=0.2)
     panel.finish(str(panel.x), panel.name)
 
 
-def _bound(panel: Panel, values: Array, places: Array, numeric: bool, dash: object) -> Line2D:
+def _bound(panel: Panel, values: np.ndarray, places: np.ndarray, numeric: bool, dash: object) -> Line2D:
     """`values` are for every row of the table."""
     for rows in panel.view.split([panel.by] if panel.by else [], panel.rows[np.isfinite(places[panel.rows])]):
         rows = rows[np.argsort(np.isnan(values[rows]), kind="stable")]  # the line breaks only where no row has one
         rows = rows[np.unique(places[rows], return_index=True)[1]]
         rows = rows[spread_over(len(rows), _MOST_POINTS)]
-        look: style.Look = (
-            {"ls": dash, "lw": 1} if numeric and len(rows) > 1 else {"ls": "none", "marker": "_", "ms": 22}
-        )
+        is_line = numeric and len(rows) > 1
+        look: style.Look = {"ls": dash, "lw": 1} if is_line else {"ls": "none", "marker": "_", "ms": 22}
         (line,) = panel.axes.plot(places[rows], values[rows], color=style.INK, zorder=3, **look)
     return line
 
 
-def _references(panel: Panel, places: Array, numeric: bool) -> None:
+def _references(panel: Panel, places: np.ndarray, numeric: bool) -> None:
     view, axes = panel.view, panel.axes
     for (label, values), dash in zip(panel.bounds(view.every).items(), cycle(style.BOUND_DASHES)):
         if np.isfinite(values[panel.rows]).any() and np.isfinite(places[panel.rows]).any():
@@ -126,12 +123,9 @@ def decomposition(panel: Panel) -> None:
                 axes.bar(x, mse - variance, width, variance, fc="white", ec=look["color"], hatch="//////", lw=0.6)
                 axes.plot([x, x], [max(mse - half, 0), mse + half], color=style.INK, lw=0.8)
         panel.legend.append((Patch(color=look["color"]), name))
-    panel.legend += [
-        (Patch(color=style.FAINT), "variance"),
-        (Patch(fc="white", ec=style.FAINT, hatch="//////"), "bias²"),
-    ]
-    style.category_ticks(
-        axes.xaxis, range(len(parts)), [view.text(panel.x, part[0]) if panel.x else "" for part in parts]
-    )
+    hatched = Patch(fc="white", ec=style.FAINT, hatch="//////")
+    panel.legend += [(Patch(color=style.FAINT), "variance"), (hatched, "bias²")]
+    texts = [view.text(panel.x, part[0]) if panel.x else "" for part in parts]
+    style.category_ticks(axes.xaxis, range(len(parts)), texts)
     axes.set_ylim(0, None if tops.any() else 1)
     panel.finish(panel.x or "", "MSE, over the largest in its group" if relative else "MSE")

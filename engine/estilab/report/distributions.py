@@ -67,7 +67,7 @@ def histogram(panel: Panel) -> None:
         axes.stairs(density, truth + edges, fill=True, color=colour, alpha=0.25 if len(series) == 1 else 0.1)
         axes.stairs(density + half, truth + edges, baseline=density - half, fill=True, color=colour, alpha=0.3, lw=0)
         outside = 1 - np.sum(density * np.diff(edges))
-        label = name + f" ({outside:.1%} lie beyond)" * bool(outside > 0.002)
+        label = f"{name} ({outside:.1%} lie beyond)" if outside > 0.002 else name
         panel.legend.append((axes.stairs(density, truth + edges, color=colour, lw=1), label))
         if margin:
             atoms = np.isclose(edges[1] - edges[0], view.table.histograms["lattice"][row], atol=0)
@@ -76,12 +76,9 @@ def histogram(panel: Panel) -> None:
             panel.legend.append((Patch(color=colour, alpha=0.8), f"simulated {tail}"))
     if normal:
         x = np.linspace(*normal, 201)  # type: ignore[call-overload]
-        (line,) = axes.plot(
-            truth + x, np.exp(-(((x - centre) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi)), color=style.INK, lw=1.1
-        )
-        tail = (
-            f": P = {rounded(ndtr((-margin - centre) / sd) + ndtr((centre - margin) / sd), digits=3)}" if margin else ""
-        )
+        curve = np.exp(-(((x - centre) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+        (line,) = axes.plot(truth + x, curve, color=style.INK, lw=1.1)
+        tail = f": P = {rounded(ndtr((np.array([-centre, centre]) - margin) / sd).sum(), digits=3)}" if margin else ""
         panel.legend.append((line, ("N(truth, CRLB)" if bounded else f"normal fitted to {series[0][0]}") + tail))
     for side in (-margin, margin) if margin else ():
         if min(reach) <= side <= max(reach):
@@ -136,9 +133,8 @@ def zip_plot(panel: Panel) -> None:
     value, lower, upper = value[given], lower[given], upper[given]
     tie = tie_tolerance(truth, np.nan_to_num(view["empirical_se"][row]))
     covers = (lower <= truth + tie) & (upper >= truth - tie)
-    order = np.lexsort(
-        (np.nan_to_num(np.abs(value - truth) / np.where(value > truth, value - lower, upper - value)), ~covers)
-    )
+    distance = np.nan_to_num(np.abs(value - truth) / np.where(value > truth, value - lower, upper - value))
+    order = np.lexsort((distance, ~covers))
     ends = np.concatenate([value, lower, upper, [truth]])
     low, high = np.quantile(ends[np.isfinite(ends)], [0.002, 0.998])
     colours = np.where(covers[order], look["color"], style.INK)
@@ -146,22 +142,17 @@ def zip_plot(panel: Panel) -> None:
     axes.hlines(ranks, np.clip(lower[order], low, high), np.clip(upper[order], low, high), colours.tolist(), lw=0.6)
     axes.axvline(truth, color=style.FAINT, lw=1)
     level = axes.axhline(100 * view.level, color=style.INK, ls=(0, (4, 2)), lw=1)
-    panel.legend += [
-        (Line2D([], [], color=look["color"]), "covers"),
-        (Line2D([], [], color=style.INK), "misses"),
-        (level, "nominal"),
-    ]
+    hit, miss = (Line2D([], [], color=colour) for colour in (look["color"], style.INK))
+    panel.legend += [(hit, "covers"), (miss, "misses"), (level, "nominal")]
     panel.title = f"{name}: {panel.title}\n{covers.sum()} of {len(covers)} kept intervals cover"
-    panel.title += f"; the first of {len(others) + 1} estimators" * bool(others)
+    panel.title += f"; the first of {len(others) + 1} estimators" if others else ""
     panel.finish("interval", "rank, in percent")
 
 
 def ellipse(panel: Panel) -> None:
     """The regions that would hold the share `level` of normal errors with each covariance matrix."""
     view, axes = panel.view, panel.axes
-    targets = [
-        name for name in dict.fromkeys(view["target"][panel.rows]) if f"covariance[{name}]" in view.table.columns
-    ]
+    targets = [t for t in dict.fromkeys(view["target"][panel.rows]) if f"covariance[{t}]" in view.table.columns]
     if len(targets) < 2:
         raise style.Nothing('an ellipse needs two targets, and measures = ["covariance"]')
     x = choose(panel.x, targets, "target for x") if panel.x else next(name for name in targets if name != panel.y)
@@ -173,9 +164,8 @@ def ellipse(panel: Panel) -> None:
         matrix = np.array([view[f"{column}[{name}]"][pair] for name in (x, y)])
         if not np.isfinite(matrix).all():
             return circle * np.nan
-        matrix += errors * np.diag(
-            [np.nan_to_num(view[f"{column}[{n}]_mcse"][row]) for n, row in zip((x, y), pair, strict=True)]
-        )
+        mcses = [view[f"{column}[{name}]_mcse"][row] for name, row in zip((x, y), pair, strict=True)]
+        matrix += errors * np.diag(np.nan_to_num(mcses))
         values, vectors = np.linalg.eigh(matrix)
         return vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T @ circle
 

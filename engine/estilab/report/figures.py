@@ -15,7 +15,6 @@ from estilab.report.numbers import as_typed
 from estilab.report.panel import Panel
 from estilab.report.view import View, spread_over
 from estilab.results.table import Table
-from estilab.tally import Array
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Kind:
     of_bound: bool = False  # whether its explanation is moot without one
 
 
+_ELLIPSES = "An unbiased estimator's ellipse holds the bound's."
 KINDS = {
     **{
         name: Kind(curves.curve, column.heading, column.explanation, name, of_bound=bool(column.bounded_as))
@@ -42,14 +42,7 @@ KINDS = {
     ),
     "qq": Kind(distributions.qq, "Q–Q plot", "Estimates that follow the normal lie on the dashed line.", "skewness", 0),
     "zip": Kind(distributions.zip_plot, "Zip plot", "The misses should begin at the dashed line.", "coverage", 0, True),
-    "ellipse": Kind(
-        distributions.ellipse,
-        "Error ellipse",
-        "An unbiased estimator's ellipse holds the bound's.",
-        "bias",
-        0,
-        of_bound=True,
-    ),
+    "ellipse": Kind(distributions.ellipse, "Error ellipse", _ELLIPSES, "bias", 0, of_bound=True),
     "heatmap": Kind(overviews.heatmap, "Heat map", "Grey cells have no value.", axes=2, alone=True),
     "nested_loop": Kind(overviews.nested_loop, "Nested-loop plot", "The grey steps give each cell's values.", axes=-1),
     "lollipop": Kind(overviews.lollipop, "Lollipop plot", "", "bias", axes=-1),
@@ -67,7 +60,7 @@ class Request:
     title: str | None = None
 
 
-def ranked_axes(view: View, rows: Array) -> list[str]:
+def ranked_axes(view: View, rows: np.ndarray) -> list[str]:
     """The axes that vary, the best for a horizontal axis first: n, then numbers with many values."""
     names = view.independent(view.axes, rows)
     counts = {name: view.count([name], rows) for name in names}
@@ -100,9 +93,8 @@ class Figure:
         by = request.by and choose(request.by, known, "axis for `by`")
         if self.kind.axes < 1:
             return replace(request, by=by) if request.kind == "ellipse" else replace(request, by=by, x=None, y=None)
-        x, y = (
-            name and choose(name, known, "axis") for name in (request.x, request.y if self.kind.axes == 2 else None)
-        )
+        asked = request.x, request.y if self.kind.axes == 2 else None
+        x, y = (name and choose(name, known, "axis") for name in asked)
         options = [name for name in view.table.about.options if view.numbers(name) is not None]
         free = [name for name in (*ranked_axes(view, self.rows), *options) if name not in (x, y, by)]
         x = x or (free.pop(0) if free else None)
@@ -112,7 +104,7 @@ class Figure:
             self.kind = replace(self.kind, draw=overviews.lollipop, axes=-1)
         return replace(request, x=x, y=y, by=by)
 
-    def _narrowed(self, rows: Array, given: list[str]) -> tuple[Array, list[str]]:
+    def _narrowed(self, rows: np.ndarray, given: list[str]) -> tuple[np.ndarray, list[str]]:
         """The rows at one setting of the axes that the figure does not use, and those axes."""
         view = self.view
         others = view.independent(view.axes, rows, [name for name in given if name not in ("estimator", "target")])
@@ -123,15 +115,13 @@ class Figure:
         middles = [(view.factor(name)[0], np.median(np.unique(view.factor(name)[0][rows]))) for name in others]
         firsts = np.array([part[0] for part in fullest])
         chosen = fullest[np.argmin(np.sum([np.abs(codes[firsts] - middle) for codes, middle in middles], axis=0))]
-        example = " ".join(
-            f"--where {shlex.quote(f'{name}={as_typed(view.value(name, parts[-1][0]))}')}" for name in others
-        )
-        self.notes.append(
-            f"It shows one of {len(parts):,} settings of {' and '.join(others)}. For another, use {example[:200]}."
-        )
+        conditions = (f"{name}={as_typed(view.value(name, parts[-1][0]))}" for name in others)
+        example = " ".join(f"--where {shlex.quote(condition)}" for condition in conditions)[:200]
+        axes = " and ".join(others)
+        self.notes.append(f"It shows one of {len(parts):,} settings of {axes}. For another, use {example}.")
         return chosen, others
 
-    def panels(self, most: int, by_panels: bool = True) -> list[tuple[Array, str]]:
+    def panels(self, most: int, by_panels: bool = True) -> list[tuple[np.ndarray, str]]:
         """The rows and the title of each panel."""
         view, request = self.view, self.request
         used = [name for name in (request.x, request.y, request.by) if name and request.kind != "ellipse"]
@@ -141,10 +131,8 @@ class Figure:
             facets.append(request.by)
         parts = view.split([*facets, *(view.series_axes(used) if self.kind.alone and by_panels else ())], rows)
         if len(parts) > most:
-            self.notes.append(
-                f"It shows {most} of {len(parts):,} panels. Choose others with --where, "
-                f"on {' or '.join(dict.fromkeys([*facets, 'estimator']))}."
-            )
+            axes = " or ".join(dict.fromkeys([*facets, "estimator"]))
+            self.notes.append(f"It shows {most} of {len(parts):,} panels. Choose others with --where, on {axes}.")
             one_target = view.count(["target"], rows) == 1
             parts = [parts[i] for i in spread_over(len(parts), most)] if one_target else parts[:most]
         titled = []
@@ -156,7 +144,7 @@ class Figure:
             titled.append((part, " at ".join(filter(None, [target, place]))))
         return titled
 
-    def draw(self, axes: Axes, rows: Array, title: str, by_panels: bool = True) -> None:
+    def draw(self, axes: Axes, rows: np.ndarray, title: str, by_panels: bool = True) -> None:
         request = self.request
         by = None if by_panels or request.by == "estimator" or self.kind.draw is not curves.curve else request.by
         self.kind.draw(Panel(self.view, rows, axes, title, self.measure, request.x, request.y, by, self.notes))
@@ -165,9 +153,7 @@ class Figure:
 def draw_convergence(table: Table, axes: Axes) -> None:
     stored = table.about.convergence
     if not stored.get("paths"):
-        raise style.Nothing(
-            'it needs an iterative estimator, and a [[figure]] of kind "convergence" in the study that is run'
-        )
+        raise style.Nothing('it needs an iterative estimator, and a [[figure]] of kind "convergence" in the study')
     convergence.draw(axes, stored["paths"], style.Palette(table.about.estimators), f"trial 0 at {stored['cell']}")
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from estilab.report.numbers import rounded, with_mcse
 from estilab.report.view import View, groups
 from estilab.results.verdicts import BIAS_SHARE, FAILURE_SHARE, SIGNIFICANT, carried_by_few, is_biased
-from estilab.tally import Array
 
 NORMAL_ENOUGH = 0.02  # the largest gap between the two distribution functions
 _COVERAGE_MATTERS = 0.01
@@ -31,7 +30,7 @@ def _listed(names: list[str]) -> str:
 class Findings:
     def __init__(self, view: View) -> None:
         self.view = view
-        self._subject: Array | None = None  # the rows under discussion, trusted or not
+        self._subject: np.ndarray | None = None  # the rows under discussion, trusted or not
         self._by_size = "n" in view.axes and view["n"].dtype != object and not np.isnan(view["n"]).any()
         started = view.every[view["trials"] > 0]
         subjects = view.codes(view.series_axes(), started) + view.base[started] * len(view.every)
@@ -40,11 +39,12 @@ class Findings:
         self.subjects = self.subjects[:_MOST_SUBJECTS]
         with np.errstate(all="ignore"):
             self.failing = view["failures"] > FAILURE_SHARE * view["trials"]
+            self.share_of = {name: view[name] / view["trials"] for name in ("failures", "missing_p_value", "malformed")}
             self.without_interval = view["missing_interval"] / (view["trials"] - view["failures"])
             self.few = carried_by_few(view["kurtosis"], view["trials"] - view["failures"])
         self.trusted = (view["verdict"] != "unreliable") & (view["trials"] - view["failures"] >= 30)
 
-    def region(self, rows: Array, chosen: Array) -> str:
+    def region(self, rows: np.ndarray, chosen: np.ndarray) -> str:
         """Where among the rows the chosen ones lie, with a leading space; as a range of one axis if it is one."""
         view = self.view
         chosen, rows = np.unique(view.cell[rows[chosen]]), rows if self._subject is None else self._subject
@@ -62,7 +62,7 @@ class Findings:
                 return " where " + _listed([f"{words} (at {place})" for words, place in found])
         return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
 
-    def _along(self, axis: str, rows: Array, chosen: Array) -> str:
+    def _along(self, axis: str, rows: np.ndarray, chosen: np.ndarray) -> str:
         """The chosen rows as a range or a value or two of one axis, if they are that."""
         view, numbers = self.view, self.view.numbers(axis)
         codes = (view.factor(axis)[0] if numbers is None else numbers)[rows]
@@ -73,12 +73,12 @@ class Findings:
         if len(inside) > 1 and numbers is not None and not np.any((outside > inside[0]) & (outside < inside[-1])):
             ends = {(True, False): f"{axis} ≥ {low}", (False, True): f"{axis} ≤ {high}"}
             return ends.get((any(outside < inside[0]), any(outside > inside[-1])), f"{low} ≤ {axis} ≤ {high}")
-        return f"{axis} = {' and '.join(dict.fromkeys([low, high]))}" * (len(inside) <= 2)
+        return f"{axis} = {' and '.join(dict.fromkeys([low, high]))}" if len(inside) <= 2 else ""
 
     def at(self, row: int) -> str:
         return f" at {self.view.describe(self.view.axes, row)}" if self.view.axes else ""
 
-    def worst(self, rows: Array, chosen: Array, badness: Array) -> tuple[int, str]:
+    def worst(self, rows: np.ndarray, chosen: np.ndarray, badness: np.ndarray) -> tuple[int, str]:
         """The worst of the chosen rows, and words that place it if they are several."""
         row = rows[chosen][np.argmax(np.nan_to_num(badness[chosen], nan=-np.inf))]
         component = f" for {self.view['target'][row]}" if self.view.is_component[row] else ""
@@ -87,7 +87,7 @@ class Findings:
     def value(self, name: str, row: int) -> str:
         return with_mcse(self.view[name][row], self.view[f"{name}_mcse"][row])
 
-    def about_each(self, sentences: Callable[[Array, str], Iterator[str]]) -> list[str]:
+    def about_each(self, sentences: Callable[[np.ndarray, str], Iterator[str]]) -> list[str]:
         """Estimators of which the same is true share a sentence. "a|b" is the verb for one, and for several."""
         said: dict[str, list[str]] = {}
         for rows in self.subjects:
@@ -100,30 +100,29 @@ class Findings:
             result.append(f"{before}{_listed(names)} {verbs.split('|')[len(names) > 1]}".rstrip() + after)
         return result
 
-    def distrust(self, rows: Array, target: str) -> Iterator[str]:
+    def distrust(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view, whole = self.view, self.view.coarsest(rows)
-        if (failing := self.failing[whole]).any():
-            share = view["failures"][whole] / view["trials"][whole]
-            row, place = self.worst(whole, failing, share)
-            yield (
-                f"\0fails|fail\0 for {target}{self.region(whole, failing)}, "
-                f"in {'up to ' * bool(place)}{share.max():.1%} of "
-                f"the trials{place}. The figures describe only the trials that succeeded."
-            )
-        if (lacking := self.without_interval[rows] > FAILURE_SHARE).any():
-            row, place = self.worst(rows, lacking, self.without_interval[rows])
-            yield (
-                f"\0gives|give\0 no interval for {target}{self.region(rows, lacking)}, in {'up to ' * bool(place)}"
-                f"{self.without_interval[row]:.1%} of the trials{place}. Coverage there describes only the others."
-            )
-        for column, what in (("missing_p_value", "no p-value"), ("malformed", "a malformed Estimate")):
-            share = view[column][rows] / view["trials"][rows]
-            if (lacking := share > FAILURE_SHARE).any():
-                row, place = self.worst(rows, lacking, share)
-                yield (
-                    f"\0gives|give\0 {what} for {target}{self.region(rows, lacking)}, in {'up to ' * bool(place)}"
-                    f"{share[lacking].max():.1%} of the trials{place}. The rates there describe only the others."
-                )
+        for among, share_of, trouble, consequence in (
+            (whole, self.share_of["failures"], "fails|fail\0", "The figures describe only the trials that succeeded"),
+            (rows, self.without_interval, "gives|give\0 no interval", "Coverage there describes only the others"),
+            (
+                rows,
+                self.share_of["missing_p_value"],
+                "gives|give\0 no p-value",
+                "The rates there describe only the others",
+            ),
+            (
+                rows,
+                self.share_of["malformed"],
+                "gives|give\0 a malformed Estimate",
+                "The rates there describe only the others",
+            ),
+        ):
+            if (troubled := share_of[among] > FAILURE_SHARE).any():
+                row, place = self.worst(among, troubled, share_of[among])
+                size = f"up to {share_of[row]:.1%}" if place else f"{share_of[row]:.1%}"
+                where = self.region(among, troubled)
+                yield f"\0{trouble} for {target}{where}, in {size} of the trials{place}. {consequence}."
         if (few := self.few[rows]).any():
             row, place = self.worst(rows, few, view["kurtosis"][rows])
             middle = rounded(view["median_error"][row], view["iqr"][row] / 50, 2)
@@ -136,7 +135,7 @@ class Findings:
         if (loose := view["verdict"][whole] == "too few trials").any():
             yield f"\0has|have\0 too few trials for a verdict on {target}{self.region(whole, loose)}."
 
-    def bound(self, rows: Array, target: str) -> Iterator[str]:
+    def bound(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view, rows = self.view, self.view.coarsest(rows)
         verdict, efficiency = view["verdict"][rows], view["efficiency"][rows]
         if (chosen := verdict == "efficient").any():
@@ -144,10 +143,8 @@ class Findings:
             yield f"\0attains|attain\0 the Cramér–Rao bound for {target}{where}, within Monte Carlo error."
         if (chosen := verdict == "inefficient").any():
             row, place = self.worst(rows, chosen, -efficiency)
-            yield (
-                f"\0is|are\0 inefficient for {target}{self.region(rows, chosen)}: the efficiency is "
-                f"{'as low as ' * bool(place)}{self.value('efficiency', row)}{place}."
-            )
+            size = f"{'as low as ' if place else ''}{self.value('efficiency', row)}{place}"
+            yield f"\0is|are\0 inefficient for {target}{self.region(rows, chosen)}: the efficiency is {size}."
         if (chosen := verdict == "below bound").any():
             yield (
                 f"\0varies|vary\0 less than the bound for {target}{self.region(rows, chosen)}, which takes a bias that "
@@ -165,25 +162,20 @@ class Findings:
                     target = view.bases[view.base[part[0]]]
                     yield f"There is no bound for {target}{self.region(rows, np.isin(rows, part))}: {reason}."
 
-    def bias(self, rows: Array, target: str) -> Iterator[str]:
+    def bias(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view = self.view
         has_scale = (view["empirical_se"][rows] > 0) | (view["verdict"][rows] == "biased")
         rows = rows[np.isfinite(view["bias_mcse"][rows]) & self.trusted[rows] & has_scale]
         bias, mcse, sd, truth = (view[name][rows] for name in ("bias", "bias_mcse", "empirical_se", "truth"))
         with np.errstate(all="ignore"):
-            share, large, real = (
-                np.abs(bias) / sd,
-                is_biased(bias, mcse, sd, truth),
-                is_biased(bias, mcse, 0 * sd, truth),
-            )
+            share = np.abs(bias) / sd
+            large, real = is_biased(bias, mcse, sd, truth), is_biased(bias, mcse, 0 * sd, truth)
         if real.any():
             row, place = self.worst(rows, large if large.any() else real, np.where(sd > 0, share, np.abs(bias)))
             size = f"{self.value('bias', row)}"
-            if view["empirical_se"][row] > 0:
-                size += (
-                    f", or {rounded(abs(view['bias'][row]) / view['empirical_se'][row], digits=2)} standard deviations"
-                )
-            ending = f"{'. The worst is' if place else ', by'} {size}{',' * bool(place and ',' in size)}{place}."
+            if (spread := view["empirical_se"][row]) > 0:
+                size += f", or {rounded(abs(view['bias'][row]) / spread, digits=2)} standard deviations"
+            ending = f"{'. The worst is' if place else ', by'} {size}{',' if place and ',' in size else ''}{place}."
             if large.any():
                 yield f"\0is|are\0 biased for {target}{self.region(rows, large)}{ending}"
             else:
@@ -221,19 +213,16 @@ class Findings:
             for number in np.unique(order[0][clear]):
                 wins = clear & (order[0] == number)
                 gains = 1 - best[wins] / second[wins]
-                gain = " to ".join(
-                    dict.fromkeys(
-                        f"{rounded(100 * g, digits=3 if g > 0.985 else 2)}%" for g in (gains.min(), gains.max())
-                    )
-                )
+                ends = (f"{rounded(100 * g, digits=3 if g > 0.985 else 2)}%" for g in (gains.min(), gains.max()))
+                gain = " to ".join(dict.fromkeys(ends))
                 parts.append(f"{names[number]}{self.region(cell_rows, wins)}, {gain} under the next best")
             if parts:
-                rest = " Elsewhere the best two are too close to call." * bool(np.any(compared & ~clear))
+                rest = " Elsewhere the best two are too close to call." if np.any(compared & ~clear) else ""
                 yield f"The least MSE for {target} is that of {'; and of '.join(parts)}.{rest}"
             elif compared.any():
                 yield f"For {target}, the two least MSEs are too close to call."
 
-    def coverage(self, rows: Array, target: str) -> Iterator[str]:
+    def coverage(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view, level = self.view, self.view.level
         rows = rows[np.isfinite(view["coverage"][rows])]
         doubtful = self.failing[rows] | (self.without_interval[rows] > FAILURE_SHARE)
@@ -247,17 +236,17 @@ class Findings:
         subject = f"The {level * 100:g}% intervals of \0|\0 for {target}"
         if short.any():
             row, place = self.worst(rows, large if large.any() else short, -value)
-            least = (
-                f"exactly {view['exact_coverage'][row]:.4f}" if exact[rows == row][0] else self.value("coverage", row)
-            )
+            known = view["exact_coverage"][row]
+            least = f"exactly {known:.4f}" if np.isfinite(known) else self.value("coverage", row)
             verb = "under-cover" if large.any() else "fall short by under one point"
             where = self.region(rows, large if large.any() else short)
-            yield f"{subject} {verb}{where}: the {'least ' * bool(place)}coverage is {least}{place}."
+            yield f"{subject} {verb}{where}: the {'least ' if place else ''}coverage is {least}{place}."
         elif len(rows) and noise.max() < 0.03:
-            generous = f", and cover up to {value.max():.1%}" * bool(np.any(value - level > noise + _COVERAGE_MATTERS))
-            yield f"{subject} keep their level{self.region(rows, ~short) * bool(doubtful.any())}{generous}."
+            is_generous = np.any(value - level > noise + _COVERAGE_MATTERS)
+            generous = f", and cover up to {value.max():.1%}" if is_generous else ""
+            yield f"{subject} keep their level{self.region(rows, ~short) if doubtful.any() else ''}{generous}."
 
-    def normality(self, rows: Array, target: str) -> Iterator[str]:
+    def normality(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view = self.view
         rows = rows[np.isfinite(view["normal_distance"][rows]) & ~self.failing[rows]]
         gap, noise = view["normal_distance"][rows], 2 / np.sqrt(view["trials"][rows] - view["failures"][rows])
@@ -279,7 +268,7 @@ class Findings:
             size = f"{gap[rows == row][0]:.2f}{self.at(row)}"
             yield f"{subject} is poor{self.region(rows, bad)}: the distribution functions differ by {size}."
 
-    def rate(self, rows: Array, target: str) -> Iterator[str]:
+    def rate(self, rows: np.ndarray, target: str) -> Iterator[str]:
         """The slope of log MSE over the upper half of the sizes, in each cell of the other axes."""
         view, slopes = self.view, []
         rows = view.coarsest(rows)
@@ -291,7 +280,8 @@ class Findings:
                 x = np.log(view["n"][line])
                 weights = (x - x.mean()) / np.sum((x - x.mean()) ** 2)
                 error = np.linalg.norm(weights * view["mse_mcse"][line] / view["mse"][line])
-                slopes += [(weights @ np.log(view["mse"][line]), error)] * bool(error < 0.05)
+                if error < 0.05:
+                    slopes.append((weights @ np.log(view["mse"][line]), error))
         if slopes:
             values, errors = np.array(slopes).T
             if np.all(np.abs(values) <= 0.02 + SIGNIFICANT * errors):
@@ -300,10 +290,10 @@ class Findings:
             agree = np.all(np.abs(values - values.mean()) <= 0.01 + SIGNIFICANT * errors)
             ends = [values.mean()] if agree else [values.min(), values.max()]
             powers = " to ".join(f"n^{round(end, 2) + 0:.2f}".replace("-", "−") for end in ends)
-            yield f"At the larger sizes, the MSE of \0|\0 for {target} goes as {powers}{', by cell' * (not agree)}."
+            yield f"At the larger sizes, the MSE of \0|\0 for {target} goes as {powers}{'' if agree else ', by cell'}."
 
     def topics(self) -> list[Topic]:
-        partial = [self.view.table.partial_note] * bool(self.view.table.partial_note)
+        partial = [note] if (note := self.view.table.partial_note) else []
         found = {
             "Take care": [*partial, *self.about_each(self.distrust)],
             "The bound": [*self.about_each(self.bound), *self.no_bound()],

@@ -32,9 +32,8 @@ class Shown:
 def suitable(view: View) -> Iterator[Request]:
     axes = ranked_axes(view, view.every)
     by = axes[1] if len(axes) > 1 and view.count(["target"], view.coarsest(view.every)) == 1 else None
-    kinds = list(
-        dict.fromkeys([*_LEADING, *(name for name, column in COLUMNS.items() if column.main and column.heading)])
-    )
+    main = [name for name, column in COLUMNS.items() if column.main and column.heading]
+    kinds = list(dict.fromkeys([*_LEADING, *main]))
     if view["failures"].any():
         kinds.append("failures")
     if np.any(view["verdict"] == "biased"):
@@ -67,10 +66,8 @@ def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
     figure = Figure(view, request)
     panels = figure.panels(most)
     stems = [stem and (Path(f"{stem}-{i + 1}") if len(panels) > 1 else stem) for i in range(len(panels))]
-    svgs = [
-        _svg(partial(figure.draw, rows=rows, title=title), own)
-        for (rows, title), own in zip(panels, stems, strict=True)
-    ]
+    drawings = [partial(figure.draw, rows=rows, title=title) for rows, title in panels]
+    svgs = list(map(_svg, drawings, stems))
     name = column_of(figure.measure).words if request.kind in ("heatmap", "nested_loop", "lollipop", "measure") else ""
     heading = request.title or ": ".join(filter(None, [figure.kind.heading, name]))
     moot = figure.kind.of_bound and np.isnan(view["crlb"]).all()

@@ -35,11 +35,8 @@ def _listing(view: View) -> dict[str, object]:
     names, part = tables.main_columns(table), table.take(rows)
     names.insert(names.index("target") + 1, "truth")
     columns = [[text[:80] for text in tables.cells(part, name, paired=True)] for name in names]
-    return {
-        "columns": [(name, table[name].dtype != object) for name in names],
-        "rows": list(zip(*columns, strict=True)),
-        "total": len(table),
-    }
+    heads = [(name, table[name].dtype != object) for name in names]
+    return {"columns": heads, "rows": list(zip(*columns, strict=True)), "total": len(table)}
 
 
 def _grid(view: View) -> dict[str, str]:
@@ -47,9 +44,8 @@ def _grid(view: View) -> dict[str, str]:
     for name in view.table.about.parameters:
         firsts = np.unique(view.factor(name)[0], return_index=True)[1]
         texts = [view.text(name, row, 200) for row in (firsts if len(firsts) <= 12 else firsts[[0, 1, 2, -1]])]
-        axes[name] = (
-            "; ".join(texts) if len(firsts) <= 12 else f"{'; '.join(texts[:3])}; …; {texts[3]} ({len(firsts):,} values)"
-        )
+        ends = f"{'; '.join(texts[:3])}; …; {texts[-1]} ({len(firsts):,} values)"
+        axes[name] = "; ".join(texts) if len(firsts) <= 12 else ends
     return axes
 
 
@@ -86,9 +82,8 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
         findings = Findings(view)
         topics = findings.topics()
     own, usual = gallery(view, figures)
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
+    strict = jinja2.StrictUndefined
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=strict)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         about=table.about,

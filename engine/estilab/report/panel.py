@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 
 from estilab.bounds import BOUNDS
 from estilab.columns import column_of
-from estilab.measures.measure import Column
+from estilab.measures import Column
 from estilab.report import style
 from estilab.report.view import View
-from estilab.tally import Array
 
 MOST_SERIES = 8
 
@@ -19,7 +18,7 @@ MOST_SERIES = 8
 @dataclass
 class Panel:
     view: View
-    rows: Array
+    rows: np.ndarray
     axes: Axes
     title: str
     measure: str
@@ -37,18 +36,17 @@ class Panel:
     def name(self) -> str:
         return self.column.words
 
-    def series(self) -> list[tuple[str, Array, style.Look]]:
+    def series(self) -> list[tuple[str, np.ndarray, style.Look]]:
         """Each estimator's name, rows, and colour and marker."""
         view, spent = self.view, (self.x, self.y, self.by)
         parts, palette = view.split(view.series_axes(spent), self.rows), style.Palette(view.table.about.estimators)
         if len(parts) > MOST_SERIES:
-            self.notes.append(
-                f"It shows {MOST_SERIES} of {len(parts)} estimators; choose others with --where estimator=…"
-            )
+            shown = f"{MOST_SERIES} of {len(parts)} estimators"
+            self.notes.append(f"It shows {shown}; choose others with --where estimator=…")
         names = [view.series_name(rows[0], spent) for rows in parts[:MOST_SERIES]]
         return [(name, rows, palette(name)) for name, rows in zip(names, parts, strict=False)]
 
-    def values(self, rows: Array) -> tuple[Array, Array]:
+    def values(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The measure, NaN where it cannot be drawn, and the half-width of its band."""
         view = self.view
         if self.measure == "failures":
@@ -58,12 +56,11 @@ class Panel:
         mcse = np.nan_to_num(view[f"{self.measure}_mcse"][rows])
         return np.where(np.isfinite(value), value, np.nan), style.BAND * mcse
 
-    def bounds(self, rows: Array) -> dict[str, Array]:
+    def bounds(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """By label, those that belong beside the measure."""
         column, table = self.column, self.view.table
-        drawn = {
-            b.label: name for name, b in BOUNDS.items() if name in table.columns and column.bounded_as in b.drawn_with
-        }
+        present = {name: bound for name, bound in BOUNDS.items() if name in table.columns}
+        drawn = {bound.label: name for name, bound in present.items() if column.bounded_as in bound.drawn_with}
         if column.is_root:
             return {f"√{label}": np.sqrt(table[name][rows]) for label, name in drawn.items()}
         return {label: table[name][rows] for label, name in drawn.items()}

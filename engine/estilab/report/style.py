@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from estilab.errors import InputError
-from estilab.records.about import SavedVariant
+from estilab.records import SavedVariant
 from estilab.report.numbers import series_name, shortened
 
 # Okabe and Ito's (2008) palette, which stays distinct under the common kinds of colour blindness.
@@ -88,10 +88,8 @@ class Palette:
 
     def __call__(self, name: str) -> Look:
         place = self._places.get(name, self._places.get(name.rpartition(" (")[0], 0))
-        return {
-            "color": COLOURS[place % len(COLOURS)],
-            "marker": MARKERS[(place + place // len(COLOURS)) % len(MARKERS)],
-        }
+        turn, colour = divmod(place, len(COLOURS))
+        return {"color": COLOURS[colour], "marker": MARKERS[(place + turn) % len(MARKERS)]}
 
 
 def _tick(value: float, _: object = None) -> str:

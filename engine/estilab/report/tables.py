@@ -17,22 +17,13 @@ from estilab.report.numbers import as_typed, rounded, shortened, with_mcse
 from estilab.results.table import Table
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
-_MAIN = dict.fromkeys(
-    ["bias", "variance", "mse", *BOUNDS, "efficiency", *(name for name in COLUMNS if COLUMNS[name].main)]
-)
+_LEADING = ("bias", "variance", "mse", *BOUNDS, "efficiency")
+_MAIN = (*_LEADING, *(name for name, column in COLUMNS.items() if column.main and name not in _LEADING))
 _TROUBLES = ("missing_interval", "missing_p_value", "malformed", "not_converged", "warnings")
 _COUNTS = ("trials", "failures", "missing_se", *_TROUBLES)
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
+_SPELLED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+_LATEX = {c: f"\\text{name}{{}}" for c, name in _SPELLED.items()}
+_LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
 Lists = dict[str, list[Any]]
 
 
@@ -42,9 +33,8 @@ def main_columns(table: Table) -> list[str]:
     if "n" in names:  # n1 and n2 may only repeat it
         names = [name for name in names if name == "n" or not np.array_equal(table[name], table["n"])]
     names += ["estimator", *table.about.options, "target"]
-    names += [
-        name for name, tells in (("trials", table.varies("trials")), ("failures", table["failures"].any())) if tells
-    ]
+    telling = {"trials": table.varies("trials"), "failures": table["failures"].any()}
+    names += filter(telling.get, telling)
     measures = [*_MAIN, *table.about.settings.losses]
     measures.insert(measures.index("miss_rate") + 1, "exact_miss_rate")
     names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
@@ -202,9 +192,8 @@ def _head(table: Table, most: int) -> Lists:
 def overview(table: Table, most: int) -> str:
     """The title, the first rows' main columns, and what to bear in mind."""
     body = "".join(as_text(_head(table, most))).rstrip()
-    return "\n".join(
-        filter(None, (table.about.title, caption(table), body, _left_out(table, most), table.partial_note))
-    )
+    lines = table.about.title, caption(table), body, _left_out(table, most), table.partial_note
+    return "\n".join(filter(None, lines))
 
 
 def html_overview(table: Table, most: int) -> str:
@@ -213,7 +202,5 @@ def html_overview(table: Table, most: int) -> str:
     lines = ("".join(f"<td>{html.escape(text)}</td>" for text in line) for line in zip(*columns.values(), strict=True))
     note = html.escape(" ".join(filter(None, (_left_out(table, most), table.partial_note))))
     title, body = html.escape(table.about.title or caption(table)), "".join(f"<tr>{line}</tr>" for line in lines)
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{title}</caption>'
-        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><p>{note}</p></div>"
-    )
+    inside = f"<caption>{title}</caption><thead><tr>{head}</tr></thead><tbody>{body}</tbody>"
+    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{inside}</table><p>{note}</p></div>'

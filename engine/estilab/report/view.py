@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from estilab.records.about import of_target
+from estilab.records import of_target
 from estilab.report.numbers import as_typed, series_name, shortened
 from estilab.results.table import Table
-from estilab.tally import Array
 
 
-def factorise(column: Array) -> tuple[Array, list[object]]:
+def factorise(column: np.ndarray) -> tuple[np.ndarray, list[object]]:
     """Each row's code, and the distinct values: numbers in order, text as it first appears."""
     if column.dtype != object:
         values, codes = np.unique(column, return_inverse=True)
@@ -22,13 +21,13 @@ def factorise(column: Array) -> tuple[Array, list[object]]:
     return np.array([seen.setdefault(value, len(seen)) for value in column.tolist()], int), list(seen)
 
 
-def groups(codes: Array, rows: Array) -> list[Array]:
+def groups(codes: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
     """The rows split by their codes, in the codes' order."""
     order = np.argsort(codes, kind="stable")
     return np.split(rows[order], np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) else []
 
 
-def spread_over(count: int, most: int) -> Array:
+def spread_over(count: int, most: int) -> np.ndarray:
     """At most so many of `count` places, evenly, with both ends."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
@@ -44,17 +43,17 @@ class View:
     def __init__(self, table: Table) -> None:
         self.table, self.every = table, np.arange(len(table))
         self.level = table.about.settings.level
-        self._factors: dict[str, tuple[Array, list[Any]]] = {}
+        self._factors: dict[str, tuple[np.ndarray, list[Any]]] = {}
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> np.ndarray:
         return self.table.columns[name] if name in self.table.columns else np.full(len(self.table), np.nan)
 
-    def factor(self, name: str) -> tuple[Array, list[Any]]:
+    def factor(self, name: str) -> tuple[np.ndarray, list[Any]]:
         if name not in self._factors:
             self._factors[name] = factorise(self[name])
         return self._factors[name]
 
-    def codes(self, names: Iterable[str], rows: Array) -> Array:
+    def codes(self, names: Iterable[str], rows: np.ndarray) -> np.ndarray:
         """One code for each combination of the columns' values, from 0 up, the last column changing fastest."""
         combined = np.zeros(len(rows), int)
         for name in names:
@@ -62,13 +61,13 @@ class View:
             combined = np.unique(combined * len(values) + codes[rows], return_inverse=True)[1]
         return combined
 
-    def count(self, names: Iterable[str], rows: Array) -> int:
+    def count(self, names: Iterable[str], rows: np.ndarray) -> int:
         return int(self.codes(names, rows).max(initial=-1)) + 1
 
-    def split(self, names: Iterable[str], rows: Array) -> list[Array]:
+    def split(self, names: Iterable[str], rows: np.ndarray) -> list[np.ndarray]:
         return groups(self.codes(names, rows), rows)
 
-    def independent(self, names: Iterable[str], rows: Array, given: Sequence[str] = ()) -> list[str]:
+    def independent(self, names: Iterable[str], rows: np.ndarray, given: Sequence[str] = ()) -> list[str]:
         """Those axes that tell cells apart beyond the ones before them: n, but then not n1 and n2."""
         kept: list[str] = []
         for name in names:
@@ -81,21 +80,20 @@ class View:
         return self.independent(self.table.about.parameters, self.every)
 
     @cached_property
-    def cell(self) -> Array:
+    def cell(self) -> np.ndarray:
         return self.codes(self.axes, self.every)
 
-    def numbers(self, name: str) -> Array | None:
+    def numbers(self, name: str) -> np.ndarray | None:
         """An axis as numbers, which a vector parameter of single numbers also is. None for categories."""
         if self[name].dtype != object:
             return None if self[name].dtype == bool else self[name].astype(float)
         codes, values = self.factor(name)
         parsed = np.array([_single_number(text) for text in values[:1000]])
-        return (
-            None if name in ("estimator", "target") or len(values) > 1000 or np.isnan(parsed).any() else parsed[codes]
-        )
+        are_categories = name in ("estimator", "target") or len(values) > 1000 or np.isnan(parsed).any()
+        return None if are_categories else parsed[codes]
 
     @cached_property
-    def base(self) -> Array:
+    def base(self) -> np.ndarray:
         """Each row's target without its index, as a code into `bases`."""
         codes, names = self.factor("target")
         return np.array([self.bases.index(name.partition("[")[0]) for name in names])[codes]
@@ -105,11 +103,11 @@ class View:
         return list(dict.fromkeys(name.partition("[")[0] for name in self.factor("target")[1]))
 
     @cached_property
-    def is_component(self) -> Array:
+    def is_component(self) -> np.ndarray:
         codes, names = self.factor("target")
         return np.array(["[" in name for name in names])[codes]
 
-    def coarsest(self, rows: Array) -> Array:
+    def coarsest(self, rows: np.ndarray) -> np.ndarray:
         """The rows less the components of those vectors whose whole is among them."""
         return rows[~self.is_component[rows] | ~np.isin(self.base[rows], self.base[rows[~self.is_component[rows]]])]
 
@@ -117,9 +115,8 @@ class View:
         return ["estimator", *(name for name in self.table.about.options if name not in without)]
 
     def series_name(self, row: int, without: Iterable[str | None] = ()) -> str:
-        return series_name(
-            self["estimator"][row], {name: self.value(name, row) for name in self.series_axes(without)[1:]}
-        )
+        options = {name: self.value(name, row) for name in self.series_axes(without)[1:]}
+        return series_name(self["estimator"][row], options)
 
     def value(self, name: str, row: int) -> object:
         return self[name][row : row + 1].tolist()[0]

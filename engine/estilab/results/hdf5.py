@@ -11,11 +11,7 @@ import h5py
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.records.about import BUILT_IN, About
-from estilab.records.rows import EXACT, NO_THEORY, Rows
-from estilab.records.state import State
-from estilab.records.theory import Theory, line_ids
-from estilab.records.trials import Trials
+from estilab.records import BUILT_IN, EXACT, NO_THEORY, About, Rows, State, Theory, Trials, line_ids
 from estilab.results import storage
 from estilab.results.table import Table
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes
@@ -82,15 +78,11 @@ def _rows_and_theory(columns: dict[str, Array]) -> tuple[Rows, Theory]:
     columns["crlb_reason"][reached == NO_THEORY] = (
         ""  # release 0.2.0 and those before it said there that it was to come
     )
-    parameters = {
-        name.removeprefix(_PARAMETER): columns.pop(name) for name in list(columns) if name.startswith(_PARAMETER)
-    }
+    named = [name for name in columns if name.startswith(_PARAMETER)]
+    parameters = {name.removeprefix(_PARAMETER): columns.pop(name) for name in named}
     exact = {name: columns.pop(name) for name in list(columns) if name.startswith(_EXACT)}
-    rows = Rows(
-        **{name: columns.pop(name) for name in Rows.__annotations__ if name in columns},
-        parameters=parameters,
-        exact=exact,
-    )
+    arrays = {name: columns.pop(name) for name in Rows.__annotations__ if name in columns}
+    rows = Rows(**arrays, parameters=parameters, exact=exact)
     theory = Theory(ids := line_ids(rows.key, rows.target))
     theory.put(ids, columns)
     return rows, theory
@@ -159,9 +151,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             with h5py.File(stream, "r") as file:
                 version = file.attrs.get("format_version")
                 if isinstance(version, np.integer) and version > FORMAT_VERSION:
-                    raise InputError(
-                        f"{path} has format {version}, newer than this estilab's {FORMAT_VERSION}. Upgrade estilab."
-                    )
+                    raise InputError(f"{path} has format {version}, newer than this estilab reads. Upgrade estilab.")
                 if version is None or "about" not in file.attrs:
                     raise InputError(f"{path} is an HDF5 file, but not an estilab results file")
                 yield file
@@ -198,9 +188,8 @@ def read_column(path: Path, name: str) -> Array:
 
 def read_table(path: Path) -> Table:
     with _opened(path) as file:
-        columns = {
-            name: _column(item) for name, item in file.items() if isinstance(item, h5py.Dataset) and name != "row"
-        }
+        datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+        columns = {name: _column(item) for name, item in datasets.items() if name != "row"}
         groups = _arrays(file["histograms"]), _arrays(file["kept_trials"]), file["first_failures/trial"][()]
         return Table(columns, _about(file), *groups)
 
@@ -208,10 +197,9 @@ def read_table(path: Path) -> Table:
 def read_state(path: Path) -> State:
     with _opened(path) as file:
         about, group, kept = _about(file), file["resume_state"], _arrays(file["kept_trials"])
-        rows = {
-            name: np.array(json.loads(item.attrs["texts"]), object)[item[()]] if "texts" in item.attrs else item[()]
-            for name, item in group["rows"].items()
-        }
+        rows = _arrays(group["rows"])
+        for name in (name for name in rows if "texts" in group["rows"][name].attrs):
+            rows[name] = np.array(json.loads(group["rows"][name].attrs["texts"]), object)[rows[name]]
         counts, failures = file["histograms/counts"][()], file["first_failures/trial"][()]
         first_failures = np.full((len(counts), FIRST_FAILURES), NO_TRIAL)
         first_failures[~np.isnan(failures)] = failures[~np.isnan(failures)]
@@ -221,18 +209,12 @@ def read_state(path: Path) -> State:
         else:  # the table's histograms count the loose trials too
             counts = counts.astype(np.int64)
             counts[np.unique(loose.row)] = group["loose/counts"][()]
-        state = State(
-            about,
-            *_rows_and_theory(rows),
-            columns=json.loads(group.attrs["columns"]),
-            bins=counts.shape[1] - 2,
-            finished=Nodes(**{key: nodes[name] for key, name in _NODE_NAMES.items()}),
-            frames=group["frames"][()].view(FRAME)[:, 0],
-            histograms=np.concatenate([counts, group["counters"][()]], axis=1).astype(np.int64),
-            first_failures=first_failures,
-            kept=np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0)),
-            samples=_read_trials(group.get("samples")),
-        )
+        finished = Nodes(**{key: nodes[name] for key, name in _NODE_NAMES.items()})
+        histograms = np.concatenate([counts, group["counters"][()]], axis=1).astype(np.int64)
+        first = np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0))
+        by_row = group["frames"][()].view(FRAME)[:, 0], histograms, first_failures, first
+        columns, samples = json.loads(group.attrs["columns"]), _read_trials(group.get("samples"))
+        state = State(about, *_rows_and_theory(rows), columns, counts.shape[1] - 2, finished, *by_row, samples)
         state.loose, provisional = loose, loose[loose.trial < state.kept.shape[2]]
         state.kept[provisional.row, :, provisional.trial] = np.nan  # they are filled in again with each tally
         return state

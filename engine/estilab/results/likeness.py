@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estilab.measures.measure import loss_term
-from estilab.records.about import BUILT_IN, STORED_AS, TARGET_CODE, Code, SavedVariant, Settings
-from estilab.records.trials import Trials
-from estilab.tally import KEPT, Array, differences, run_starts, where_succeeded
+from estilab.measures import loss_term
+from estilab.records import BUILT_IN, STORED_AS, TARGET_CODE, Code, SavedVariant, Settings, Trials
+from estilab.tally import KEPT, differences, run_starts, where_succeeded
 
 _CODE = ("model_code", "target_codes")
 _FREE = ("sampling",)  # it matters only through the route
@@ -116,10 +115,6 @@ class Disagreement(NamedTuple):
         return first, second
 
 
-def _answers(trials: Trials, names: list[str]) -> Array:
-    return where_succeeded(trials.fields["status"], np.stack([trials.fields[name] for name in names], axis=1))
-
-
 def disagreement(first: Trials, second: Trials, settings: Settings, same_machine: bool = True) -> Disagreement | None:
     """A trial that both hold, and whose answers differ by more than rounding."""
     places = first.places_of(second)
@@ -128,8 +123,9 @@ def disagreement(first: Trials, second: Trials, settings: Settings, same_machine
         return None
     names = [*KEPT, "kl", "log_loss", *map(loss_term, settings.losses)]
     names = [name for name in names if name in first.fields and name in second.fields]
-    saved, fresh, starts = _answers(first, names), _answers(second, names), run_starts(second.row)
-    for own in np.split(np.arange(len(second)), starts[1:]):
+    numbers = [np.stack([trials.fields[name] for name in names], axis=1) for trials in (first, second)]
+    saved, fresh = map(where_succeeded, (first.fields["status"], second.fields["status"]), numbers)
+    for own in np.split(np.arange(len(second)), run_starts(second.row)[1:]):
         whole = np.flatnonzero(first.row == second.row[own[0]])  # all its trials, for their spread
         other = saved[whole]
         other[np.searchsorted(whole, places[own])] = fresh[own]

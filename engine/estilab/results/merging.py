@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from estilab.errors import InputError, some
-from estilab.records.state import State
-from estilab.records.trials import Trials
+from estilab.records import State, Trials
 from estilab.results import hdf5
 from estilab.results.likeness import clashing_label, difference, disagreement, files_difference
 from estilab.tally import Array, Nodes, Tallies

@@ -4,22 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estilab.records.about import About
-from estilab.tally import Array
+from estilab.records import About
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: dict[str, Array]
+    columns: dict[str, np.ndarray]
     about: About
-    histograms: dict[str, Array]  # counts (under, the bins, over); low and bin, as errors; lattice
-    kept: dict[str, Array]  # by field: rows × trials
-    first_failures: Array  # NaN where a row has fewer
+    histograms: dict[str, np.ndarray]  # counts (under, the bins, over); low and bin, as errors; lattice
+    kept: dict[str, np.ndarray]  # by field: rows × trials
+    first_failures: np.ndarray  # NaN where a row has fewer
 
     def __len__(self) -> int:
         return len(self.first_failures)
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
 
     @property
@@ -27,8 +26,8 @@ class Table:
         """The parameters, then the swept options."""
         return [*self.about.parameters, *self.about.options]
 
-    def take(self, rows: Array | slice) -> "Table":
-        def part(arrays: dict[str, Array]) -> dict[str, Array]:
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        def part(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             return {name: array[rows] for name, array in arrays.items()}
 
         return Table(part(self.columns), self.about, part(self.histograms), part(self.kept), self.first_failures[rows])

@@ -1,14 +1,11 @@
 """From the state to the table."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 
-from estilab.measures import chosen_measures
-from estilab.measures.sums import Sums
-from estilab.records.about import Completion
-from estilab.records.state import State
+from estilab.measures import Sums, chosen_measures
+from estilab.records import Completion, State, as_column, as_text
 from estilab.results.table import Table
 from estilab.results.verdicts import verdicts
 from estilab.tally import KEPT, NO_TRIAL, Array
@@ -17,9 +14,7 @@ _ROWS_AT_ONCE = 2048  # the histograms' arithmetic stays in the cache
 
 
 def _option_column(values: list[object]) -> Array:
-    if all(value is None or isinstance(value, float) for value in values):
-        return np.array(values, float)
-    return np.array(["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in values], object)
+    return as_text(values) if bool in map(type, values) else as_column(values)
 
 
 def _quantile(below: Array, share: float, low: Array, width: Array, atoms: Array) -> Array:
@@ -55,10 +50,8 @@ def _shapes(state: State, bias: Array, sd: Array, crlb: Array) -> dict[str, Arra
 
 
 def _counted_apart(sums: Sums) -> dict[str, Array]:
-    counts = {
-        "missing_se": np.where(sums["ses"] > 0, sums.count - sums["ses"], np.nan),
-        "missing_interval": np.where(sums["intervals"] > 0, sums.count - sums["intervals"], np.nan),
-    }
+    given = {"missing_se": sums["ses"], "missing_interval": sums["intervals"]}
+    counts = {name: np.where(some > 0, sums.count - some, np.nan) for name, some in given.items()}
     if (p_values := sums["p_values.count"]).any():
         counts["missing_p_value"] = np.where(p_values > 0, sums.count - p_values, np.nan)
     for name, source in (("not_converged", "unconverged"), ("warnings", "warnings"), ("malformed", "malformed")):
@@ -78,18 +71,15 @@ def measure_columns(sums: Sums) -> dict[str, Array]:
 
 
 def _reasons(state: State, sums: Sums, bound: str, tests: Array) -> Array:
-    reasons = np.where(
-        state.theory.lacks(bound)[state.lines], "it is yet to be worked out", sums.theory[f"{bound}_reason"]
-    )
+    pending = state.theory.lacks(bound)[state.lines]
+    reasons = np.where(pending, "it is yet to be worked out", sums.theory[f"{bound}_reason"])
     return np.where(tests, "a test gives no estimate", reasons)
 
 
 def tabulate(state: State) -> Table:
     rows, variants, trials = state.rows, state.about.estimators, state.trials()
-    options = {
-        name: _option_column([variant.options.get(name) for variant in variants])[rows.variant]
-        for name in dict.fromkeys(name for variant in variants for name in variant.swept)
-    }
+    swept = dict.fromkeys(name for variant in variants for name in variant.swept)
+    options = {name: _option_column([v.options.get(name) for v in variants])[rows.variant] for name in swept}
     with np.errstate(all="ignore"):
         sums = Sums(state)
         table = rows.parameters | {"estimator": state.labels()} | options | {"target": rows.target, "truth": rows.truth}
@@ -104,9 +94,8 @@ def tabulate(state: State) -> Table:
         table |= shapes | _counted_apart(sums)
     errors = {"truth_mcse": rows.truth_mcse} | {f"{name}_mcse": theory[f"{name}_mcse"] for name in bounds}
     table |= {name: column for name, column in errors.items() if np.any(column > 0)}
-    table |= {
-        name: theory[name] for name in map("crlb[{}]".format, dict.fromkeys(rows.target.tolist())) if name in theory
-    }
+    matrix = (f"crlb[{target}]" for target in dict.fromkeys(rows.target.tolist()))
+    table |= {name: theory[name] for name in matrix if name in theory}
     table |= rows.exact | {f"{name}_reason": _reasons(state, sums, name, tests) for name in bounds}
     progress = Completion(
         rows=len(state),

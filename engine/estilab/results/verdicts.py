@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from estilab.measures.sums import Sums
-from estilab.tally import Array
+from estilab.measures import Sums
 
 SIGNIFICANT = 4.5  # MCSEs: among a hundred thousand rows, noise alone passes it about once
 FAILURE_SHARE = 0.01
@@ -13,18 +12,18 @@ EFFICIENT_RANGE = (0.95, 1.1)  # within which the efficiency must be shown to li
 SHOWN = 2.33  # by so many MCSEs: at either end, that errs in one row of a hundred
 
 
-def carried_by_few(kurtosis: Array, count: Array) -> Array:
+def carried_by_few(kurtosis: np.ndarray, count: np.ndarray) -> np.ndarray:
     """Whether under 20 trials, in effect, carry the variance, and not merely because trials are few."""
     return (kurtosis + 3 > count / 20) & (kurtosis > 17)
 
 
-def is_biased(bias: Array, bias_mcse: Array, empirical_se: Array, truth: Array) -> Array:
+def is_biased(bias: np.ndarray, bias_mcse: np.ndarray, empirical_se: np.ndarray, truth: np.ndarray) -> np.ndarray:
     size = np.abs(bias)
     rounding = 2.0**-50 * np.nan_to_num(np.abs(truth))
     return (size > BIAS_SHARE * empirical_se) & (size > SIGNIFICANT * bias_mcse) & (size > rounding)
 
 
-def verdicts(sums: Sums, table: dict[str, Array]) -> Array:
+def verdicts(sums: Sums, table: dict[str, np.ndarray]) -> np.ndarray:
     few = carried_by_few(table["kurtosis"], sums.count)
     biased = is_biased(table["bias"], table["bias_mcse"], table["empirical_se"], table["truth"])
     unknown_spread = sums.yet_to_vary & ~(table["crlb"] > 0)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from estilab.errors import EstilabError
-from estilab.records.state import State
+from estilab.records import State
 from estilab.results import hdf5
 from estilab.results.storage import HeldOpen, write_atomically
 from estilab.results.table import Table
@@ -50,11 +50,8 @@ class Checkpoints:
                 self._progress.say(f"{held} The run goes on.", always=True)
             self._told = True
         except OSError as error:
-            self._progress.say(
-                f"could not save {self._path}: {error.strerror}. The last saved file is whole; "
-                "the run goes on, and will try again at the next checkpoint.",
-                always=True,
-            )
+            goes_on = "The last saved file is whole; the run goes on, and will try again at the next checkpoint."
+            self._progress.say(f"could not save {self._path}: {error.strerror}. {goes_on}", always=True)
         took = time.monotonic() - began
         self.seconds += took
         self._due = time.monotonic() + max(self._interval, self._pause * took)
@@ -77,6 +74,5 @@ class Checkpoints:
             write_atomically(place, image)
         except OSError:
             return "The last saved file, if any, is whole. Make room, then run the same command to resume from it."
-        return (
-            f"The last saved file, if any, is whole, and all the results are in {place}. Make room, then move it back."
-        )
+        elsewhere = f"all the results are in {place}"
+        return f"The last saved file, if any, is whole, and {elsewhere}. Make room, then move it back."

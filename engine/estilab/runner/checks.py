@@ -16,14 +16,12 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError, describe
-from estilab.programs import comparison
+from estilab.programs import Job, Outcome, Portable, comparison
 from estilab.programs.comparison import Place
-from estilab.programs.jobs import Job, Outcome
-from estilab.programs.portable import Portable
-from estilab.records.state import State
-from estilab.records.trials import Trials
+from estilab.records import State, Trials
 from estilab.results.likeness import Disagreement, disagreement, files_difference
 from estilab.runner import remote, theory
+from estilab.runner.progress import Progress
 from estilab.runner.resume import REMEDY
 from estilab.runner.schedule import Schedule
 from estilab.runner.timed import TimedProgram
@@ -47,9 +45,8 @@ def _varied_cells(group: Group) -> Array:
     texts = [column for column in axes if column.dtype == object and isinstance(column[0], str)]
     chosen = [int(end(column)) for column in numeric for end in (np.argmin, np.argmax)]
     chosen += [int(first) for column in texts for first in np.unique(column, return_index=True)[1]]
-    cells = np.array(
-        list(dict.fromkeys([*chosen, *np.argsort(group.cells.keys[:, 0])[:_COMPARED_CELLS]]))[:_COMPARED_CELLS]
-    )
+    chosen += np.argsort(group.cells.keys[:, 0])[:_COMPARED_CELLS].tolist()
+    cells = np.array(list(dict.fromkeys(chosen))[:_COMPARED_CELLS])
     return cells[np.argsort(group.cells.size[cells], kind="stable")]
 
 
@@ -62,15 +59,10 @@ class _Running:
 
 class Checks:
     def __init__(
-        self,
-        schedule: Schedule,
-        state: State,
-        output: Path | None,
-        hired: Callable[[], Workers],
-        say: Callable[[str], None],
+        self, schedule: Schedule, state: State, output: Path | None, hired: Callable[[], Workers], progress: Progress
     ) -> None:
         self._schedule, self._plan, self._state, self._output = schedule, schedule.plan, state, output
-        self._workers, self._say = hired, say
+        self._workers, self._say = hired, progress.say
         self._running: list[_Running] = []
         self._samples: dict[Portable, int] = {}
         self._failures_compared: set[tuple[Group, int]] = set()
@@ -108,9 +100,8 @@ class Checks:
                 self._start(self._note_uncompared, True, remote.compare_with_python, design, places)
         if theory.simulates(self._plan.model, self._state) and self._plan.model.likelihood:
             group, note = self._plan.groups[0], partial(setattr, self, "data_set_seconds")
-            self._start(
-                note, True, seconds_a_data_set, group.for_theory, group.cells[[int(np.argmax(group.cells.size))]]
-            )
+            largest = group.cells[[int(np.argmax(group.cells.size))]]
+            self._start(note, True, seconds_a_data_set, group.for_theory, largest)
         if is_shard and has_work and not len(self._state.samples):
             self._sample_in_common()
 
@@ -194,10 +185,8 @@ class Checks:
         """Run a worker's last trials backwards, on a copy of the code that has run none."""
         assert self._unaudited
         (job, outcome), self._unaudited, self._audit_due = self._unaudited, None, np.inf
-        first, count = (
-            Trials.united([outcome.sample]),
-            int(np.clip(_AUDITED_SHARE * outcome.trials_run, 1, _AUDITED_TRIALS)),
-        )
+        first = Trials.united([outcome.sample])
+        count = int(np.clip(_AUDITED_SHARE * outcome.trials_run, 1, _AUDITED_TRIALS))
         trials, (_, cell, _) = np.unique(first.trial)[::-1][:count], self._plan.locate_row(first.row[0])
         again = self._schedule.program_of(job).job(self._state, np.full(len(trials), cell), trials, trials + 1)
         self._rerun(again, partial(self._judge_audit, first), blocks=False, afresh=True)
@@ -223,10 +212,8 @@ class Checks:
             if (group, kind.variant) not in self._failures_compared and comparison.has_compiled_code(group.design):
                 self._failures_compared.add((group, kind.variant))
                 trials = [trial for trial in state.first_failures[row].tolist() if trial < NO_TRIAL]
-                places, design = (
-                    [Place(group.cells[[cell]], trial, 1) for trial in trials],
-                    self._schedule.program(group).design,
-                )
+                places = [Place(group.cells[[cell]], trial, 1) for trial in trials]
+                design = self._schedule.program(group).design
                 self._start(lambda _: None, False, remote.compare_with_python, design, places)
 
     def finish(self) -> None:

@@ -10,14 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from estilab.programs.jobs import Job, Outcome
-from estilab.records.state import State
+from estilab.programs import Job, Outcome
+from estilab.records import State
 from estilab.runner import loose
 from estilab.runner.checks import Checks
 from estilab.runner.progress import Progress
 from estilab.runner.schedule import Schedule, jobs
 from estilab.runner.workers import Processes, Threads, Workers, finished
-from estilab.tally import Array
 
 _LEAK_BYTES = 64 << 20
 _REPLAN_SECONDS = 1.0  # while trials come back loose, and longer where planning takes over a twentieth of that
@@ -28,14 +27,14 @@ class Dispatch:
         self, schedule: Schedule, state: State, workers: Workers, output: Path | None, progress: Progress
     ) -> None:
         self.schedule, self.state, self.workers, self._progress = schedule, state, workers, progress
-        self.checks = Checks(schedule, state, output, lambda: self.workers, progress.say)
+        self.checks = Checks(schedule, state, output, lambda: self.workers, progress)
         self.attend: Callable[[], None] = lambda: None  # called at least ten times a second
         self.resources = ExitStack()
         self._running: dict[Future[Outcome | None], Job] = {}
         self._resident = 0  # bytes, when compiled code first raised
         self._surprised = False  # whether the backlogs no longer fit what trials cost
 
-    def reach(self, reach: Array | int, wait: bool = True) -> None:
+    def reach(self, reach: np.ndarray | int, wait: bool = True) -> None:
         """Run the trials under `reach`. Unless it is to wait, the last slow ones may still be running afterwards."""
         while True:
             began, self._surprised = time.monotonic(), False

@@ -7,8 +7,7 @@ import numpy as np
 import psutil
 
 from estilab.errors import counted
-from estilab.records.state import State
-from estilab.records.trials import Trials
+from estilab.records import State, Trials
 from estilab.results import hdf5
 from estilab.results.tabulate import tabulate
 from estilab.runner import sweep
@@ -54,9 +53,9 @@ def _theory_seconds(run: sweep.Sweep) -> float:
     began = time.monotonic()
     run.deadline = began + _PATIENCE_SECONDS
     with suppress(sweep.Stop):
-        run.work_out(todo[:1], 1)
+        run.work_out(todo[:1])
         began = time.monotonic()
-        run.work_out(sample, len(sample))
+        run.work_out(sample)
     return (time.monotonic() - began) * len(todo) / max(len(sample), 1)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.records.state import State
+from estilab.records import State
 from estilab.runner.dispatch import Dispatch
 from estilab.runner.one_trial import explain
 from estilab.study.plan import Plan

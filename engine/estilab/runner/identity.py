@@ -4,11 +4,10 @@ import json
 
 from estilab.compiler.usercode.digests import fingerprint
 from estilab.functions import is_foreign
-from estilab.measures import MEASURES
-from estilab.measures.measure import Input
-from estilab.programs.design import Variant
+from estilab.measures import MEASURES, Input
+from estilab.programs import Variant
 from estilab.programs.wiring import kind_of
-from estilab.records.about import BUILT_IN, Code, Fingerprint, SavedVariant, Settings
+from estilab.records import BUILT_IN, Code, Fingerprint, SavedVariant, Settings
 from estilab.study.study import Study
 from estilab.tally import STREAM_VERSION
 
@@ -27,14 +26,10 @@ class Identity:
     def __init__(self, study: Study) -> None:
         self._study, model = study, study.model
         self._taken: list[tuple[object, bool, Objects]] = []
-        truths = {
-            name: target.truth for name, target in model.targets.items() if target.truth and is_foreign(target.truth)
-        }
+        truths = {name: t.truth for name, t in model.targets.items() if t.truth and is_foreign(t.truth)}
         own = [model.sampler.draw, *sorted(model.decorated.items()), *sorted(model.priors.items())]
         declared = (model.unknown, model.period, model.limits, model.location)
-        self._model: Code = (
-            self._fingerprint((own, declared), model.jit) if is_foreign(model.sampler.draw) else BUILT_IN
-        )
+        self._model: Code = self._fingerprint((own, declared), model.jit) if model.foreign_functions() else BUILT_IN
         self._losses: dict[str, Code] = {loss.name: self._fingerprint(loss.function, loss.jit) for loss in study.losses}
         self._targets: dict[str, Code] = {name: self._fingerprint(truth, False) for name, truth in truths.items()}
         estimators = dict.fromkeys(variant.own for variant in study.variants if variant.own)
@@ -76,9 +71,8 @@ class Identity:
 
     def _describe(self, variant: Variant) -> SavedVariant:
         study, (label, options), start = self._study, json.loads(variant.identity), variant.options.get("start")
-        saved = SavedVariant(
-            label, variant.name, options, list(variant.swept), summary=variant.estimator(study.model).summary
-        )
+        summary = variant.estimator(study.model).summary
+        saved = SavedVariant(label, variant.name, options, list(variant.swept), summary=summary)
         if variant.own:
             saved.code = self._codes[variant.own]
             if objects := {name: x for name, x in sorted(variant.options.items()) if kind_of(x) == "object"}:

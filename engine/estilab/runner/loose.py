@@ -9,28 +9,14 @@ from math import nan
 
 import numpy as np
 
-from estilab.compiler.lanes import MAX_LANES
-from estilab.compiler.memory import address, aligned
-from estilab.kernels import loop
-from estilab.kernels.block import FIELD, FIELDS, Block
-from estilab.measures.measure import REFERENCE
+from estilab import tally
+from estilab.compiler import MAX_LANES, address, aligned
+from estilab.kernels import FIELD, FIELDS, Block, loop
+from estilab.measures import REFERENCE
 from estilab.programs.recipe import Recipe, Source
 from estilab.programs.wiring import ONES
-from estilab.records.about import of_target
-from estilab.records.state import State
-from estilab.records.trials import Trials
-from estilab.tally import (
-    ANSWER,
-    ESTIMATED,
-    FIRST_FAILURES,
-    KEPT,
-    NO_TRIAL,
-    Array,
-    Nodes,
-    Tallies,
-    positions,
-    run_starts,
-)
+from estilab.records import State, Trials, of_target
+from estilab.tally import ANSWER, ESTIMATED, KEPT, NO_TRIAL, Array, Nodes, Tallies, positions, run_starts
 
 _NUMBERS_AT_ONCE = 1 << 22  # in the series
 
@@ -134,7 +120,7 @@ def _tally(state: State, trials: Trials, spans: Nodes, firsts: Array) -> None:
         columns, frames = laid.recipe.columns, state.frames[rows]
         sums = np.empty((*rows.shape, len(columns)))
         counts = np.zeros((*rows.shape, state.histograms.shape[1]), np.int64)
-        failures = np.full((*rows.shape, FIRST_FAILURES), NO_TRIAL)
+        failures = np.full((*rows.shape, tally.FIRST_FAILURES), NO_TRIAL)
         given = {"truths": _truths(state, rows), "frames": frames, "histograms": counts, "first_failures": failures}
         laid.run(loop.tallying_stages()[1], starts, stops - starts, sums=sums, **given)
         used = [i for i, name in enumerate(columns) if name in state.columns]  # rows' fields are padded to one width

@@ -11,14 +11,13 @@ import numpy as np
 from estilab.conditions import conditions, matching
 from estilab.errors import counted, describe
 from estilab.estimates import Estimate
-from estilab.kernels.block import FIELD
-from estilab.programs.cells import Cells
-from estilab.programs.design import STATISTIC, Design
+from estilab.kernels import FIELD
+from estilab.programs import STATISTIC, Cells, Design
 from estilab.programs.estimating import Estimating
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps
 from estilab.programs.wiring import Call
-from estilab.records.about import Json
+from estilab.records import Json
 from estilab.report.numbers import series_name
 from estilab.study.groups import Group
 from estilab.study.plan import Plan
@@ -82,7 +81,7 @@ def _traceback(error: BaseException) -> str:
 def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given: object = None) -> Seen:
     """`plain` runs users' code as Python. `given` are data, in place of drawn ones."""
     sampling = Sampling(design, design.foreign_functions if plain else (), given=given)
-    estimating, seen, paths = Estimating(sampling), dict[int, object](), dict[int, Array]()
+    estimating, seen, paths = Estimating(sampling), dict[int, object](), dict[int, Array | None]()
     firsts: dict[int, dict[str, int]] = {}
     for row in design.rows:
         firsts.setdefault(row.variant, {})[row.target] = estimating.output(row.variant, row.target)
@@ -102,18 +101,12 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
             fields = {name: space.outputs(first, design.size(name))[:, :, 0] for name, first in targets.items()}
             raisers = [step.out, 0, *(call.out for call in step.inner)] if step else []  # the model's is 0
             error = next((space.tracebacks[out] for out in raisers if out in space.tracebacks), None)
-            every_field, path = np.concatenate(list(fields.values())), paths.get(step.out, ()) if step else ()
-            results.append(
-                Answer(
-                    variant.label,
-                    {name: variant.options[name] for name in variant.swept},
-                    {name: _estimate(part, design.shapes[name]) for name, part in fields.items()},
-                    _failure(every_field, step.outputs if step else 1),
-                    _traceback(error) if error else "",
-                    np.array(path) if len(path) else None,
-                    is_fault=bool(np.isin(every_field[:, FIELD["status"]], (RAISED, MISSHAPEN)).any()),
-                )
-            )
+            every_field, path = np.concatenate(list(fields.values())), paths.get(step.out) if step else None
+            options = {name: variant.options[name] for name in variant.swept}
+            estimates = {name: _estimate(part, design.shapes[name]) for name, part in fields.items()}
+            why = _failure(every_field, step.outputs if step else 1), _traceback(error) if error else ""
+            is_fault = bool(np.isin(every_field[:, FIELD["status"]], (RAISED, MISSHAPEN)).any())
+            results.append(Answer(variant.label, options, estimates, *why, path, is_fault))
         drawn = {name: space.series[series, 0].item() for name, series in sampling.binding.drawn.items()}
     return Seen(statistic if design.route == STATISTIC else seen.get(0), drawn, results)
 
@@ -150,6 +143,5 @@ def explain(plan: Plan, row: int, trial: int, whole: bool) -> str:
     _, drawn, (answer,) = run_again(group, cell, trial, (kind.variant,))
     detail = f":\n{answer.traceback}" if whole else f": {answer.traceback.rpartition(chr(10))[2]}"
     cause = answer.failure or "it failed, but not when replayed alone"
-    return (
-        f"In trial {trial} at {describe(group.cells.one(cell) | drawn)}, {cause}{detail if answer.traceback else '.'}"
-    )
+    where = describe(group.cells.one(cell) | drawn)
+    return f"In trial {trial} at {where}, {cause}{detail if answer.traceback else '.'}"

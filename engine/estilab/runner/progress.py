@@ -1,13 +1,13 @@
 """Progress on stderr: a bar on a terminal, and otherwise an occasional line with the time."""
 
 import sys
-import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any
+
+from estilab.timers import after
 
 _LINE_SECONDS = (10, 60)  # before the first line, and between later ones
 _RATE_SECONDS = 30
@@ -88,15 +88,9 @@ class Progress:
             except OSError:  # a full disk or a closed terminal must not end the run
                 self._shown = False
 
-    @contextmanager
-    def if_slow(self, text: str) -> Iterator[None]:
+    def if_slow(self, text: str) -> AbstractContextManager[None]:
         """Say why nothing seems to happen."""
-        timer = threading.Timer(_PATIENCE_SECONDS, self.say, [text])
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
+        return after(_PATIENCE_SECONDS, lambda: self.say(text))
 
     def close(self) -> None:
         if self._bar is not None:

@@ -5,19 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from estilab.programs import Job, Outcome, Portable
 from estilab.programs.comparison import Place, compare
-from estilab.programs.jobs import Job, Outcome
-from estilab.programs.portable import Portable
 from estilab.programs.program import Program
 from estilab.programs.steps import IntegerOverflow, flag
-from estilab.records.trials import Trials
-from estilab.tally import Array
+from estilab.records import Trials
 
 _RECHECK_SECONDS = 0.2  # beyond its first trial, which may have to import libraries
 _SLOW_RECHECK_SECONDS = 3.0  # a first trial that takes longer is the only one
 
 
-def run_job(job: Job, threads: int = 1, stop: Array | None = None) -> Outcome | None:
+def run_job(job: Job, threads: int = 1, stop: np.ndarray | None = None) -> Outcome | None:
     program = job.design.built(Program)
     try:
         return program.run(job, threads, stop)

@@ -11,13 +11,11 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from estilab.compiler.options import processor
+from estilab.compiler import processor
 from estilab.errors import InputError, choose, describe
-from estilab.programs.design import OBSERVATIONS, STATISTIC
+from estilab.programs import OBSERVATIONS, STATISTIC
 from estilab.programs.program import counters
-from estilab.records.about import About
-from estilab.records.rows import BOUNDED, EXACT, Rows, put
-from estilab.records.state import State
+from estilab.records import BOUNDED, EXACT, About, Rows, State, put
 from estilab.results.likeness import clashing_label, difference
 from estilab.runner import outputs, theory
 from estilab.runner.identity import Identity
@@ -101,9 +99,7 @@ def _still_valid(old: State, new: State, redo: Sequence[str], path: Path | None)
     labels, failures = old.labels(), old.nodes.totals(len(old))[:, old.columns.index("failures")]
     failures += np.bincount(old.loose.row, old.loose.fields.get("status", np.zeros(0)) >= FAILED, len(old))
     worthless = set(labels) - set(labels[failures < old.trials()])  # nothing of theirs would be lost
-    mended = {
-        v.label for v in new.about.estimators if v.label in worthless and clashing_label(old.about.estimators, [v])
-    }
+    mended = worthless & {v.label for v in new.about.estimators if clashing_label(old.about.estimators, [v])}
     dropped = {*redo, *mended}
     dropped |= {v.label for v in old.about.estimators if v.start and v.start.label in redo}
     if old.settings.reference in dropped:  # every row is paired with it

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estilab.programs.jobs import Job
-from estilab.programs.portable import Portable
-from estilab.records.state import State
+from estilab.programs import Job, Portable
+from estilab.records import State
 from estilab.runner import shards
 from estilab.runner.timed import TimedProgram
 from estilab.runner.workers import Workers
@@ -106,9 +105,8 @@ class Schedule:
         # These cells run only their own trials, and no pilot. A formula picks them, since their frames may differ.
         trials, owned = plan.study.keys.trials, self.stop - self.start
         few = (trials < self._pilot) & (plan.row_count * trials <= _MOST_LOOSE)
-        self._without_pilot = plan.groups[0].design.is_open_ended & (
-            few | ((owned < trials) & (owned <= shards.SMALL_SHARE))
-        )
+        small_share = (owned < trials) & (owned <= shards.SMALL_SHARE)
+        self._without_pilot = plan.groups[0].design.is_open_ended & (few | small_share)
 
     def program(self, group: Group, active: tuple[int, ...] | None = None) -> TimedProgram:
         if (group, active) not in self._programs:
@@ -145,9 +143,8 @@ class Schedule:
             unframed = np.bincount(self.plan.cell_of_row, state.frames["scale"][: self.plan.row_count] == 0) > 0
             pilot = self._pilot * (begun & unframed & ~self._without_pilot)
             ranges += [(0 * pilot, np.minimum(self.start, pilot)), (self.stop, pilot)]
-        row, start, stop = map(
-            np.concatenate, zip(*(self.gaps(held, len(state), *pair) for pair in ranges), strict=True)
-        )
+        gaps = (self.gaps(held, len(state), *pair) for pair in ranges)
+        row, start, stop = map(np.concatenate, zip(*gaps, strict=True))
         owned = (start >= self.start[self.plan.cell_of_row[row]]) & (stop <= self.stop[self.plan.cell_of_row[row]])
         needed = owned | (state.frames["scale"][row] == 0)
         return row[needed], start[needed], stop[needed]
@@ -162,9 +159,8 @@ class Schedule:
             np.maximum.at(loose_until, self.plan.cell_of_row[planned.row], planned.stop)
         begun = loose_until > 0
         loose_until = np.maximum(-(-loose_until // self._chunk) * self._chunk, self._pilot * begun)
-        row, start, stop = self._with_pilots(
-            state, state.nodes.with_spans(under_way), begun, np.minimum(reach, self.stop)
-        )
+        held = state.nodes.with_spans(under_way)
+        row, start, stop = self._with_pilots(state, held, begun, np.minimum(reach, self.stop))
         backlogs = []
         for program, wanted, local, start_at, stop_at in self._by_program(row, start, stop):
             cells = program.group.numbers[local]

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.records.state import State
+from estilab.records import State
 from estilab.study.plan import Plan
-from estilab.tally import Array
 
 MAX_SHARDS = 100_000
 SMALL_SHARE = 6400  # trials of a cell. A shard with more repeats its pilot, which then adds at most 2%
@@ -25,16 +24,14 @@ class Shard(NamedTuple):
     def read(text: str) -> "Shard":
         match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
         if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
-            raise InputError(
-                f"shard {text!r}: write I/N, such as 3/10. I counts from 1 to N, which is at most {MAX_SHARDS:,}."
-            )
+            raise InputError(f"shard {text!r}: write I/N, such as 3/10, with 1 ≤ I ≤ N ≤ {MAX_SHARDS:,}.")
         return Shard(int(match[1]), int(match[2]))
 
     def __str__(self) -> str:
         return f"{self.number}/{self.of}"
 
 
-def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
+def owned(plan: Plan, shard: Shard) -> tuple[np.ndarray, np.ndarray]:
     """For each cell, the range of trials that the shard owns."""
     trials, count = plan.study.keys.trials, plan.cell_count
     if shard.of == 1:
@@ -54,7 +51,7 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
     order, before = np.argsort(key), np.zeros(count, np.int64)
     before[order] = np.cumsum(cost[order]) - cost[order]
 
-    def cut(number: int) -> Array:
+    def cut(number: int) -> np.ndarray:
         share = np.clip((int(cost.sum()) * number / shard.of - before) / cost, 0, 1)
         chunks = np.rint(share * trials / chunk).astype(np.int64)
         return np.where(share == 1, trials, np.minimum(chunks * chunk, trials))
@@ -62,7 +59,7 @@ def owned(plan: Plan, shard: Shard) -> tuple[Array, Array]:
     return cut(shard.number - 1), cut(shard.number)
 
 
-def check_held(plan: Plan, state: State, start: Array, stop: Array, path: Path | None) -> None:
+def check_held(plan: Plan, state: State, start: np.ndarray, stop: np.ndarray, path: Path | None) -> None:
     """A shard's file may hold only its own trials, or it could not be merged with the others."""
     nodes = state.nodes.with_spans([state.loose[~state.loose.spare].as_nodes()])
     nodes = nodes[nodes.row < plan.row_count]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from estilab.columns import column_of
-from estilab.measures.sums import Sums
-from estilab.records.state import State
+from estilab.measures import Sums
+from estilab.records import State
 from estilab.results.tabulate import measure_columns
 from estilab.study.plan import Plan
 from estilab.tally import Array, run_starts

@@ -1,20 +1,20 @@
 """A run: rounds of jobs over all cells, until the trials are done or something says to stop."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from estilab.errors import EstilabError, InputError
-from estilab.measures.measure import Input
-from estilab.records.state import State
+from estilab.measures import Input
+from estilab.records import State
 from estilab.results import hdf5, storage
 from estilab.results.table import Table
-from estilab.runner import failures, loose, outputs, resume, shards, signals, stopping, theory
+from estilab.runner import failures, loose, resume, shards, signals, stopping, theory
 from estilab.runner.checkpoints import Checkpoints
 from estilab.runner.dispatch import Dispatch
 from estilab.runner.identity import Identity
@@ -29,20 +29,23 @@ _ROUND_SECONDS = 1.0  # at least, once the cost is known; and each round has 16 
 _SLOW_MODEL_SECONDS = 0.003  # for a data set and its log-likelihood: a cell's derived bound then takes minutes
 
 
-@dataclass(frozen=True)
 class Options:
-    output: Path | None = None
-    threads: int | None = None
-    deadline: float = inf  # on the monotonic clock
-    shard: shards.Shard = shards.Shard()
-    client: object = None  # a Dask client, or a scheduler's address
-    redo: Sequence[str] = ()
-    overwrite: bool = False
-    progress: bool = False
-
-    def named_after(self, study: Study) -> "Options":
-        """With the command line's default output."""
-        return replace(self, output=self.output or outputs.default(study, self.shard, self.overwrite))
+    def __init__(
+        self,
+        output: str | Path | None = None,
+        threads: int | None = None,
+        deadline: float = inf,  # on the monotonic clock
+        shard: str | None = None,
+        client: object = None,  # a Dask client, or a scheduler's address
+        redo: str | Iterable[str] = (),
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> None:
+        self.output = None if output is None else Path(output).expanduser()
+        self.shard = shards.Shard() if shard is None else shards.Shard.read(str(shard))
+        self.redo = [redo] if isinstance(redo, str) else list(redo)
+        self.threads, self.deadline, self.client = threads, deadline, client
+        self.overwrite, self.progress = overwrite, progress
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,8 @@ def earlier_state(options: Options) -> State | None:
         state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
-    simulated = state.trials().any() or any(
-        np.any(state.theory.columns[f"{name}_mcse"] > 0) for name in state.theory.bounds
-    )
+    errors = [state.theory.columns[f"{name}_mcse"] for name in state.theory.bounds]
+    simulated = state.trials().any() or np.any(np.array(errors) > 0)
     return state if simulated else None
 
 
@@ -98,7 +100,7 @@ class Sweep:
         """Start the checks, and do any theory that the trials need."""
         self._count_work()
         if Input.SCORE in self.plan.groups[0].design.inputs:
-            self._all_theory()
+            self.work_out(self.theory_to_do())
         self.dispatch.checks.begin(self.progress.work_left > 0, self.options.shard.of > 1)
 
     def run(self) -> None:
@@ -107,16 +109,15 @@ class Sweep:
         if self.progress.work_left and self.state.trials().any():
             self.progress.say(f"adding to the results in {self.options.output}")
         if self.plan.study.exact and not self.plan.enumerates:
-            self.progress.say(
-                "the exact columns will be empty: only bernoulli, two_binomials and poisson can be enumerated"
-            )
+            countable = "only bernoulli, two_binomials and poisson can be enumerated"
+            self.progress.say(f"the exact columns will be empty: {countable}")
         dispatch.reach(schedule.start + schedule.opening, wait=False)  # so that every cell has a rough answer early
         dispatch.wait_for_checks(blocking=True)
         finished = dispatch.is_idle and np.all(schedule.stop - schedule.start <= schedule.opening)
         self._judge_failures()
         self.checkpoints.soon()
         if not self.theory_is_slow:
-            self._all_theory()
+            self.work_out(self.theory_to_do())
         if self.plan.study.stop:
             self._until_precise()
         reach = int(schedule.opening.min())
@@ -130,7 +131,7 @@ class Sweep:
             self._judge_failures()
         dispatch.wait_for_checks()
         dispatch.checks.finish()
-        self._all_theory()
+        self.work_out(self.theory_to_do())
         dispatch.wait_for_checks()
 
     def _judge_failures(self) -> None:
@@ -146,14 +147,10 @@ class Sweep:
     def theory_to_do(self) -> list[theory.Lack]:
         return theory.to_do(self.plan, self.state, self.schedule.stop > self.schedule.start)
 
-    def _all_theory(self) -> None:
-        todo = self.theory_to_do()
-        self.work_out(todo, len(todo))
-
-    def work_out(self, todo: list[theory.Lack], left: int) -> None:
+    def work_out(self, todo: list[theory.Lack]) -> None:
         with closing(theory.work_out(self.plan, self.state, self.dispatch.workers, todo)) as counts:
             for done in counts:
-                self.progress.busy = f"working out the theory, with {left - done:,} parts to go"
+                self.progress.busy = f"working out the theory, with {len(todo) - done:,} parts to go"
                 self.dispatch.gather()
                 self._attend()
         self.progress.busy = ""
@@ -178,10 +175,8 @@ class Sweep:
             if mark >= stop.max():
                 break
         if unmet := stopping.imprecise_cells(self.plan, loose.tallied(self.state)):
-            self.progress.say(
-                f"{unmet:,} of {self.plan.cell_count:,} cells did not meet [stop] within the trials allowed. "
-                "To go on, raise `trials` and run again."
-            )
+            cells, remedy = f"{unmet:,} of {self.plan.cell_count:,} cells", "To go on, raise `trials` and run again."
+            self.progress.say(f"{cells} did not meet [stop] within the trials allowed. {remedy}")
 
     def _count_work(self) -> None:
         schedule, held = self.schedule, self.state.nodes.with_spans([self.state.loose.as_nodes()])

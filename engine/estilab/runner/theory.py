@@ -9,29 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from estilab.bounds import BOUNDS
-from estilab.models.interface import Model
+from estilab.models import Model
 from estilab.models.needs import unmet
-from estilab.records.rows import put
-from estilab.records.state import State
-from estilab.records.theory import line_ids
+from estilab.records import State, line_ids, put
 from estilab.runner.workers import Threads, Workers, finished
 from estilab.study.groups import Group
 from estilab.study.plan import Plan
 from estilab.study.study import Study
-from estilab.tally import Array
 from estilab.theory import lines
 from estilab.theory.exact import exact, exact_columns
 from estilab.theory.model_at import Mapper, ModelAt
 
 _CELLS_AT_ONCE = 16  # unless a bound is simulated
-Found = tuple[dict[str, Array], dict[str, Array]]  # columns of the theory, and exact measures
+Found = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]  # columns of the theory, and exact measures
 
 
 class Lack(NamedTuple):
     """What some of a group's cells lack."""
 
     group: Group
-    cells: Array
+    cells: np.ndarray
     bounds: list[str]
     exact: bool
 
@@ -57,7 +54,7 @@ def simulates(model: Model, state: State) -> bool:
     return any(BOUNDS[name].simulates(model) and not unmet(BOUNDS[name].needs, model) for name in _lacking(state))
 
 
-def _cells(plan: Plan, lacking: Array, owned: Array) -> list[tuple[Group, Array]]:
+def _cells(plan: Plan, lacking: np.ndarray, owned: np.ndarray) -> list[tuple[Group, np.ndarray]]:
     found = [(group, np.flatnonzero(lacking[group.rows].any(axis=1) & owned[group.numbers])) for group in plan.groups]
     return [(group, cells) for group, cells in found if len(cells)]
 
@@ -76,7 +73,7 @@ def begin(plan: Plan, state: State) -> None:
     state.rows.theory_goal[plan.row_count :] = state.theory_reached()[plan.row_count :]  # these wait for nothing more
 
 
-def to_do(plan: Plan, state: State, owned: Array) -> list[Lack]:
+def to_do(plan: Plan, state: State, owned: np.ndarray) -> list[Lack]:
     """For the cells, among those owned, whose theory is still to come."""
     size, bounds = 1 if simulates(plan.model, state) else _CELLS_AT_ONCE, _lacking(state)
     return [

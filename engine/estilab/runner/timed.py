@@ -1,19 +1,18 @@
 """A program, what its trials have been seen to cost, and the jobs for it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 
-from estilab.compiler.lanes import LANES
-from estilab.measures.measure import Input
-from estilab.programs.jobs import Job, Outcome
-from estilab.programs.portable import Portable
+from estilab.compiler import LANES
+from estilab.measures import Input
+from estilab.programs import Job, Outcome, Portable
 from estilab.programs.program import Program, counters
-from estilab.records.state import State
+from estilab.records import State
 from estilab.runner.shards import TRIAL_OVERHEAD
 from estilab.study.groups import Group
-from estilab.tally import Array
 
 LATE_SECONDS = 1.0  # after which a job returns what it has finished. Most are sized for a quarter of that
 _SLOW_SECONDS = 0.5  # for a cell's first task, above which its trials come back loose
@@ -38,15 +37,15 @@ class TimedProgram:
         # For a trial of each cell: NaN where the formula will do, and infinite where it must be measured.
         self._cell_seconds = np.where(design.is_open_ended | (group.cells.size > _SURELY_QUICK), inf, np.nan)
 
-    def units(self, cells: Array) -> Array:
+    def units(self, cells: np.ndarray) -> np.ndarray:
         """The cost of one trial, by formula."""
         return self.group.cells.size[cells] + float(TRIAL_OVERHEAD)
 
-    def seconds(self, cells: Array) -> Array:
+    def seconds(self, cells: np.ndarray) -> np.ndarray:
         own = self._cell_seconds[cells]
         return np.where(np.isnan(own), self.units(cells) * self._unit_seconds, own)
 
-    def is_slow(self, cells: Array) -> Array:
+    def is_slow(self, cells: np.ndarray) -> np.ndarray:
         return self.seconds(cells) * np.maximum(self.group.chunk[cells], self.group.pilot[cells]) > _SLOW_SECONDS
 
     def learn(self, job: Job, outcome: Outcome) -> None:
@@ -73,31 +72,18 @@ class TimedProgram:
     def job(
         self,
         state: State,
-        cells: Array,
-        start: Array,
-        stop: Array,
-        wanted: list[int] | None = None,
+        cells: np.ndarray,
+        start: np.ndarray,
+        stop: np.ndarray,
+        wanted: Sequence[int] = (),
         tallied: bool = False,
     ) -> Job:
         group, rows = self.group, self.group.first_row[cells, None] + self.rows
-        wanted = list(range(len(self.rows))) if wanted is None else wanted
+        wanted = list(wanted or range(len(self.rows)))
         scales = np.ones((len(cells), group.design.unknown_count if Input.SCORE in group.design.inputs else 0))
         for i in range(scales.shape[1]):
             if (column := state.theory.columns.get(f"scale.{i}")) is not None:
                 scales[:, i] = column[state.lines[rows[:, 0]]]
-        return Job(
-            self.design,
-            wanted,
-            group.cells[cells],
-            cells,
-            rows[:, wanted],
-            group.truths[cells[:, None], self.rows],
-            state.frames[rows],
-            scales,
-            start,
-            stop,
-            group.chunk[cells],
-            group.pilot[cells],
-            tallied,
-            LATE_SECONDS,
-        )
+        known = group.cells[cells], cells, rows[:, wanted], group.truths[cells[:, None], self.rows], state.frames[rows]
+        sizes = group.chunk[cells], group.pilot[cells]
+        return Job(self.design, wanted, *known, scales, start, stop, *sizes, tallied, LATE_SECONDS)

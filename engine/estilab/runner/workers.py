@@ -14,8 +14,7 @@ import numpy as np
 
 from estilab.errors import EstilabError, InputError
 from estilab.kernels import loop
-from estilab.programs.cells import Result
-from estilab.programs.jobs import Job, Outcome
+from estilab.programs import Job, Outcome, Result
 from estilab.runner.remote import run_job
 
 _ONE_THREAD = dict.fromkeys(
@@ -151,9 +150,8 @@ class Processes(Workers):
         import loky
 
         self.cores = self.jobs = count
-        self._pool = loky.ProcessPoolExecutor(
-            count, initializer=_become_worker, initargs=(os.getpid(),), env=_ONE_THREAD
-        )
+        parent = (os.getpid(),)
+        self._pool = loky.ProcessPoolExecutor(count, initializer=_become_worker, initargs=parent, env=_ONE_THREAD)
         self._pool.submit(int)  # they start while this process compiles
 
     def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:

@@ -1,42 +1,13 @@
 """A grid's distinct cells, as the model's code gets them and as the table shows them."""
 
-import json
-from collections.abc import Sequence
-
 import numpy as np
 
 from estilab.functions import Function, apply
-from estilab.models.interface import Model
-from estilab.programs.cells import Cells, Values, values_at
-from estilab.programs.design import STATISTIC
-from estilab.programs.wiring import kind_of
+from estilab.models import Model
+from estilab.programs import STATISTIC, Cells, Values, values_at
+from estilab.records import as_column, objects
 from estilab.study import grid
 from estilab.study.study import Study
-from estilab.tally import Array
-
-
-def _objects(items: Sequence[object]) -> Array:
-    column = np.empty(len(items), object)
-    for i, item in enumerate(items):
-        column[i] = item
-    return column
-
-
-def _as_text(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, default=repr)
-
-
-def as_column(values: Array | list[object]) -> Array:
-    """As the table shows values: numbers as they are, with NaN for none; arrays as JSON text."""
-    if isinstance(values, np.ndarray) and values.dtype != object:
-        return values
-    kinds = {kind_of(value) for value in values}
-    if kinds <= {"int", "float", "none"} or kinds == {"bool"}:
-        return np.array([np.nan if value is None else value for value in values])
-    texts = {key: _as_text(value) for key, value in {id(value): value for value in values}.items()}
-    return _objects([texts[id(value)] for value in values])
 
 
 def _completed(study: Study, complete: Function, values: Values, count: int) -> Values:
@@ -45,16 +16,15 @@ def _completed(study: Study, complete: Function, values: Values, count: int) -> 
         cells.append(cell | apply(complete, cell))
         rows += sum(np.size(cells[-1][name]) for name in study.targets if cells[-1][name] is not None)
         grid.refuse_over(rows)
-    return {name: _objects([cell[name] for cell in cells]) for name in values}
+    return {name: objects([cell[name] for cell in cells]) for name in values}
 
 
-def _sizes(model: Model, route: str, values: Values, count: int) -> Array:
+def _sizes(model: Model, route: str, values: Values, count: int) -> np.ndarray:
     """How many numbers a trial draws."""
     if route == STATISTIC:
         vectors = [values[name] for name in model.statistic.vectors.values()]
-        return (
-            np.sum([list(map(np.size, column)) for column in vectors], axis=0) if vectors else np.ones(count, np.int64)
-        )
+        sizes = [list(map(np.size, column)) for column in vectors]
+        return np.sum(sizes, axis=0) if vectors else np.ones(count, np.int64)
     if model.sampler.size and not model.vectorised:
         sizes = [apply(model.sampler.size, values_at(values, i)) for i in range(count)]
         return np.array(sizes, float).clip(0, 2**62).astype(np.int64)

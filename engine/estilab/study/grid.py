@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError, choose
-from estilab.models.interface import Model, Parameter
-from estilab.programs.cells import Values
+from estilab.models import Model, Parameter
+from estilab.programs import Values
 from estilab.study.keys import refuse_misplaced
 from estilab.study.values import SEQUENCES, by_known_names, checked, kind_from
-from estilab.tally import Array
 
 MAX_ROWS = 2_000_000
 _DTYPES = {"float": float, "int": np.int64, "bool": bool}
@@ -43,11 +42,8 @@ class Range:
         given = by_known_names(table, ("from", "to", "points", "step", "scale"), f"key of the range {name}")
         if not {"from", "to"} <= set(given) or ("points" in given) == ("step" in given):
             raise InputError(f"{name}: a range needs `from`, `to`, and either `points` or `step`")
-        numbers = {
-            key: Decimal(repr(checked(f"{name}.{key}", Parameter(), "float", given[key])))
-            for key in ("from", "to", "step")
-            if key in given
-        }
+        keys = [key for key in ("from", "to", "step") if key in given]
+        numbers = {key: Decimal(repr(checked(f"{name}.{key}", Parameter(), "float", given[key]))) for key in keys}
         start, stop, step = numbers["from"], numbers["to"], numbers.get("step")
         log = choose(str(given.get("scale", "linear")), ("linear", "log"), "scale") == "log"
         if log and (step is not None or start <= 0 or stop <= 0):
@@ -124,21 +120,16 @@ class Grid:
             return replace(parameter, dimensions=(depth(name, given),))
         return parameter
 
-    def _axis(self, name: str, block: dict[str, Any]) -> Array:
+    def _axis(self, name: str, block: dict[str, Any]) -> np.ndarray:
         parameter, axis = self._parameter(name, block), block[name]
-        kind = parameter.kind or next(
-            kind_from([0.0] if isinstance(b[name], Range) else b[name])
-            for b in sorted(self._blocks, key=lambda b: not isinstance(b[name], Range) and b[name][0] is None)
-        )
+        listings = ([0.0] if isinstance(other[name], Range) else other[name] for other in self._blocks)
+        kind = parameter.kind or kind_from(min(listings, key=lambda values: values[0] is None))
         raw = axis.values(whole=kind == "int") if isinstance(axis, Range) else axis
         try:
             values = [None if x is None and parameter.optional else checked(name, parameter, kind, x) for x in raw]
         except InputError as error:
             raise InputError(f"grid: {error}") from None
-        column = np.empty(len(values), object if any(x is None for x in values) else _DTYPES.get(kind, object))
-        for i, value in enumerate(values):
-            column[i] = value
-        return column
+        return np.fromiter(values, object if any(x is None for x in values) else _DTYPES.get(kind, object), len(values))
 
     def cells(self) -> Values:
         """Every block's cells, with the last axis changing fastest. Repeats are still there."""
@@ -165,7 +156,7 @@ def _text(value: object) -> str:
     return repr(float(value) if type(value) is int else value)
 
 
-def keys(prefix: str, cells: Values, count: int) -> Array:
+def keys(prefix: str, cells: Values, count: int) -> np.ndarray:
     """Two words for each cell, from its values alone: no other cell, nor their order, enters."""
     texts: list[list[str]] = [[prefix] * count]
     for name, column in sorted(cells.items()):

@@ -7,31 +7,27 @@ from functools import cached_property
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.programs import lookups
-from estilab.programs.cells import Cells
-from estilab.programs.design import STATISTIC, Design
-from estilab.programs.portable import Portable
+from estilab.programs import STATISTIC, Cells, Design, Portable, lookups
 from estilab.programs.wiring import kind_of
 from estilab.study import grid
 from estilab.study.study import Study
-from estilab.tally import Array
 from estilab.theory.truths import truth
 
 _INTERLEAVED = 512  # numbers in a data set, up to which sorting networks pay
-ByCell = Array | list[Array]
+ByCell = np.ndarray | list[np.ndarray]
 
 
 @dataclass(eq=False)
 class Group:
     design: Design
     cells: Cells
-    numbers: Array  # of its cells in the plan
-    truths: Array  # cells × rows
-    truth_errors: Array
-    first_row: Array  # of each cell in the plan
+    numbers: np.ndarray  # of its cells in the plan
+    truths: np.ndarray  # cells × rows
+    truth_errors: np.ndarray
+    first_row: np.ndarray  # of each cell in the plan
 
     @cached_property
-    def chunk(self) -> Array:
+    def chunk(self) -> np.ndarray:
         """Small enough to share out slow trials, large enough to tally fast ones cheaply."""
         size = self.cells.size
         if self.design.route == STATISTIC:
@@ -41,7 +37,7 @@ class Group:
         return np.select([size <= 4, size <= 32, size <= 512, size <= 4096], [1024, 256, 128, 64], 16)
 
     @cached_property
-    def pilot(self) -> Array:
+    def pilot(self) -> np.ndarray:
         return np.select([self.cells.size > 1 << 20, self.cells.size > 1 << 14], [16, 32], 128)
 
     @cached_property
@@ -49,24 +45,24 @@ class Group:
         return Portable(replace(self.design, variants=(), reference=None, losses=()))
 
     @property
-    def rows(self) -> Array:
+    def rows(self) -> np.ndarray:
         """Cells × rows: their numbers in the plan."""
         return self.first_row[:, None] + np.arange(len(self.design.rows))
 
 
-def _narrowed(column: Array) -> Array:
+def _narrowed(column: np.ndarray) -> np.ndarray:
     holds_numbers = column.dtype == object and kind_of(column[0]) in ("int", "float", "bool")
     return np.array(column.tolist()) if holds_numbers else column
 
 
-def _too_wide_to_list(study: Study, cells: Cells) -> Array:
+def _too_wide_to_list(study: Study, cells: Cells) -> np.ndarray:
     if not any(f.looked_up for e in study.estimators for name, f in e.formulas.items() if name in study.targets):
         return np.zeros(len(cells), bool)
     windows = (lookups.window(study.model, cells.one(i)) for i in range(len(cells)))
     return np.array([high - low > lookups.LONGEST for low, high in windows])
 
 
-def _alike(traits: list[Array], columns: Iterable[ByCell]) -> list[Array]:
+def _alike(traits: list[np.ndarray], columns: Iterable[ByCell]) -> list[np.ndarray]:
     """The numbers of the cells that agree in those traits, and in the shapes of their values."""
     for column in columns:
         if isinstance(column, list) or column.dtype == object:
@@ -78,31 +74,18 @@ def _alike(traits: list[Array], columns: Iterable[ByCell]) -> list[Array]:
     return np.split(np.argsort(label, kind="stable"), np.cumsum(np.bincount(label))[:-1])
 
 
-def _design(study: Study, route: str, cells: Cells, truths: Mapping[str, Array], wide: bool) -> Design:
+def _design(study: Study, route: str, cells: Cells, truths: Mapping[str, np.ndarray], wide: bool) -> Design:
     model, example = study.model, cells.one()
     kinds = {name: kind_of(value) for name, value in example.items()} | dict.fromkeys(model.priors, "float")
     shapes = {name: (0,) if x is None else np.shape(x) for name, x in {**example, **truths}.items()}
-    return Design(
-        model,
-        study.variants,
-        study.targets,
-        kinds,
-        dict.fromkeys([*model.targets, *model.priors], ()) | shapes,
-        example,
-        route,
-        by_trial=bool(cells.size[0] > _INTERLEAVED),
-        wide=bool(wide),
-        level=study.keys.level,
-        margin=study.margin,
-        null=study.null,
-        reference=study.reference,
-        measures=study.measures,
-        losses=study.losses,
-        keep=min(study.keys.keep, study.keys.trials),
-    )
+    shapes = dict.fromkeys([*model.targets, *model.priors], ()) | shapes
+    asked = {name: getattr(study, name) for name in ("margin", "null", "reference", "measures", "losses")}
+    asked |= {"level": study.keys.level, "keep": min(study.keys.keep, study.keys.trials)}
+    by_trial = bool(cells.size[0] > _INTERLEAVED)
+    return Design(model, study.variants, study.targets, kinds, shapes, example, route, by_trial, bool(wide), **asked)
 
 
-def _by_row(design: Design, columns: Mapping[str, ByCell], numbers: Array) -> Array:
+def _by_row(design: Design, columns: Mapping[str, ByCell], numbers: np.ndarray) -> np.ndarray:
     """Those cells × rows, from each target's values. It is 0 for a whole vector, and for a target without any."""
     flat = {}
     for name, column in ((name, column) for name, column in columns.items() if design.size(name)):
@@ -132,7 +115,6 @@ def grouped(study: Study, route: str, cells: Cells) -> list[Group]:
         design = _design(study, route, own, {name: found[first] for name, found in truths.items()}, wide[first])
         rows += len(own) * len(design.rows)
         grid.refuse_over(rows)
-        groups.append(
-            Group(design, own, numbers, _by_row(design, truths, numbers), _by_row(design, errors, numbers), numbers)
-        )
+        true, uncertainty = _by_row(design, truths, numbers), _by_row(design, errors, numbers)
+        groups.append(Group(design, own, numbers, true, uncertainty, numbers))
     return groups

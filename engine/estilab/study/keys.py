@@ -1,7 +1,7 @@
 """The keys of a study and their types."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -11,6 +11,7 @@ from estilab.errors import InputError, choose, shown
 from estilab.study.values import by_known_names, is_number
 
 MAX_TRIALS = 10**15
+_SAMPLINGS = ("auto", "observations")
 
 
 def _whole(value: Any) -> object:
@@ -21,17 +22,10 @@ def _real(value: Any) -> object:
     return float(value) if is_number(value) and abs(value) < 1e300 else value
 
 
-def _as_list(value: object) -> object:
-    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
-
-
-def _by_target(value: object) -> object:
-    return dict(value) if isinstance(value, Mapping) else {"": value}
-
-
 Whole = Annotated[int, BeforeValidator(_whole)]
 Number = Annotated[float, BeforeValidator(_real), Field(allow_inf_nan=False)]
-Listed = BeforeValidator(_as_list)
+Listed = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple | np.ndarray) else [value])
+ByTarget = BeforeValidator(lambda value: dict(value) if isinstance(value, Mapping) else {"": value})
 
 
 class Figure(BaseModel):
@@ -61,14 +55,11 @@ class Keys(BaseModel):
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)]
     seed: Whole = 0
     level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
-    margin: Annotated[dict[str, Annotated[Number, Field(ge=0)]], BeforeValidator(_by_target)] = {}
-    null: Annotated[dict[str, Number], BeforeValidator(_by_target)] = {}
+    margin: Annotated[dict[str, Annotated[Number, Field(ge=0)]], ByTarget] = {}
+    null: Annotated[dict[str, Number], ByTarget] = {}
     reference: str | None = None
     measures: Annotated[list[Any], Listed] = []
-    sampling: Annotated[
-        Literal["auto", "observations"],
-        BeforeValidator(lambda text: choose(str(text), ("auto", "observations"), "sampling")),
-    ] = "auto"
+    sampling: Annotated[str, BeforeValidator(lambda text: choose(str(text), _SAMPLINGS, "sampling"))] = "auto"
     keep: Annotated[Whole, Field(ge=0)] = 0
     grid: Annotated[list[dict[str, Any]], Listed, Field(min_length=1)] = [{}]
     stop: dict[str, Annotated[Number, Field(gt=0)]] = {}

@@ -7,8 +7,8 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.functions import arguments
-from estilab.models.interface import Estimator, Model
-from estilab.programs.design import OBSERVATIONS, STATISTIC, RowKind
+from estilab.models import Estimator, Model
+from estilab.programs import OBSERVATIONS, STATISTIC, RowKind
 from estilab.study.cells import distinct_cells
 from estilab.study.groups import Group, grouped
 from estilab.study.refusals import check_group

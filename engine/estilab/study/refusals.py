@@ -6,8 +6,7 @@ import numpy as np
 
 from estilab.errors import InputError, describe, shown
 from estilab.functions import Function, apply, arguments
-from estilab.measures import MEASURES
-from estilab.measures.measure import Input
+from estilab.measures import MEASURES, Input
 from estilab.study.groups import Group
 from estilab.theory.exact import MAX_OUTCOMES, outcome_count
 
@@ -49,7 +48,9 @@ def _refuse_too_large(group: Group, enumerates: bool) -> None:
     for name in design.measures:
         if (count := max((counts.get(needed, 0) for needed in MEASURES[name].inputs), default=0)) > MAX_MATRIX:
             raise InputError(f"the measure {name} takes at most {MAX_MATRIX} components, and here are {count}")
-    for cell in map(group.cells.one, range(len(group.cells))) if enumerates else ():
+    if not enumerates:
+        return
+    for cell in map(group.cells.one, range(len(group.cells))):
         if (outcomes := outcome_count(design.model, cell)) > MAX_OUTCOMES:
             raise InputError(
                 f"`exact` would enumerate {outcomes:,} outcomes at {cell}, and its limit is {MAX_OUTCOMES:,}. "

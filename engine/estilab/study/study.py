@@ -13,9 +13,8 @@ from estilab.conditions import conditions, matching
 from estilab.errors import InputError, choose, shown
 from estilab.functions import Decorated
 from estilab.measures import MEASURES
-from estilab.models import user
-from estilab.models.catalogue import builtin_model
-from estilab.models.interface import Model
+from estilab.models import Model, user
+from estilab.models.catalogue import model_named
 from estilab.models.needs import unmet
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
@@ -33,7 +32,7 @@ class _Blamed(InputError):
 def find_model(given: object, own_code: OwnCode) -> Model:
     found = own_code.find(given, "model") if is_reference(given) else given
     if isinstance(found, str):
-        return builtin_model(found)
+        return model_named(found)
     if not isinstance(found, Model):
         name = getattr(found, "__name__", shown(found))
         raise InputError(f"model = {name}: give a name, or a function under @estilab.model")
@@ -200,3 +199,12 @@ def _as_toml(value: Any) -> Any:
     if hasattr(value, "__code__"):
         return f"{Path(value.__code__.co_filename).name}:{value.__name__}"
     return value if isinstance(value, str | int | float) else repr(value)
+
+
+def as_study(study: Study | str | Path, trials: float | None = None) -> Study:
+    changes = {} if trials is None else {"trials": trials}
+    if isinstance(study, Study):
+        return study.replace(**changes) if changes else study
+    if not isinstance(study, str | Path):
+        raise InputError(f"expected a Study or a study file's path, not a {type(study).__name__}")
+    return Study.from_file(study, **changes)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError, choose, shown
-from estilab.models.interface import Parameter
+from estilab.models import Parameter
 
 SEQUENCES = (list, tuple, range, np.ndarray)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from estilab.columns import is_reserved
 from estilab.errors import InputError, choose, shown
+from estilab.models import Estimator, Model, Parameter
 from estilab.models.catalogue import can_be_searched, estimators_of, numerical_mle
-from estilab.models.interface import Estimator, Model, Parameter
-from estilab.programs.design import Variant
+from estilab.programs import Variant
 from estilab.study.grid import Range, listed
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names, checked, is_number, kind_from
@@ -92,31 +92,18 @@ def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
     swept = tuple(name for name, (_, sweeps) in axes.items() if sweeps)
     for name in swept:
         if is_reserved(name) or name in model.parameters:
-            raise InputError(
-                f"estimator {label}: {name} is already a column, so it cannot be swept. Rename the option."
-            )
+            raise InputError(f"estimator {label}: {name} is already a column, so it cannot be swept. Rename it.")
     if prod(len(values) for values, _ in axes.values()) > MAX_VARIANTS:
         raise InputError(f"estimator {label}: its options have over {MAX_VARIANTS:,} combinations")
     defaults = {} if own else {name: p.default for name, p in estimator.options.items() if p.default is not None}
-    variants = (
-        Variant(
-            estimator.name,
-            label,
-            defaults | dict(zip(axes, values, strict=True)),
-            swept,
-            estimator if own else None,
-            estimator.numerical,
-        )
-        for values in product(*(values for values, _ in axes.values()))
-    )
+    choices = (defaults | dict(zip(axes, each, strict=True)) for each in product(*(x for x, _ in axes.values())))
+    fixed = swept, estimator if own else None, estimator.numerical
     distinct: dict[str, Variant] = {}
-    for variant in variants:
+    for variant in (Variant(estimator.name, label, options, *fixed) for options in choices):
         twin = distinct.setdefault(variant.identity, variant)
         for name in (name for name in swept if callable(variant.options[name])):
             if variant.options[name] is not twin.options[name]:
-                raise InputError(
-                    f"estimator {label}: two values of {name} have one name. Give each function a name of its own."
-                )
+                raise InputError(f"estimator {label}: two values of {name} have one name. Rename a function.")
     return list(distinct.values())
 
 

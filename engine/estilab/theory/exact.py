@@ -1,6 +1,7 @@
 """Exact measures of count models: the estimators' own formulas, run over the statistic's support."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import product
 from math import nan, prod
 
@@ -9,10 +10,9 @@ from scipy import special
 
 from estilab.estimates import Estimate
 from estilab.functions import apply
+from estilab.models import Formula, Model
 from estilab.models.counting import Outcomes
-from estilab.models.interface import Formula, Model
-from estilab.programs.cells import Cells
-from estilab.programs.design import Design
+from estilab.programs import Cells, Design
 from estilab.programs.lookups import fields
 from estilab.tally import Array, miss_threshold, tie_tolerance
 
@@ -53,10 +53,8 @@ def _outcomes(model: Model, cell: Mapping[str, object]) -> Iterator[tuple[dict[s
 
 def of_row(design: Design, number: int, target: str, cell: dict[str, object], truth: float) -> list[float]:
     formula, given = design.estimators[number].formulas[target], cell | design.variants[number].options
-    parts = [
-        (on_statistic(design.model, formula, given | statistic, design.level), chances)
-        for statistic, chances in _outcomes(design.model, cell)
-    ]
+    answer = partial(on_statistic, design.model, formula, level=design.level)
+    parts = [(answer(given | statistic), chances) for statistic, chances in _outcomes(design.model, cell)]
     value, _, lower, upper = np.concatenate([part for part, _ in parts], axis=1)
     chances = np.concatenate([part for _, part in parts])
     chances /= chances.sum()

@@ -8,20 +8,18 @@ import numpy as np
 from estilab.bounds.crlb import NOT_UNKNOWN
 from estilab.fit.derivatives import along, extrapolated
 from estilab.functions import Function, apply, arguments
-from estilab.programs.cells import Cells
-from estilab.programs.design import Design
-from estilab.tally import Array
+from estilab.programs import Cells, Design
 from estilab.theory.truths import over_cells
 
 _STEP, _WIDE_STEP = 2.0**-10, 2.0**-2  # in each parameter's scale
 
 
-def _by_differences(design: Design, function: Function, cell: Mapping[str, Any], scales: Array) -> Array:
+def _by_differences(design: Design, function: Function, cell: Mapping[str, Any], scales: np.ndarray) -> np.ndarray:
     """Components × parameters, NaN where the target jumps or has a kink."""
     places, shapes, middle = design.places(design.model.unknown), design.shapes, np.ravel(apply(function, cell))
     point = np.concatenate([np.ravel(cell.get(name, 0.0)) for name in places], dtype=float)
 
-    def target(moved: Array) -> Array:
+    def target(moved: np.ndarray) -> np.ndarray:
         given = {n: moved[own].reshape(shapes[n]) if shapes[n] else moved[own].item() for n, own in places.items()}
         try:
             return np.ravel(apply(function, {**cell, **given})).astype(float, casting="same_kind")
@@ -39,7 +37,7 @@ def _by_differences(design: Design, function: Function, cell: Mapping[str, Any],
     return np.transpose(slopes)
 
 
-def gradients(design: Design, name: str, cells: Cells, scales: Array) -> tuple[Array, str]:
+def gradients(design: Design, name: str, cells: Cells, scales: np.ndarray) -> tuple[np.ndarray, str]:
     """Cells × components × parameters, and why it is NaN if it is."""
     model, k = design.model, design.unknown_count
     target, nothing = model.targets.get(name), np.full((len(cells), design.size(name), k), np.nan)

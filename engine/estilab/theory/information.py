@@ -13,11 +13,9 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.fit.derivatives import directions_for_probe, extrapolated, mixed
+from estilab.programs import Cells, Design, Portable
 from estilab.programs.binding import salt_of
-from estilab.programs.cells import Cells
-from estilab.programs.design import Design
 from estilab.programs.likelihood import LikelihoodSteps
-from estilab.programs.portable import Portable
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps
 from estilab.programs.wiring import Pipeline

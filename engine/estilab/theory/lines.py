@@ -6,14 +6,13 @@ import numpy as np
 
 from estilab.bounds import BOUNDS
 from estilab.bounds.bound import Bound, Limits
-from estilab.measures.measure import Input
+from estilab.measures import Input
 from estilab.models.needs import unmet
-from estilab.programs.design import Design
-from estilab.tally import Array
+from estilab.programs import Design
 from estilab.theory.model_at import ModelAt
 
 
-def _limits(at: ModelAt, bound: Bound) -> tuple[Array, Array, Array, Array | None]:
+def _limits(at: ModelAt, bound: Bound) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     """With the MCSE blank where there is no value, and the reason where there is."""
     shape = len(at.cells), sum(map(at.design.size, at.design.targets))
     why_none = unmet(bound.needs, at.model)
@@ -23,7 +22,7 @@ def _limits(at: ModelAt, bound: Bound) -> tuple[Array, Array, Array, Array | Non
     return value, np.where(np.isnan(value), np.nan, mcse), np.where(np.isnan(value), reason, ""), matrix
 
 
-def _by_line(design: Design, components: Array, whole: np.ufunc | None) -> Array:
+def _by_line(design: Design, components: np.ndarray, whole: np.ufunc | None) -> np.ndarray:
     """From cells × components. A whole vector's line reduces its components, or else is NaN."""
     lines = []
     for target, own in design.places(design.targets).items():
@@ -33,7 +32,7 @@ def _by_line(design: Design, components: Array, whole: np.ufunc | None) -> Array
     return np.concatenate(lines, axis=1)
 
 
-def _of_cells(at: ModelAt) -> Iterator[tuple[str, Array]]:
+def _of_cells(at: ModelAt) -> Iterator[tuple[str, np.ndarray]]:
     """What has one value for a whole cell."""
     k, inputs = at.design.unknown_count, at.design.inputs
     if Input.SCORE in inputs:
@@ -44,12 +43,12 @@ def _of_cells(at: ModelAt) -> Iterator[tuple[str, Array]]:
         yield "entropy", np.array(at.evaluate(at.model.entropy), float)
 
 
-def line_names(design: Design) -> Array:
+def line_names(design: Design) -> np.ndarray:
     return np.array([name for target in design.targets for name in design.row_names(target).values()], object)
 
 
 @np.errstate(all="ignore")
-def work_out(at: ModelAt, bounds: Iterable[str]) -> dict[str, Array]:
+def work_out(at: ModelAt, bounds: Iterable[str]) -> dict[str, np.ndarray]:
     """Cells × lines, by column."""
     design, columns = at.design, {}
     for name in bounds:

@@ -8,11 +8,9 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.functions import Function, apply, arguments
-from estilab.measures.measure import Input
-from estilab.programs.cells import Cells
-from estilab.programs.portable import Portable
+from estilab.measures import Input
+from estilab.programs import Cells, Portable
 from estilab.programs.randomness import seeded
-from estilab.tally import Array
 from estilab.theory.gradients import gradients
 from estilab.theory.information import Derived, Prober, derive
 from estilab.theory.truths import over_cells
@@ -25,14 +23,14 @@ _LEAST_EIGENVALUE = 2e-14  # of a Fisher matrix with ones on its diagonal. Round
 class Inverses(NamedTuple):
     """Of the Fisher information, by cell."""
 
-    inverse: Array
-    replicates: Sequence[Array]  # whose mean that is, and whose spread gives its error. Empty if it is exact
-    reason: Array  # why there is none, or empty
-    scales: Array  # of each parameter: the step over which the log-likelihood falls by ½
-    axes: Array | None = None  # along which the inverse is given, if not the parameters' own
+    inverse: np.ndarray
+    replicates: Sequence[np.ndarray]  # whose mean that is, and whose spread gives its error. Empty if it is exact
+    reason: np.ndarray  # why there is none, or empty
+    scales: np.ndarray  # of each parameter: the step over which the log-likelihood falls by ½
+    axes: np.ndarray | None = None  # along which the inverse is given, if not the parameters' own
 
     @property
-    def by_parameters(self) -> Array:
+    def by_parameters(self) -> np.ndarray:
         return self.inverse if self.axes is None else self.axes.swapaxes(1, 2) @ self.inverse @ self.axes
 
 
@@ -40,7 +38,7 @@ def _derive(design: Portable, cell: Cells) -> Derived:
     return derive(design.built(Prober), cell)
 
 
-def _invert(matrices: Array) -> tuple[Array, Array]:
+def _invert(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverses, and for each a reason if it has none."""
     k = matrices.shape[-1]
     root = np.sqrt(np.einsum("...ii->...i", matrices))
@@ -64,12 +62,10 @@ class ModelAt:
     def __init__(self, design: Portable, cells: Cells, mapper: Mapper = map) -> None:
         assert design.design
         self._portable, self._mapper, self.design, self.cells = design, mapper, design.design, cells
-        self.model, self.wants_matrices = (
-            self.design.model,
-            bool(self.design.inputs & {Input.BOUND_MATRIX, Input.SCORE}),
-        )
+        self.model = self.design.model
+        self.wants_matrices = bool(self.design.inputs & {Input.BOUND_MATRIX, Input.SCORE})
 
-    def evaluate(self, function: Function) -> Sequence[Array]:
+    def evaluate(self, function: Function) -> Sequence[np.ndarray]:
         """One of the model's plain functions of the parameters, by cell."""
         return over_cells(self.model, function, self.cells.values, len(self.cells))
 
@@ -85,13 +81,12 @@ class ModelAt:
         return found._replace(scales=np.where(found.scales > 0, found.scales, 1.0))
 
     @cached_property
-    def gradients(self) -> tuple[Array, Array]:
+    def gradients(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the targets: cells × components × parameters. And for each component, why it may be NaN."""
         design, scales = self.design, self.information.scales
         found, reasons = zip(*(gradients(design, name, self.cells, scales) for name in design.targets), strict=True)
-        return np.concatenate(found, axis=1), np.repeat(
-            np.array(reasons, object), list(map(design.size, design.targets))
-        )
+        sizes = list(map(design.size, design.targets))
+        return np.concatenate(found, axis=1), np.repeat(np.array(reasons, object), sizes)
 
     def _from_fisher(self, function: Function) -> Inverses:
         model, k, count = self.model, self.design.unknown_count, len(self.cells)

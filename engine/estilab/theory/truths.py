@@ -6,11 +6,10 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.functions import Function, apply, arguments, is_foreign
-from estilab.models.interface import Model
+from estilab.models import Model
+from estilab.programs import Values, for_each
 from estilab.programs.binding import salt_of
-from estilab.programs.cells import Values, for_each
 from estilab.programs.randomness import seeded
-from estilab.tally import Array
 
 _WORDS = 1 << 23  # a simulated truth is repeated until it has used so many random words,
 _CALLS = (16, 100_000)  # within these numbers of calls. No timing enters, so it is reproducible.
@@ -36,13 +35,13 @@ def over_cells(model: Model, function: Function, values: Values, count: int, see
             raise InputError(f"{function.__name__} of {model.name!r} raised {type(error).__name__}: {error}") from error
 
 
-def _stacked(result: object, count: int) -> Array:
+def _stacked(result: object, count: int) -> np.ndarray:
     if isinstance(result, list):
         return np.stack([_stacked(item, count) for item in result], axis=1)
     return np.broadcast_to(np.asarray(result, float), count)
 
 
-def _simulated(function: Function, seed: int, **cell: object) -> tuple[Array, Array]:
+def _simulated(function: Function, seed: int, **cell: object) -> tuple[np.ndarray, np.ndarray]:
     name = repr((seed, function.__name__, {key: np.asarray(value).tolist() for key, value in cell.items()}))
     bits = np.random.SFC64(salt_of(name) % 2**64)
     given, draws = {**cell, "rng": np.random.Generator(bits)}, list[Any]()

@@ -43,7 +43,5 @@ def _on_lanes(ufunc: Any, quick: Any, low: float, high: float) -> Any:
     return function
 
 
-QUICKER = {
-    "log": _on_lanes(np.log, log_positive, 2.0**-1022, inf),
-    "exp": _on_lanes(np.exp, exp_bounded, -707.0, 707.0),
-}
+_LOG, _EXP = _on_lanes(np.log, log_positive, 2.0**-1022, inf), _on_lanes(np.exp, exp_bounded, -707.0, 707.0)
+QUICKER = {"log": _LOG, "exp": _EXP}

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 from numba.core.cgutils import is_nonelike
-from numba.extending import overload_method
 
-from estilab.compiler.library.generator import QuickGeneratorType, standard
+from estilab.compiler import by_type, inline, jitable
+from estilab.compiler.library.generator import rng_method, standard
 from estilab.compiler.library.numpy_samplers import WHOLE, sampler
-from estilab.compiler.options import OPTIONS, by_type, inline, jitable
 
 _LARGEST_MEAN = 2.0**63 - 10 * sqrt(2.0**63)  # of a Poisson law in NumPy
 _LARGEST_URN = 10**9
@@ -171,16 +170,14 @@ def _add(name: str, method: Method) -> None:
             return _with_numpys_names(name, method, one)
         return _with_numpys_names(name, method, many_normals if name == "normal" else many)
 
-    overload_method(QuickGeneratorType, name, jit_options=OPTIONS, strict=False)(
-        _with_numpys_names(name, method, choose)
-    )
+    rng_method(name)(_with_numpys_names(name, method, choose))
 
 
 for _name, _method in METHODS.items():
     _add(_name, _method)
 
 
-@overload_method(QuickGeneratorType, "standard_gamma", jit_options=OPTIONS, strict=False)
+@rng_method("standard_gamma")
 def _standard_gamma(rng: Any, shape: Any, size: Any = None, dtype: Any = None) -> Any:
     def of_dtype(rng: Any, shape: Any, size: Any = None, dtype: Any = None) -> Any:
         if _negative(shape):
@@ -190,14 +187,9 @@ def _standard_gamma(rng: Any, shape: Any, size: Any = None, dtype: Any = None) -
     return (lambda rng, shape, size=None, dtype=None: rng.gamma(shape, 1.0, size)) if is_nonelike(dtype) else of_dtype
 
 
-@overload_method(QuickGeneratorType, "integers", jit_options=OPTIONS, strict=False)
+@rng_method("integers")
 def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: Any = False) -> Any:
     """Numba's lets an empty range through if it ends at 0 or under, and overflows on one of 2⁶³ or more."""
-
-    def from_zero(
-        rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: Any = False
-    ) -> Any:
-        return rng.integers(0, low, size, dtype, endpoint)
 
     def of_dtype(
         rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: Any = False
@@ -211,7 +203,9 @@ def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any
         return _shifted(standard(rng).integers(np.uint64(0), span, size, np.uint64, True), np.int64(low))
 
     if is_nonelike(high):
-        return from_zero
+        return lambda rng, low, high=None, size=None, dtype=None, endpoint=False: rng.integers(
+            0, low, size, dtype, endpoint
+        )
     if not all(isinstance(end, types.Integer | types.Boolean) for end in (low, high)):
         return None
     return signed if is_nonelike(dtype) or getattr(dtype, "dtype", None) == types.int64 else of_dtype
@@ -235,7 +229,7 @@ def _shifted(offsets: Any, low: Any) -> Any:
     return in_place if isinstance(offsets, types.Array) else lambda offsets, low: np.int64(offsets) + low
 
 
-@overload_method(QuickGeneratorType, "choice", prefer_literal=True, jit_options=OPTIONS, strict=False)
+@rng_method("choice", prefer_literal=True)
 def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
     count = inline((lambda a: len(a)) if isinstance(a, types.Array) else (lambda a: a))
     pick = inline((lambda a, i: a[i]) if isinstance(a, types.Array) else (lambda a, i: i))

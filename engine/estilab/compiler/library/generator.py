@@ -1,17 +1,16 @@
 """The `rng` of users' compiled code: a NumPy Generator whose SFC64 step is inlined, not called."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload_method, register_model
+from numba.extending import models, overload_method, register_model
 from numba.np.random import distributions, generator_core
 from numba.np.random._constants import ki_double, wi_double
 
-from estilab.compiler.lanes import Lanes
-from estilab.compiler.memory import Pointer, array_start, local
-from estilab.compiler.options import OPTIONS, compiled_form, inline
+from estilab.compiler import OPTIONS, Lanes, Pointer, array_start, compiled_form, emitted, inline, local
 
 _STATE = types.CPointer(types.uint64)
 single_stream, single_float = local(types.uint64, 4), local(types.float64, 1)
@@ -30,6 +29,7 @@ class QuickGeneratorType(GeneratorType):
 
 
 GENERATOR = QuickGeneratorType()
+rng_method = partial(overload_method, QuickGeneratorType, jit_options=OPTIONS, strict=False)
 
 
 @register_model(GeneratorType)
@@ -40,19 +40,17 @@ class _Model(models.StructModel):
 
 
 def _maker(kind: GeneratorType) -> Any:
-    @intrinsic
-    def make(typer: Any, state: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            rng = cgutils.create_struct_proxy(kind)(context, builder)
-            rng.bit_generator = values[0]
-            return rng._getvalue()
-
-        return kind(state), emit
+    @emitted(lambda state: kind(state))
+    def make(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rng = cgutils.create_struct_proxy(kind)(context, builder)
+        rng.bit_generator = values[0]
+        return rng._getvalue()
 
     return make
 
 
 generator, _general = _maker(GENERATOR), _maker(GeneratorType())
+standard = inline(lambda rng: _general(rng.bit_generator))  # the same stream, with Numba's own methods
 
 
 @inline
@@ -90,7 +88,7 @@ def _fill_normal(state: Any, out: Any, size: int) -> None:
         state[j] = held[j]
 
 
-@overload_method(QuickGeneratorType, "standard_normal", jit_options=OPTIONS, strict=False)
+@rng_method("standard_normal")
 def _standard_normal(rng: Any, size: Any = None, dtype: Any = None) -> Any:
     def one(rng: Any, size: Any = None, dtype: Any = None) -> float:
         out = single_float()
@@ -103,22 +101,8 @@ def _standard_normal(rng: Any, size: Any = None, dtype: Any = None) -> Any:
         return out
 
     if not cgutils.is_nonelike(dtype):
-        return lambda rng, size=None, dtype=None: _general(rng.bit_generator).standard_normal(size, dtype)
+        return lambda rng, size=None, dtype=None: standard(rng).standard_normal(size, dtype)
     return one if cgutils.is_nonelike(size) else many
-
-
-@inline
-def standard(rng: Any) -> Any:
-    """The same stream, with Numba's own methods."""
-    return _general(rng.bit_generator)
-
-
-def _uint64(bitgen: Any) -> Any:
-    return word(bitgen)
-
-
-def _double(bitgen: Any) -> Any:
-    return np.int64(word(bitgen) >> 11) * 2.0**-53
 
 
 def _uint32(bitgen: Any) -> Any:
@@ -135,6 +119,6 @@ def _serve(stub: Any, function: Any) -> None:
     compiled_form(stub)(lambda bitgen: function if bitgen == _STATE else None)
 
 
-_serve(generator_core.next_uint64, _uint64)
-_serve(generator_core.next_double, _double)
+_serve(generator_core.next_uint64, lambda bitgen: word(bitgen))
+_serve(generator_core.next_double, lambda bitgen: np.int64(word(bitgen) >> 11) * 2.0**-53)
 _serve(generator_core.next_uint32, _uint32)

@@ -10,10 +10,9 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.random import _generator
 
-from estilab.compiler.memory import address, aligned
+from estilab.compiler import address, aligned, emitted
 
 # A generator's memory: SFC64's state as NumPy lays it out, its `bitgen_t`, and room for its `binomial_t`.
 STATE_WORDS, _INTERFACE_WORDS, _BINOMIAL_WORDS = 5, 5, 24
@@ -52,16 +51,13 @@ def sampler(name: str, count: int) -> Any:
     result = whole if name in WHOLE else real
     kinds = {"binomial": (whole, real, real), "hypergeometric": (whole,) * 3}.get(name, (real,) * 3)
 
-    @intrinsic
-    def draw(typer: Any, rng: Any, a: Any, b: Any, c: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            state, parameters = builder.extract_value(values[0], 0), list(values[1 : 1 + count])
-            if name == "binomial":  # it takes p first, and keeps its set-up from one call to the next
-                parameters = [*parameters[::-1], cgutils.gep(builder, state, STATE_WORDS + _INTERFACE_WORDS)]
-            arguments = [cgutils.gep(builder, state, STATE_WORDS), *parameters]
-            kind = ir.FunctionType(context.get_value_type(result), [argument.type for argument in arguments])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"numpy_random_{name}"), arguments)
-
-        return result(rng, *kinds), emit
+    @emitted(lambda rng, a, b, c: result(rng, *kinds))
+    def draw(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        state, parameters = builder.extract_value(values[0], 0), list(values[1 : 1 + count])
+        if name == "binomial":  # it takes p first, and keeps its set-up from one call to the next
+            parameters = [*parameters[::-1], cgutils.gep(builder, state, STATE_WORDS + _INTERFACE_WORDS)]
+        arguments = [cgutils.gep(builder, state, STATE_WORDS), *parameters]
+        kind = ir.FunctionType(context.get_value_type(result), [argument.type for argument in arguments])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"numpy_random_{name}"), arguments)
 
     return draw

@@ -4,9 +4,7 @@ from math import inf, nan
 
 import numpy as np
 
-from estilab.compiler.lanes import LANES, count, maximum, minimum
-from estilab.compiler.memory import Floats, load, load_padded
-from estilab.compiler.options import inline, jitable
+from estilab.compiler import LANES, Floats, count, inline, jitable, load, load_padded, maximum, minimum
 
 
 @inline

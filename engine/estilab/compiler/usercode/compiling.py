@@ -14,13 +14,12 @@ import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.typing.templates import builtin_registry
 
-from estilab.compiler.cache import renamed
-from estilab.compiler.options import OPTIONS
+from estilab.compiler import OPTIONS, renamed
 from estilab.compiler.usercode import origins, text
 from estilab.compiler.usercode.digests import digest
 from estilab.compiler.usercode.reach import Reach, cell_values, function_of, home
 from estilab.errors import InputError
-from estilab.functions import arguments, is_foreign
+from estilab.functions import arguments, is_foreign, like
 
 REFUSALS = (NumbaError, UnsupportedBytecodeError)
 _OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
@@ -70,12 +69,11 @@ class _Copies:
         """`names` are the attributes that the code reads."""
         function = function_of(value)
         if isinstance(value, ModuleType) and origins.is_followed(value.__name__, True) and value not in path:
-            members = {
-                name: self.of(item, names, (*path, value)) for name, item in vars(value).items() if name in names
-            }
+            read = {name: item for name, item in vars(value).items() if name in names}
+            members = {name: self.of(item, names, (*path, value)) for name, item in read.items()}
             return _module(value.__name__, members)
         if isinstance(value, tuple):
-            return getattr(type(value), "_make", tuple)(self.of(item, names, path) for item in value)
+            return like(value, (self.of(item, names, path) for item in value))
         if not isinstance(function, FunctionType) or not origins.is_followed(home(function), True):
             return self.constant(value, names)
         if id(function) not in self._done:
@@ -121,9 +119,8 @@ class _Compiled(_Copies):
         if value is np and self._quick_maths:
             from estilab.compiler.library.array_maths import QUICKER
 
-            return _module(
-                "numpy on lanes", {name: getattr(np, name) for name in names if name in np.__all__} | QUICKER
-            )
+            members = {name: getattr(np, name) for name in names if name in np.__all__}
+            return _module("numpy on lanes", members | QUICKER)
         if type(value) in (np.ndarray, np.memmap):  # Numba would read a large or strided one in place, as it changes
             _frozen.append(np.array(value))
             return _frozen[-1]
@@ -146,9 +143,7 @@ def refusal(function: Callable[..., Any], error: Exception) -> InputError:
     """Numba's page of text as a file, a line, a cause and the remedy."""
     page = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     places = re.findall(r'File "([^"]+)", line (\d+)', page)
-    own = [
-        (name, line) for name, line in places if "site-packages" not in name and Path(name).parent.parent not in _OURS
-    ]
+    own = [place for place in places if "site-packages" not in place[0] and Path(place[0]).parent.parent not in _OURS]
     name, line = own[0] if own else (function.__code__.co_filename, function.__code__.co_firstlineno)
     noise = ("Failed in nopython", "During:", "File ", "Internal error", "- Resolution failure")
     lines = [line.strip() for line in page.splitlines() if line.strip() and not line.strip().startswith(noise)]

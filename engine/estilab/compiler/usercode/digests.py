@@ -7,7 +7,7 @@ from typing import Any
 
 from estilab.compiler.usercode import origins, text
 from estilab.compiler.usercode.reach import Reach
-from estilab.records.about import Fingerprint
+from estilab.records import Fingerprint
 
 
 def _short(parts: Iterable[Any]) -> str:

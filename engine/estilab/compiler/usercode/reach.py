@@ -246,11 +246,8 @@ class Reach:
         if not origins.is_followed(kind.__module__, self.jit):
             return self._named(kind.__module__, kind.__name__)
         self.homes.add(kind.__module__)
-        members = {
-            name: member
-            for name, member in sorted(vars(kind).items())
-            if not _is_generated(member) and name not in _CLASS_BOOKKEEPING and _is_behaviour(kind, name, member)
-        }
+        written = {name: member for name, member in sorted(vars(kind).items()) if not _is_generated(member)}
+        members = {n: m for n, m in written.items() if n not in _CLASS_BOOKKEEPING and _is_behaviour(kind, n, m)}
         if issubclass(kind, enum.Enum):
             members |= {name: member.value for name, member in kind.__members__.items()}
         return kind.__bases__, members
@@ -264,11 +261,8 @@ class Reach:
             return (value.__wrapped__,)  # as under numba.vectorize or functools.cache
         if hasattr(value, "_numba_type_"):  # an instance of a jitclass
             kind = value._numba_type_
-            return (
-                kind.class_type.jit_methods,
-                kind.class_type.jit_props,
-                tuple(getattr(value, name) for name in kind.struct),
-            )
+            fields = tuple(getattr(value, name) for name in kind.struct)
+            return kind.class_type.jit_methods, kind.class_type.jit_props, fields
         if isinstance(value, np.ndarray):
             return value.shape, tuple(value.flat) if value.dtype.hasobject else np.asarray(value)
         if isinstance(value, np.ufunc):

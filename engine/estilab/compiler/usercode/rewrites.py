@@ -9,7 +9,9 @@ from numba.core import ir, ir_utils
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from estilab.compiler.options import by_type, inline
+from estilab.compiler import by_type, inline
+
+_POWERS = (operator.pow, operator.ipow)
 
 
 @inline
@@ -34,10 +36,8 @@ def _as_real(exponent: Any, base: Any) -> Any:
 def _call(function: Any, arguments: list[ir.Var], scope: Any, place: Any) -> list[ir.Assign]:
     """Statements, of which the last one's target is the result."""
     callee, result = (scope.redefine(name, place) for name in ("$callee", "$result"))
-    return [
-        ir.Assign(ir.Global(function.__name__, function, place), callee, place),
-        ir.Assign(ir.Expr.call(callee, arguments, (), place), result, place),
-    ]
+    named, called = ir.Global(function.__name__, function, place), ir.Expr.call(callee, arguments, (), place)
+    return [ir.Assign(named, callee, place), ir.Assign(called, result, place)]
 
 
 def _read(statement: Any) -> set[str]:
@@ -62,21 +62,22 @@ def _surely_assigned(blocks: dict[int, Any]) -> dict[int, set[str]]:
     while changed:
         changed = False
         for label in graph.topo_order()[1:]:
-            found = everything.intersection(
-                *(sure[source] | written[source] for source, _ in graph.predecessors(label))
-            )
+            paths = (sure[source] | written[source] for source, _ in graph.predecessors(label))
+            found = everything.intersection(*paths)
             changed, sure[label] = changed or found != sure[label], found
     return sure
 
 
+class _Pass(FunctionPass):
+    def __init__(self) -> None:  # Numba's is abstract
+        super().__init__()
+
+
 @register_pass(mutates_CFG=False, analysis_only=False)
-class CheckAssigned(FunctionPass):
+class CheckAssigned(_Pass):
     """Numba reads a variable that was never assigned as 0. Each doubtful one gets a flag, and reading checks it."""
 
     _name = "estilab_check_assigned"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         blocks, code = state.func_ir.blocks, state.func_id.code
@@ -88,10 +89,8 @@ class CheckAssigned(FunctionPass):
                 doubtful[id(statement)] = (_read(statement) & names) - sure
                 sure = sure | _written(statement)
         entry = blocks[min(blocks)]
-        flags = {
-            name: entry.scope.redefine(f"{name} is assigned", entry.loc)
-            for name in sorted(set().union(*doubtful.values()))
-        }
+        flagged = sorted(set().union(*doubtful.values()))
+        flags = {name: entry.scope.redefine(f"{name} is assigned", entry.loc) for name in flagged}
         for block in blocks.values():
             body = [ir.Assign(ir.Const(False, entry.loc), flag, entry.loc) for flag in flags.values() if block is entry]
             for statement in block.body:
@@ -99,9 +98,8 @@ class CheckAssigned(FunctionPass):
                 for name in sorted(doubtful[id(statement)]):
                     body += _call(_require, [flags[name]], block.scope, place)
                 body.append(statement)
-                body += [
-                    ir.Assign(ir.Const(True, place), flags[name], place) for name in _written(statement) & set(flags)
-                ]
+                for name in _written(statement) & set(flags):
+                    body.append(ir.Assign(ir.Const(True, place), flags[name], place))
             block.body = body
         state.func_ir._definitions = ir_utils.build_definitions(blocks)
         return bool(flags)
@@ -115,13 +113,10 @@ def _has_minus_sign(function: Any, variable: ir.Var) -> bool:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class RealPowers(FunctionPass):
+class RealPowers(_Pass):
     """`n**-1` and `2**-k` are floats in Python, and Numba would round them to 0."""
 
     _name = "estilab_real_powers"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
@@ -129,9 +124,7 @@ class RealPowers(FunctionPass):
             body = []
             for statement in block.body:
                 power = getattr(statement, "value", None)
-                is_power = (
-                    isinstance(power, ir.Expr) and "binop" in power.op and power.fn in (operator.pow, operator.ipow)
-                )
+                is_power = isinstance(power, ir.Expr) and "binop" in power.op and power.fn in _POWERS
                 if power is not None and is_power and _has_minus_sign(function, power.rhs):
                     body += _call(_as_real, [power.rhs, power.lhs], block.scope, statement.loc)
                     power.rhs = body[-1].target

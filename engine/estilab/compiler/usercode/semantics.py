@@ -14,9 +14,8 @@ from numba import types
 from numba.core import cgutils, compiler, ir, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
-from estilab.compiler.calls import leave_if
+from estilab.compiler import inline, jitable, leave_if
 from estilab.compiler.library.reductions import replacement
-from estilab.compiler.options import inline, jitable
 from estilab.compiler.usercode.rewrites import CheckAssigned, RealPowers
 
 _ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
@@ -139,9 +138,8 @@ class _Lower(lowering.Lower):
         divides = expression.fn in _DIVISIONS and signature.return_type == types.float64
         if divides and self._is_pythons(expression.lhs, set()) and self._is_pythons(expression.rhs, set()):
             divisor = self._as(expression.rhs, types.float64)
-            self._raise_if(
-                self.builder.fcmp_ordered("==", divisor, divisor.type(0)), ZeroDivisionError, "division by zero"
-            )
+            is_zero = self.builder.fcmp_ordered("==", divisor, divisor.type(0))
+            self._raise_if(is_zero, ZeroDivisionError, "division by zero")
         return super().lower_binop(result, expression, operation)
 
     def _is_pythons(self, source: Any, seen: set[str]) -> bool:
@@ -164,17 +162,12 @@ class _Lower(lowering.Lower):
             return key in (len, int, float) or getattr(key, "__module__", None) == "math"
         if source.op == "phi":
             return all(self._is_pythons(v, seen) for v in source.incoming_values if v is not ir.UNDEFINED)
-        return source.op in ("binop", "inplace_binop", "unary") and all(
-            self._is_pythons(v, seen) for v in source.list_vars()
-        )
+        is_arithmetic = source.op in ("binop", "inplace_binop", "unary")
+        return is_arithmetic and all(self._is_pythons(v, seen) for v in source.list_vars())
 
     def _check_integers(self, operation: Any, a: Any, b: Any) -> None:
         builder, real = self.builder, llvm.DoubleType()
-        with_overflow = {
-            operator.add: builder.sadd_with_overflow,
-            operator.sub: builder.ssub_with_overflow,
-            operator.mul: builder.smul_with_overflow,
-        }
+        with_overflow = {getattr(operator, n): getattr(builder, f"s{n}_with_overflow") for n in ("add", "sub", "mul")}
         if operation in with_overflow:
             leave_if(self.context, builder, builder.extract_value(with_overflow[operation](a, b), 1))
         elif operation in (operator.floordiv, operator.mod):
@@ -185,7 +178,7 @@ class _Lower(lowering.Lower):
             leave_if(self.context, builder, builder.not_(self._call(fits, [types.float64] * 2, operands)))
 
     def _lower_call_normal(self, function: Any, call: Any, signature: Any) -> Any:
-        key, given = getattr(function, "typing_key", None), [call.func] * bool(signature.recvr) + list(call.args)
+        key, given = getattr(function, "typing_key", None), [call.func, *call.args] if signature.recvr else call.args
         if call.kws or call.vararg or not given:
             return super()._lower_call_normal(function, call, signature)
         kinds = [self.typeof(variable.name) for variable in given]

@@ -117,10 +117,8 @@ def _defines(node: Any, code: CodeType) -> bool:
         return False
     body = node.body
     spans = [span for span in code.co_positions() if span[3]]  # the others are of no part of the text
-    return all(
-        (body.lineno, body.col_offset) <= (s[0], s[2]) and (s[1], s[3]) <= (body.end_lineno, body.end_col_offset)
-        for s in spans
-    )
+    first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    return all(first <= (span[0], span[2]) and (span[1], span[3]) <= last for span in spans)
 
 
 def source(function: FunctionType) -> str | None:

@@ -9,11 +9,9 @@ from math import exp, inf, log, nan
 
 import numpy as np
 
-from estilab.compiler.lanes import LANES, fma, minimum, reals, total, where
-from estilab.compiler.memory import lanes_below, load, offset, store
-from estilab.compiler.options import inline, lean
+from estilab.compiler import LANES, fma, inline, lanes_below, lean, load, minimum, offset, reals, store, total, where
 from estilab.fit.linear import cholesky, solve
-from estilab.kernels.block import Block, log_step
+from estilab.kernels import Block, log_step
 from estilab.models.gaussian_mixture.passes import Mixture, Work, evaluate
 
 _REACH = 0.5  # of a Newton step, in a component's standard deviations
@@ -195,7 +193,8 @@ def start_from_data(work: Work, m: Mixture, spare: Mixture, rng: np.random.Gener
     (count, dim), spread = m.means.shape, 0.0
     for k in range(count):
         chosen, least = int(rng.random() * work.n), inf
-        for _ in range(0 if k == 0 else 1 if wild else _CANDIDATES):
+        candidates = 0 if k == 0 else 1 if wild else _CANDIDATES  # the first centre is any observation
+        for _ in range(candidates):
             candidate = _pick(work, dim, rng.random() * spread)
             potential = _approach(work, dim, candidate, False, False)
             if potential < least:

@@ -5,25 +5,25 @@ from math import inf, nan
 import numpy as np
 from numba import types
 
-from estilab.compiler.memory import keep_alive
-from estilab.compiler.options import by_type, inline, jitable, lean
+from estilab.compiler import by_type, inline, jitable, keep_alive, lean
 from estilab.estimates import Estimate
 from estilab.fit.linear import forward
 from estilab.functions import Function
-from estilab.kernels.block import Block
+from estilab.kernels import Block
 from estilab.models.gaussian_mixture.em import climb, copy, start_from_data
 from estilab.models.gaussian_mixture.passes import Mixture, Work, evaluate, feature_count, workspace
+from estilab.tally import Array
 
-Flat = tuple[np.ndarray, np.ndarray, np.ndarray, bool]  # the weights, means and spreads, and whether those are squared
+Flat = tuple[Array, Array, Array, bool]  # the weights, means and spreads, and whether those are squared
 
 
 @inline
-def _columns(x: np.ndarray) -> np.ndarray:
+def _columns(x: Array) -> Array:
     return x.reshape(len(x), x.size // len(x))
 
 
 @lean
-def gradient(weights: np.ndarray, roots: np.ndarray, k: int, i: int, j: int, row: np.ndarray) -> None:
+def gradient(weights: Array, roots: Array, k: int, i: int, j: int, row: Array) -> None:
     """Of component k's weight (i = j = −1), mean i (j = −1) or covariance i, j, by the local parameters."""
     p = feature_count(roots.shape[1])
     row[:] = 0.0
@@ -39,7 +39,7 @@ def gradient(weights: np.ndarray, roots: np.ndarray, k: int, i: int, j: int, row
 
 
 @lean
-def _set(work: Work, m: Mixture, weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, squared: bool) -> None:
+def _set(work: Work, m: Mixture, weights: Array, means: Array, spreads: Array, squared: bool) -> None:
     """From flat arrays in the data's units. `spreads` are covariances if `squared`, else sigmas."""
     count, dim = m.means.shape
     for k in range(count):
@@ -52,7 +52,7 @@ def _set(work: Work, m: Mixture, weights: np.ndarray, means: np.ndarray, spreads
 
 
 @jitable
-def _matching(m: Mixture, truth: Mixture) -> np.ndarray:
+def _matching(m: Mixture, truth: Mixture) -> Array:
     """For each true component the fitted one, at the least total distance; by dynamic programming on subsets.
 
     With no truth, as on real data, the order is that of the means' first coordinate.
@@ -85,7 +85,7 @@ def _matching(m: Mixture, truth: Mixture) -> np.ndarray:
 
 
 @jitable
-def _report(work: Work, m: Mixture, order: np.ndarray, squared: bool, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+def _report(work: Work, m: Mixture, order: Array, squared: bool, precise: bool) -> tuple[Array, Array]:
     """The weights, means and spreads in the data's units, and their standard errors from `work.factor`."""
     count, dim = m.means.shape
     values, errors = np.empty(count * (1 + dim + dim * dim)), np.empty(count * (1 + dim + dim * dim))
@@ -111,8 +111,8 @@ def _report(work: Work, m: Mixture, order: np.ndarray, squared: bool, precise: b
 
 @jitable
 def _fit(
-    x: np.ndarray, block: Block, rng: np.random.Generator, truth: Flat, starts: int, tolerance: float, limit: int
-) -> tuple[np.ndarray, np.ndarray, bool, int]:
+    x: Array, block: Block, rng: np.random.Generator, truth: Flat, starts: int, tolerance: float, limit: int
+) -> tuple[Array, Array, bool, int]:
     """With `starts` at 0 it starts from the truth."""
     weights, means, spreads, squared = truth
     memory, work, (m, spare, true) = workspace(x, len(weights))
@@ -142,13 +142,13 @@ def _flat(weights: types.Type, means: types.Type, sigmas: types.Type, covariance
 
 
 def em(
-    x: np.ndarray,
+    x: Array,
     block: Block,
     rng: np.random.Generator,
-    weights: np.ndarray,
-    means: np.ndarray,
-    sigmas: np.ndarray | None,
-    covariances: np.ndarray | None,
+    weights: Array,
+    means: Array,
+    sigmas: Array | None,
+    covariances: Array | None,
     starts: int,
     start: str,
     tolerance: float,
@@ -159,9 +159,7 @@ def em(
     return Estimate(values, se=errors, converged=converged, iterations=iterations)
 
 
-def log_likelihood(
-    x: np.ndarray, weights: np.ndarray, means: np.ndarray, sigmas: np.ndarray | None, covariances: np.ndarray | None
-) -> float:
+def log_likelihood(x: Array, weights: Array, means: Array, sigmas: Array | None, covariances: Array | None) -> float:
     memory, work, (m, _, _) = workspace(_columns(x), len(weights))
     _set(work, m, *_flat(weights, means, sigmas, covariances))
     reached = evaluate(work, m, False)

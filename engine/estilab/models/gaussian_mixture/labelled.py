@@ -4,12 +4,9 @@ from math import nan
 
 import numpy as np
 
-from estilab.compiler.lanes import LANES, Lanes, fma, reals, sqrt, where
-from estilab.compiler.memory import array_start, keep_alive, load, offset
-from estilab.compiler.options import inline
+from estilab.compiler import LANES, Lanes, array_start, fma, inline, keep_alive, load, offset, reals, sqrt, where
 from estilab.estimates import Estimate
-from estilab.kernels.arguments import Columns, Outputs
-from estilab.kernels.block import FIELDS
+from estilab.kernels import FIELDS, Columns, Outputs
 from estilab.kernels.samples import Sample, alone, observation, places, pooled, read
 
 

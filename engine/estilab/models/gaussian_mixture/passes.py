@@ -72,21 +72,12 @@ def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, tuple[Mixtur
     for_a_mixture = count * (1 + dim + 2 * dim * dim) + size + ROOM
     memory = np.empty(for_work + 3 * for_a_mixture + _PADDING)
     start, at = aligned_start(memory), np.zeros(1, np.int64)
-    work = Work(
-        n,
-        padded,
-        _take(at, start, (dim + 1) * padded),
-        carray(_take(at, start, dim), dim),
-        carray(_take(at, start, dim), dim),
-        _take(at, start, count * (dim + 1) * _STRIDE),
-        _take(at, start, count * _STRIDE),
-        _take(at, start, size * _STRIDE),
-        _take(at, start, size * _STRIDE),
-        carray(_take(at, start, size * size), (size, size)),
-        carray(_take(at, start, size * size), (size, size)),
-        carray(_take(at, start, size * size), (size, size)),
-        carray(_take(at, start, size), size),
-    )
+    points, step = _take(at, start, (dim + 1) * padded), carray(_take(at, start, size), size)
+    centre, unit = carray(_take(at, start, dim), dim), carray(_take(at, start, dim), dim)
+    u, r = _take(at, start, count * (dim + 1) * _STRIDE), _take(at, start, count * _STRIDE)
+    features, weighted = _take(at, start, size * _STRIDE), _take(at, start, size * _STRIDE)
+    squares = carray(_take(at, start, 3 * size * size), (3, size, size))
+    work = Work(n, padded, points, centre, unit, u, r, features, weighted, squares[0], squares[1], squares[2], step)
     for j in range(dim):
         _standardise(x, work, j)
     mixtures = _mixture(at, start, count, dim), _mixture(at, start, count, dim), _mixture(at, start, count, dim)
@@ -232,10 +223,11 @@ def _two_on_a_line(work: Work, m: Mixture, curvature: bool) -> float:
             r0, r1, r2, product = r0 + r, fma(r, u, r1), fma(r, uu, r2), fma(product, lesser, product)
             s0, s1, s2 = s0 + s, fma(s, v, s1), fma(s * v, v, s2)
             store(both, i, r * s)
-        for i in range(0, size if curvature else 0, LANES):  # apart, or the sums would not fit in AVX2's registers
-            c, u = load(both, i), load(us, i)
-            uu = u * u
-            c0, c1, c2, c3, c4 = c0 + c, fma(c, u, c1), fma(c, uu, c2), fma(c * uu, u, c3), fma(c * uu, uu, c4)
+        if curvature:  # in a loop apart, or the sums would not fit in AVX2's registers
+            for i in range(0, size, LANES):
+                c, u = load(both, i), load(us, i)
+                uu = u * u
+                c0, c1, c2, c3, c4 = c0 + c, fma(c, u, c1), fma(c, uu, c2), fma(c * uu, u, c3), fma(c * uu, uu, c4)
         logs += log_positive(product)
     m.score[a, 0], m.score[a, 1], m.score[a, 2] = total(r0), total(r1), total(r2 - r0) / 2
     m.score[b, 0], m.score[b, 1], m.score[b, 2] = total(s0), total(s1), total(s2 - s0) / 2

@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from statsmodels.stats import proportion, rates
 
 import estilab
-from estilab.models.catalogue import builtin_model
+from estilab.models.catalogue import model_named
 from helpers import data_sets
 
 X = np.random.default_rng(1).gamma(3.0, 2.0, 40)
@@ -94,7 +94,7 @@ def test_simulated_estimates_are_those_of_the_replayed_data(n):
 def test_the_samplers_statistic_is_that_of_its_data(model, grid):
     trial = estilab.replay(estilab.Study(model=model, grid=grid | {"n": 71}, trials=1, sampling="observations"), 5)
     answer = trial.answers[0]
-    known = {name: value for name, value in grid.items() if name not in builtin_model(model).unknown}
+    known = {name: value for name, value in grid.items() if name not in model_named(model).unknown}
     for target, found in estilab.estimate(model, answer.label, trial.data, **known).items():
         assert np.array(ends(found)) == approx(np.array(ends(answer.estimates[target])), rel=1e-11)
 

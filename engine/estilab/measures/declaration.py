@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from estilab.functions import Function
 from estilab.measures.sums import Sums, Valued
@@ -63,6 +63,11 @@ class Measure:
     # `Sums.mean` gives each one's mean over the successful trials, under its name.
     terms: Sequence[Function] = ()
     sums: Callable[[RowTerms], Products] | None = None  # for terms whose covariances it needs. See `Sums.means`
+
+
+def measure(*columns: Column, **details: Any) -> Callable[[Callable[[Sums], Measured]], Measure]:
+    """Makes a Measure of the function that gives its values. `details` are its other fields."""
+    return lambda values: Measure(values, columns, **details)
 
 
 def loss_term(name: str) -> str:
