@@ -39,7 +39,7 @@ from estilab.models import needs
 
 
 def _values(at) -> Limits:
-    gradient, information = at.gradients[0], np.linalg.inv(at.information.by_parameters)
+    gradient, information = at.gradients()[0], np.linalg.inv(at.information().by_parameters)
     return Limits(np.max(gradient**2 / np.einsum("cii->ci", information)[:, None], axis=2))
 
 

@@ -23,7 +23,7 @@ def _values(at: "ModelAt") -> Limits:
     given = at.model.information
     if given and given.inverse and not (at.wants_matrices and given.fisher):
         return _from_inverse(at, at.evaluate(given.inverse))
-    information, (gradient, no_gradient) = at.information, at.gradients
+    information, (gradient, no_gradient) = at.information(), at.gradients()
     if information.axes is not None:
         gradient = gradient @ information.axes.swapaxes(1, 2)
     variance, mcse = np.sum(gradient @ information.inverse * gradient, axis=2), np.zeros(gradient.shape[:2])

@@ -56,6 +56,8 @@ def run(
     try:
         with signals.watched():
             with _without_collecting():
+                import numba  # noqa: F401  (deep inside other imports, it can take twice as long)
+
                 from estilab import api
                 from estilab.report import tables
                 from estilab.runner import outputs, sweep

@@ -36,9 +36,9 @@ def _of_cells(at: ModelAt) -> Iterator[tuple[str, np.ndarray]]:
     """What has one value for a whole cell."""
     k, inputs = at.design.unknown_count, at.design.inputs
     if Input.SCORE in inputs:
-        inverse = at.information.by_parameters
+        inverse = at.information().by_parameters
         yield from ((f"inverse{k}.{i}*{j}", inverse[:, i, j]) for i, j in np.ndindex(k, k))
-        yield from ((f"scale.{i}", at.information.scales[:, i]) for i in range(k))
+        yield from ((f"scale.{i}", at.information().scales[:, i]) for i in range(k))
     if Input.DIVERGENCE in inputs and at.model.entropy:
         yield "entropy", np.array(at.evaluate(at.model.entropy), float)
 

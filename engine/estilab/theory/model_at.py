@@ -1,7 +1,7 @@
 """A model at some cells: what a bound may ask of it. It knows nothing of trials or estimators."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,13 +64,14 @@ class ModelAt:
         self._portable, self._mapper, self.design, self.cells = design, mapper, design.design, cells
         self.model = self.design.model
         self.wants_matrices = bool(self.design.inputs & {Input.BOUND_MATRIX, Input.SCORE})
+        # Each is worked out once. In Python 3.11 a cached_property would keep all other cells' threads waiting.
+        self.information, self.gradients = cache(self._information), cache(self._gradients)
 
     def evaluate(self, function: Function) -> Sequence[np.ndarray]:
         """One of the model's plain functions of the parameters, by cell."""
         return over_cells(self.model, function, self.cells.values, len(self.cells))
 
-    @cached_property
-    def information(self) -> Inverses:
+    def _information(self) -> Inverses:
         if self.model.information and self.model.information.fisher:
             found = self._from_fisher(self.model.information.fisher)
         else:
@@ -80,10 +81,9 @@ class ModelAt:
             found = Inverses(inverse, replicates, np.array(reasons, object), np.array(scales), np.array(axes))
         return found._replace(scales=np.where(found.scales > 0, found.scales, 1.0))
 
-    @cached_property
-    def gradients(self) -> tuple[np.ndarray, np.ndarray]:
+    def _gradients(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the targets: cells × components × parameters. And for each component, why it may be NaN."""
-        design, scales = self.design, self.information.scales
+        design, scales = self.design, self.information().scales
         found, reasons = zip(*(gradients(design, name, self.cells, scales) for name in design.targets), strict=True)
         sizes = list(map(design.size, design.targets))
         return np.concatenate(found, axis=1), np.repeat(np.array(reasons, object), sizes)
