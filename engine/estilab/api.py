@@ -113,10 +113,10 @@ def seconds(limit: float | str | None) -> float:
     from pytimeparse2 import parse
 
     try:
-        total = float(limit)
+        total = float(str(limit))
     except ValueError:
         is_ambiguous = str(limit).count(":") == 1  # hours and minutes, or minutes and seconds
-        total = 0 if is_ambiguous else parse(limit) or 0
+        total = 0 if is_ambiguous else parse(str(limit)) or 0
     if not 0 < total < inf:
         raise InputError(f"time limit {limit!r}: write a time above 0, such as 90s, 45m, 8h, 1h30m or 7:30:00")
     return total

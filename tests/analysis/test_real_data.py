@@ -163,3 +163,14 @@ def test_a_data_set_of_unlike_arrays():
     model = estilab.model(lambda rng, n, slope: None, unknown=["slope"])
     through_zero = estilab.estimator("slope")(lambda data: data[1].sum() / data[0][:, 1].sum())
     assert estilab.estimate(model, through_zero, (np.ones((5, 2)), np.arange(5.0)))["slope"].value == 2
+
+
+def test_a_vector_target_that_is_no_parameter():
+    model = estilab.model(lambda rng, n, mu: rng.normal(mu, 1, n), unknown=["mu"])
+
+    @model.target
+    def both(mu):
+        return np.array([mu, 2 * mu])
+
+    estimator = estilab.estimator("both")(lambda x: np.array([x.mean(), 2 * x.mean()]))
+    assert estilab.estimate(model, estimator, [1.0, 2, 3])["both"].value.tolist() == [2, 4]

@@ -118,7 +118,7 @@ def test_time_limits():
         27000,
         172800,
     ]
-    for text in ("soon", "-1", "0", "nan", "1,5h", "1:30", "1h30"):
+    for text in ("soon", "-1", "0", True, [1], "nan", "1,5h", "1:30", "1h30"):
         with pytest.raises(estilab.InputError):
             seconds(text)
 

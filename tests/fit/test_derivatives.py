@@ -40,7 +40,11 @@ NO_DERIVATIVE, ZERO = "the target has no derivative here", "the target's derivat
         (lambda a, b: math.exp(30 * a), 0, 900),
         (lambda a, b: (a - 2460000) ** 2, 2460000.5, 1),
         (lambda a, b: math.log(a), 0.02, 2500),
+        (lambda a, b: math.log(a), 0.002, 250_000),
+        (lambda a, b: 1 / a, 0.002, 0.002**-4),
         (lambda a, b: abs(a), 0.001, 1),
+        (lambda a, b: math.exp(600 * a) + abs(a), 0, NO_DERIVATIVE),
+        (lambda a, b: math.floor(10_240 * a), 5.25 / 10_240, ZERO),
         (lambda a, b: 1e-12 * a + 1e-12 * b, 5, 2e-24),
         (lambda a, b: abs(a), 0, NO_DERIVATIVE),
         (lambda a, b: max(a, 0) + 20 * b, 0, NO_DERIVATIVE),
@@ -70,3 +74,24 @@ def _two_means(rng, a, b):
 
 def _first(x):
     return x[0]
+
+
+@pytest.mark.parametrize("closed_form", [True, False])
+@pytest.mark.parametrize("bend", [lambda x: x, lambda x: x + (x - 8629471.84) ** 2 / 10])
+@pytest.mark.parametrize("sd", [1, 0.01])
+def test_a_target_of_closely_tied_parameters_has_its_bound(closed_form, bend, sd):
+    """The level of a line at the middle of its Julian dates is the mean, whose bound is sd²/n."""
+    dates = 2451545.0 + np.arange(20)
+    design = np.stack([np.ones(20), dates], axis=1)
+    model = estilab.model(lambda rng, a, b, sd: a + b * dates + sd * rng.standard_normal(20), unknown=["a", "b"])
+    if closed_form:
+        model.fisher(lambda sd: design.T @ design / sd**2)
+    else:
+        model.log_likelihood(lambda x, a, b, sd: -np.sum((x - a - b * dates) ** 2) / (2 * sd**2))
+
+    @model.target
+    def g(a, b):
+        return bend(a + b * 2451554.5)
+
+    found = table(model, {"a": 0, "b": 3.52, "sd": sd}, 1, estimators=estilab.estimator("g")(_first)).iloc[0]
+    assert found.crlb == pytest.approx(sd**2 / 20, rel=1e-3 + 4 * found.get("crlb_mcse", 0) / found.crlb)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import estilab
+from estilab.records import Theory
 from estilab.study.plan import Plan
 from estilab.theory import model_at
 from estilab.theory.lines import work_out
@@ -113,3 +114,15 @@ def test_theory_needs_no_trials_or_estimators(study):
     assert not group.for_theory.design.variants
     found = work_out(ModelAt(group.for_theory, group.cells), ["crlb"])
     assert found["crlb"].ravel() == pytest.approx(1 / np.arange(1, 7))
+
+
+def test_a_bound_keeps_its_value_its_error_and_its_reason_together():
+    theory = Theory(ids := np.array([7, 8]))
+    theory.expect(["crlb"])
+    for value, reason in (([1.0, np.nan], ["", "none"]), ([np.nan, 2.0], ["none", ""])):
+        theory.put(
+            ids, {"crlb": np.array(value), "crlb_mcse": 0 * np.array(value), "crlb_reason": np.array(reason, object)}
+        )
+    np.testing.assert_equal(
+        [column.tolist() for column in theory.columns.values()], [[1, np.nan], [0, np.nan], ["", "none"]]
+    )

@@ -153,6 +153,9 @@ def estimate(
         if not shapes[name] and isinstance(start := variant.options.get("start"), dict) and np.ndim(start[name]):
             cell[name] = np.full(np.shape(start[name]), np.nan)
             kinds[name], shapes[name] = kind_of(cell[name]), cell[name].shape
+    for name, target in model.targets.items():
+        with suppress(Exception), np.errstate(all="ignore"):  # it may need a value that real data do not give
+            shapes[name] = np.shape(apply(target.truth, cell)) if target.truth else shapes[name]
     design = Design(replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
     if model.function and _has_whole_numbers(x):
         with suppress(InputError):  # they may be indexes after all

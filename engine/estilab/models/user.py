@@ -68,10 +68,8 @@ def model(
         parameters = {key: _declared(key, a) for key, a in arguments(function).items() if key != "rng"}
         what = f"parameter of {label}"
         unknowns = [choose(key, parameters, what) for key in ([unknown] if isinstance(unknown, str) else unknown)]
-        limits = {
-            choose(key, parameters, what): (-inf if low is None else low, inf if high is None else high)
-            for key, (low, high) in (bounds or {}).items()
-        }
+        given = {choose(key, parameters, what): ends for key, ends in (bounds or {}).items()}
+        limits = {key: (-inf if a is None else a, inf if b is None else b) for key, (a, b) in given.items()}
         if any(not low < high for low, high in limits.values()):
             raise InputError(f"model {label!r}: each of `bounds` must be (lower, upper), with lower < upper")
         if any(not 0 < length < inf for length in (period or {}).values()):

@@ -171,13 +171,10 @@ class Program(Steps):
         if np.any(reached < job.stop):
             nodes = Nodes.joined([nodes[stops <= reached[owner]], *waiting])
         starts, stops = (np.repeat(ends, len(job.wanted)) for ends in (nodes.start, nodes.stop))
-        tallies = Tallies(
-            Nodes(job.rows[nodes.row].ravel(), starts, stops, _flat(job, nodes.sums)),
-            self.columns,
-            [(job.rows[i], job.start[i], own[job.wanted, :, : reached[i] - job.start[i]]) for i, own in kept.items()],
-            job.rows.ravel(),
-            **{name: _flat(job, array) for name, array in counts.items()},
-        )
+        nodes = Nodes(job.rows[nodes.row].ravel(), starts, stops, _flat(job, nodes.sums))
+        first_trials = [(job.rows[i], job.start[i], kept[i][job.wanted, :, : reached[i] - job.start[i]]) for i in kept]
+        by_row = {name: _flat(job, array) for name, array in counts.items()}
+        tallies = Tallies(nodes, self.columns, first_trials, job.rows.ravel(), **by_row)
         done, interrupted = reached - job.start, [answers.task for answers in loose]
         done[interrupted] += np.array([len(answers.trials) for answers in loose], np.int64)
         return Outcome(done, self._as_trials(job, loose), self._as_trials(job, sample), raised, tallies, interrupted)

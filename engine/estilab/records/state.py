@@ -112,7 +112,7 @@ class State:
         return {name: column[self.lines] for name, column in self.theory.columns.items()}
 
     def theory_reached(self) -> Array:
-        lacks_bounds = self.theory.lacks(*self.theory.bounds)[self.lines]
+        lacks_bounds = np.any([self.theory.lacks(bound, self.lines) for bound in self.theory.bounds], axis=0)
         return np.select([lacks_bounds, self.rows.has_exact], [NO_THEORY, EXACT], BOUNDED).astype(np.int8)
 
     def unfinished(self) -> Array:
@@ -193,14 +193,8 @@ class State:
         joined: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_ROW}
         sums = widened(other.nodes.sums, other.columns, self.columns)
         theirs = replace(other.nodes, row=other.nodes.row + len(self), sums=sums)
-        return replace(
-            self,
-            about=replace(self.about, estimators=list(variants.values())),
-            theory=self.theory.united(other.theory),
-            rows=self.rows.followed_by(replace(other.rows, variant=places[other.rows.variant])),
-            finished=self.nodes,
-            samples=Trials.united([self.samples, other.samples.renumbered(moved)]),
-            _loose=[self.loose, other.loose.renumbered(moved)],
-            _pending=[theirs],
-            **joined,
-        )
+        about = replace(self.about, estimators=list(variants.values()))
+        joined["rows"] = self.rows.followed_by(replace(other.rows, variant=places[other.rows.variant]))
+        joined["samples"] = Trials.united([self.samples, other.samples.renumbered(moved)])
+        joined |= {"finished": self.nodes, "_pending": [theirs], "_loose": [self.loose, other.loose.renumbered(moved)]}
+        return replace(self, about=about, theory=self.theory.united(other.theory), **joined)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from estilab.records.rows import put
+from estilab.tally import Array
 
 
 def line_ids(keys: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -30,10 +31,11 @@ class Theory:
         return np.searchsorted(self.ids, ids)
 
     def put(self, ids: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
-        """It takes those of the lines that it has, and no blank replaces what it knows."""
+        """It takes those of the lines that it has. No blank replaces what it knows, and a bound stays as it is."""
         lines = np.minimum(self.lines(ids), len(self.ids) - 1)
+        is_open = {bound + part: self.lacks(bound, lines) for bound in self.bounds for part in ("", "_mcse", "_reason")}
         for name, column in columns.items():
-            known = (self.ids[lines] == ids) & ~_is_blank(column)
+            known = (self.ids[lines] == ids) & ~_is_blank(column) & is_open.get(name, True)
             put(self.columns, len(self.ids), lines[known], {name: column[known]})
 
     def expect(self, bounds: Iterable[str]) -> None:
@@ -45,9 +47,9 @@ class Theory:
     def bounds(self) -> list[str]:
         return [name for name in self.columns if f"{name}_reason" in self.columns]
 
-    def lacks(self, *bounds: str) -> np.ndarray:
-        """The lines in which one of those has neither a value nor a reason."""
-        return np.any([_is_blank(self.columns[name]) & _is_blank(self.columns[f"{name}_reason"]) for name in bounds], 0)
+    def lacks(self, bound: str, lines: Array) -> Array:
+        """Whether it has neither a value nor a reason there."""
+        return _is_blank(self.columns[bound][lines]) & _is_blank(self.columns[f"{bound}_reason"][lines])
 
     def united(self, other: "Theory") -> "Theory":
         both = Theory(np.concatenate([self.ids, other.ids]))

@@ -71,7 +71,7 @@ def measure_columns(sums: Sums) -> dict[str, Array]:
 
 
 def _reasons(state: State, sums: Sums, bound: str, tests: Array) -> Array:
-    pending = state.theory.lacks(bound)[state.lines]
+    pending = state.theory.lacks(bound, state.lines)
     reasons = np.where(pending, "it is yet to be worked out", sums.theory[f"{bound}_reason"])
     return np.where(tests, "a test gives no estimate", reasons)
 
@@ -97,19 +97,12 @@ def tabulate(state: State) -> Table:
     matrix = (f"crlb[{target}]" for target in dict.fromkeys(rows.target.tolist()))
     table |= {name: theory[name] for name in matrix if name in theory}
     table |= rows.exact | {f"{name}_reason": _reasons(state, sums, name, tests) for name in bounds}
-    progress = Completion(
-        rows=len(state),
-        cells=1 + int(np.count_nonzero(np.diff(np.sort(rows.key)))),
-        unfinished_rows=int(state.unfinished().sum()),
-        failures=float(table["failures"].sum()),
-        done=float(np.minimum(trials, rows.goal).sum(dtype=float)),
-        wanted=float(rows.goal.sum(dtype=float)),
-    )
-    histograms = {name: np.ascontiguousarray(state.frames[name]) for name in ("low", "bin", "lattice")}
-    return Table(
-        table,
-        replace(state.about, progress=progress, parameters=list(rows.parameters), options=list(options)),
-        {"counts": state.histograms[:, : state.bins + 2], **histograms},
-        {name: state.kept[:, i] for i, name in enumerate(KEPT) if state.kept.size},
-        np.where(state.first_failures == NO_TRIAL, np.nan, state.first_failures),
-    )
+    cells, failures = 1 + int(np.count_nonzero(np.diff(np.sort(rows.key)))), float(table["failures"].sum())
+    done, wanted = (float(counts.sum(dtype=float)) for counts in (np.minimum(trials, rows.goal), rows.goal))
+    progress = Completion(len(state), cells, int(state.unfinished().sum()), failures, done, wanted)
+    about = replace(state.about, progress=progress, parameters=list(rows.parameters), options=list(options))
+    histograms = {"counts": state.histograms[:, : state.bins + 2]}
+    histograms |= {name: np.ascontiguousarray(state.frames[name]) for name in ("low", "bin", "lattice")}
+    kept = {name: state.kept[:, i] for i, name in enumerate(KEPT) if state.kept.size}
+    first_failures = np.where(state.first_failures == NO_TRIAL, np.nan, state.first_failures)
+    return Table(table, about, histograms, kept, first_failures)

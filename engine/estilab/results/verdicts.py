@@ -45,7 +45,7 @@ def verdicts(sums: Sums, table: dict[str, np.ndarray]) -> np.ndarray:
         "not started": table["trials"] == 0,
         "unreliable": (table["failures"] > FAILURE_SHARE * table["trials"]) | few,
         "biased": biased & judged,
-        "bound pending": sums.state.theory.lacks("crlb")[sums.state.lines],
+        "bound pending": sums.state.theory.lacks("crlb", sums.state.lines),
         "no bound": np.isnan(table["crlb"]),
         "inefficient": departs & (gap < 0) & judged,
         "below bound": departs & judged,

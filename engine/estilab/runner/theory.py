@@ -47,7 +47,7 @@ class Lack(NamedTuple):
 
 def _lacking(state: State) -> list[str]:
     """The bounds that some row lacks. A file keeps those that it has, whether or not the study still lists them."""
-    return [name for name in state.theory.bounds if name in BOUNDS and state.theory.lacks(name)[state.lines].any()]
+    return [name for name in state.theory.bounds if name in BOUNDS and state.theory.lacks(name, state.lines).any()]
 
 
 def simulates(model: Model, state: State) -> bool:
@@ -67,7 +67,7 @@ def begin(plan: Plan, state: State) -> None:
         put(state.rows.exact, len(state), np.arange(0), dict.fromkeys(exact_columns(plan.groups[0].design), np.nan))
     for name in _lacking(state):
         if unmet(BOUNDS[name].needs, model) or (model.vectorised and not BOUNDS[name].simulates(model)):
-            for group, cells in _cells(plan, state.theory.lacks(name)[state.lines], np.ones(plan.cell_count, bool)):
+            for group, cells in _cells(plan, state.theory.lacks(name, state.lines), np.ones(plan.cell_count, bool)):
                 lack = Lack(group, cells, [name], exact=False)
                 lack.put(state, lack.find(plan.study))
     state.rows.theory_goal[plan.row_count :] = state.theory_reached()[plan.row_count :]  # these wait for nothing more

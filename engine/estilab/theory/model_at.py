@@ -11,6 +11,7 @@ from estilab.functions import Function, apply, arguments
 from estilab.measures import Input
 from estilab.programs import Cells, Portable
 from estilab.programs.randomness import seeded
+from estilab.tally import Array
 from estilab.theory.gradients import gradients
 from estilab.theory.information import Derived, Prober, derive
 from estilab.theory.truths import over_cells
@@ -28,6 +29,14 @@ class Inverses(NamedTuple):
     reason: np.ndarray  # why there is none, or empty
     scales: np.ndarray  # of each parameter: the step over which the log-likelihood falls by ½
     axes: np.ndarray | None = None  # along which the inverse is given, if not the parameters' own
+
+    def whitening(self, cell: int) -> Array:
+        """Directions, one to a row, along which the information is about the identity."""
+        if self.axes is not None or self.reason[cell]:
+            return np.diag(self.scales[cell]) if self.axes is None else self.axes[cell]
+        errors = np.sqrt(np.diag(self.inverse[cell]))
+        values, vectors = np.linalg.eigh(self.inverse[cell] / np.outer(errors, errors))
+        return (vectors * np.sqrt(np.maximum(values, 1e-16))).T * errors
 
     @property
     def by_parameters(self) -> np.ndarray:
@@ -83,8 +92,8 @@ class ModelAt:
 
     def _gradients(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the targets: cells × components × parameters. And for each component, why it may be NaN."""
-        design, scales = self.design, self.information().scales
-        found, reasons = zip(*(gradients(design, name, self.cells, scales) for name in design.targets), strict=True)
+        design, axes = self.design, self.information().whitening
+        found, reasons = zip(*(gradients(design, name, self.cells, axes) for name in design.targets), strict=True)
         sizes = list(map(design.size, design.targets))
         return np.concatenate(found, axis=1), np.repeat(np.array(reasons, object), sizes)
 

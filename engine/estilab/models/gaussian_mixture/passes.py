@@ -87,14 +87,10 @@ def workspace(x: np.ndarray, count: int) -> tuple[np.ndarray, Work, tuple[Mixtur
 @jitable
 def _mixture(at: np.ndarray, start: Floats, count: int, dim: int) -> Mixture:
     square, p = (count, dim, dim), feature_count(dim)
-    mixture = Mixture(
-        carray(_take(at, start, count), count),
-        carray(_take(at, start, count * dim), (count, dim)),
-        carray(_take(at, start, count * dim * dim), square),
-        carray(_take(at, start, count * dim * dim), square),
-        carray(_take(at, start, count * p), (count, p)),
-    )
-    return stored(mixture, _take(at, start, ROOM))
+    weights, means = carray(_take(at, start, count), count), carray(_take(at, start, count * dim), (count, dim))
+    covariances = carray(_take(at, start, count * dim * dim), square)
+    roots, score = carray(_take(at, start, count * dim * dim), square), carray(_take(at, start, count * p), (count, p))
+    return stored(Mixture(weights, means, covariances, roots, score), _take(at, start, ROOM))
 
 
 @inline
