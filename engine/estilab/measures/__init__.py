@@ -1,12 +1,10 @@
 """The measures of a row's trials: one file each, with a `@measure` of its name. Imports no Numba."""
 
-from estilab.measures.declaration import Measure
-
 from collections.abc import Collection
 from importlib import import_module
 
-from estilab.measures.declaration import Column, Input, Measured, Products, REFERENCE, RowTerms, loss_term, measure
-from estilab.measures.declaration import score_term
+from estilab.measures.declaration import REFERENCE, Column, Input, Measure, Measured, Products, RowTerms
+from estilab.measures.declaration import loss_term, measure, score_term
 from estilab.measures.sums import Sums, mean, propagated, rate, root
 
 _FILES = (  # in the order of their columns. One may use those before it

@@ -62,16 +62,16 @@ def refitted(code: CodeType) -> set[str]:
 def bytecode(function: FunctionType) -> str:
     """It holds for one minor version of Python."""
 
-    def plain(value: Any) -> Any:
+    def comparable(value: Any) -> Any:
         if isinstance(value, CodeType):
             shape = value.co_argcount, value.co_kwonlyargcount, value.co_names, value.co_varnames, value.co_freevars
-            return value.co_code, value.co_exceptiontable, shape, [plain(item) for item in value.co_consts]
+            return value.co_code, value.co_exceptiontable, shape, [comparable(item) for item in value.co_consts]
         return sorted(map(repr, value)) if isinstance(value, frozenset) else value
 
     code = function.__code__
     if function.__doc__ and isinstance(code.co_consts[0], str) and code.co_consts[0] == function.__doc__:
         code = code.replace(co_consts=(None, *code.co_consts[1:]))
-    return repr(plain(code))
+    return repr(comparable(code))
 
 
 def _form(node: Any) -> Any:
