@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from estilab.theory.model_at import ModelAt
 
 
+UNDEFINED = "it is not defined here"
+
+
 class Limits(NamedTuple):
     """Cells × the components of the targets, in order. `mcse` and `reason` may be anything that broadcasts to that."""
 
     value: Array
     mcse: Array | float = 0.0
-    reason: Array | str = "it is not defined here"  # where the value is NaN
+    reason: Array | str = UNDEFINED  # where the value is NaN
     matrix: Array | None = None  # across the components
 
 

@@ -196,7 +196,7 @@ def store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """One element for each lane's index."""
     kind = context.get_value_type(signature.return_type)
-    places = builder.gep(values[0], [ir.IntType(64)(0)])  # llvmlite cannot build one on a vector of signature.args[1]
+    places = builder.gep(values[0], [ir.IntType(64)(0)])  # llvmlite cannot build one on a vector of indexes
     places.indices, places.type = [values[1]], ir.VectorType(values[0].type, LANES)
     arguments = [places, ir.IntType(32)(8), splat(builder, cgutils.true_bit), ir.Constant(kind, ir.Undefined)]
     return _masked(builder, f"gather.v{LANES}{kind.element.intrinsic_name}.v{LANES}p0", kind, arguments)

@@ -32,7 +32,7 @@ class Recipe:
     def __init__(self, sources: Sequence[Source], measures: Collection[str]) -> None:
         """`measures` are the optional ones."""
         self.sources, self.columns, self.most_terms = sources, list(CORE_COLUMNS), 0
-        self._measures = [measure for measure in chosen_measures(measures) if measure.sums]
+        self._own_sums = [measure.sums for measure in chosen_measures(measures) if measure.sums]
         self._places = {name: place for place, name in enumerate(self.columns)}
         self._sums: list[tuple[int, int, int, int, bool]] = []
         self._factors: list[Array] = []
@@ -50,7 +50,7 @@ class Recipe:
         if source.components:
             for place, name in enumerate(("squares", "sizes", "deviations")):
                 self._sum(number, name, [(source.out + place,)])
-        own = {name: sums for m in self._measures if m.sums for name, sums in m.sums(terms).items()}
+        own = {name: products for sums in self._own_sums for name, products in sums(terms).items()}
         for name, products in own.items():
             self._sum(number, name, products)
         used = {series for products in own.values() for product in products for series in product}

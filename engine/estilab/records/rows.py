@@ -19,8 +19,10 @@ def objects(items: Sequence[object]) -> Array:
 
 def as_text(values: Array | list[object]) -> Array:
     def text(value: object) -> str:
-        if value is None or isinstance(value, str) or (isinstance(value, float) and value != value):
-            return value if isinstance(value, str) else ""
+        if isinstance(value, str):
+            return value
+        if value is None or (isinstance(value, float) and value != value):
+            return ""
         return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, default=repr)
 
     items = values.tolist() if isinstance(values, np.ndarray) else values

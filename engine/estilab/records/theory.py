@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from estilab.records.rows import put
-from estilab.tally import Array
 
 
 def line_ids(keys: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -47,7 +46,7 @@ class Theory:
     def bounds(self) -> list[str]:
         return [name for name in self.columns if f"{name}_reason" in self.columns]
 
-    def lacks(self, bound: str, lines: Array) -> Array:
+    def lacks(self, bound: str, lines: np.ndarray) -> np.ndarray:
         """Whether it has neither a value nor a reason there."""
         return _is_blank(self.columns[bound][lines]) & _is_blank(self.columns[f"{bound}_reason"][lines])
 

@@ -102,21 +102,12 @@ class Findings:
 
     def distrust(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view, whole = self.view, self.view.coarsest(rows)
+        of_rates = "The rates there describe only the others"
         for among, share_of, trouble, consequence in (
             (whole, self.share_of["failures"], "fails|fail\0", "The figures describe only the trials that succeeded"),
             (rows, self.without_interval, "gives|give\0 no interval", "Coverage there describes only the others"),
-            (
-                rows,
-                self.share_of["missing_p_value"],
-                "gives|give\0 no p-value",
-                "The rates there describe only the others",
-            ),
-            (
-                rows,
-                self.share_of["malformed"],
-                "gives|give\0 a malformed Estimate",
-                "The rates there describe only the others",
-            ),
+            (rows, self.share_of["missing_p_value"], "gives|give\0 no p-value", of_rates),
+            (rows, self.share_of["malformed"], "gives|give\0 a malformed Estimate", of_rates),
         ):
             if (troubled := share_of[among] > FAILURE_SHARE).any():
                 row, place = self.worst(among, troubled, share_of[among])

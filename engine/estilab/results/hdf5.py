@@ -67,7 +67,8 @@ def _read_trials(group: h5py.Group | None) -> Trials:
 def _row_columns(state: State) -> dict[str, Array]:
     """The file has each row's line of the theory beside it."""
     columns = state.rows.arrays | {"theory": state.theory_reached()}
-    columns["theory goal"], _ = columns.pop("theory_goal"), columns.pop("has_exact")
+    columns["theory goal"] = columns.pop("theory_goal")
+    del columns["has_exact"]  # "theory" tells it
     columns |= {_PARAMETER + name: column for name, column in state.rows.parameters.items()}
     return columns | state.theory_of_rows() | state.rows.exact
 
@@ -75,9 +76,8 @@ def _row_columns(state: State) -> dict[str, Array]:
 def _rows_and_theory(columns: dict[str, Array]) -> tuple[Rows, Theory]:
     reached = columns.pop("theory")
     columns |= {"theory_goal": columns.pop("theory goal"), "has_exact": reached == EXACT}
-    columns["crlb_reason"][reached == NO_THEORY] = (
-        ""  # release 0.2.0 and those before it said there that it was to come
-    )
+    # Release 0.2.0 and those before it gave as the reason that the bound was to come.
+    columns["crlb_reason"][reached == NO_THEORY] = ""
     named = [name for name in columns if name.startswith(_PARAMETER)]
     parameters = {name.removeprefix(_PARAMETER): columns.pop(name) for name in named}
     exact = {name: columns.pop(name) for name in list(columns) if name.startswith(_EXACT)}
@@ -151,7 +151,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             with h5py.File(stream, "r") as file:
                 version = file.attrs.get("format_version")
                 if isinstance(version, np.integer) and version > FORMAT_VERSION:
-                    raise InputError(f"{path} has format {version}, newer than this estilab reads. Upgrade estilab.")
+                    newer = f"newer than this estilab's {FORMAT_VERSION}"
+                    raise InputError(f"{path} has format {version}, {newer}. Upgrade estilab.")
                 if version is None or "about" not in file.attrs:
                     raise InputError(f"{path} is an HDF5 file, but not an estilab results file")
                 yield file

@@ -21,7 +21,7 @@ from estilab.records import Json
 from estilab.report.numbers import series_name
 from estilab.study.groups import Group
 from estilab.study.plan import Plan
-from estilab.tally import ESTIMATED, MISSHAPEN, RAISED, TESTED, Array
+from estilab.tally import ESTIMATED, KEPT, MISSHAPEN, RAISED, TESTED, Array
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _estimate(fields: Array, shape: tuple[int, ...]) -> Estimate:
         column = fields[:, FIELD[name]]
         return column.reshape(shape).copy() if shape else column.item()
 
-    numbers = {name: field(name) for name in ("value", "se", "lower", "upper", "p_value")}
+    numbers = {name: field(name) for name in KEPT}
     unconverged, iterations = fields[0, [FIELD["unconverged"], FIELD["iterations"]]].tolist()
     return Estimate(**numbers, converged=not unconverged, iterations=iterations)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from estilab.bounds import BOUNDS
-from estilab.bounds.bound import Bound, Limits
+from estilab.bounds.bound import UNDEFINED, Bound, Limits
 from estilab.measures import Input
 from estilab.models.needs import unmet
 from estilab.programs import Design
@@ -18,7 +18,7 @@ def _limits(at: ModelAt, bound: Bound) -> tuple[np.ndarray, np.ndarray, np.ndarr
     why_none = unmet(bound.needs, at.model)
     value, mcse, reason, matrix = Limits(np.full(shape, np.nan), reason=why_none) if why_none else bound.values(at)
     value, reason = np.broadcast_to(value, shape), np.asarray(reason, object)
-    reason = np.where(reason == "", np.array(Limits(value).reason, object), reason)
+    reason = np.where(reason == "", np.array(UNDEFINED, object), reason)
     return value, np.where(np.isnan(value), np.nan, mcse), np.where(np.isnan(value), reason, ""), matrix
 
 
@@ -30,6 +30,12 @@ def _by_line(design: Design, components: np.ndarray, whole: np.ufunc | None) -> 
         if -1 in design.row_names(target):
             lines.append(whole.reduce(lines[-1], axis=1, keepdims=True) if whole else np.nan * lines[-1][:, :1])
     return np.concatenate(lines, axis=1)
+
+
+def _matrix_columns(design: Design, crlb: np.ndarray, matrix: np.ndarray | None) -> dict[str, np.ndarray]:
+    matrix = np.full((*crlb.shape, crlb.shape[1]), np.nan) if matrix is None else matrix
+    components = (row for target in design.targets for i, row in design.row_names(target).items() if i >= 0)
+    return {f"crlb[{row}]": _by_line(design, matrix[:, :, j], None) for j, row in enumerate(components)}
 
 
 def _of_cells(at: ModelAt) -> Iterator[tuple[str, np.ndarray]]:
@@ -56,10 +62,8 @@ def work_out(at: ModelAt, bounds: Iterable[str]) -> dict[str, np.ndarray]:
         columns[name] = _by_line(design, value, np.add)
         columns[f"{name}_mcse"] = _by_line(design, mcse, np.add)  # as if the errors were fully correlated
         columns[f"{name}_reason"] = _by_line(design, reason, np.maximum)
-        if name == "crlb" and Input.BOUND_MATRIX in design.inputs:
-            matrix = np.full((*value.shape, value.shape[1]), np.nan) if matrix is None else matrix
-            components = (row for target in design.targets for i, row in design.row_names(target).items() if i >= 0)
-            columns |= {f"crlb[{row}]": _by_line(design, matrix[:, :, j], None) for j, row in enumerate(components)}
         if name == "crlb":
+            if Input.BOUND_MATRIX in design.inputs:
+                columns |= _matrix_columns(design, value, matrix)
             columns |= {key: np.broadcast_to(column[:, None], columns[name].shape) for key, column in _of_cells(at)}
     return columns

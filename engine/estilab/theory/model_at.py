@@ -11,7 +11,6 @@ from estilab.functions import Function, apply, arguments
 from estilab.measures import Input
 from estilab.programs import Cells, Portable
 from estilab.programs.randomness import seeded
-from estilab.tally import Array
 from estilab.theory.gradients import gradients
 from estilab.theory.information import Derived, Prober, derive
 from estilab.theory.truths import over_cells
@@ -30,10 +29,12 @@ class Inverses(NamedTuple):
     scales: np.ndarray  # of each parameter: the step over which the log-likelihood falls by ½
     axes: np.ndarray | None = None  # along which the inverse is given, if not the parameters' own
 
-    def whitening(self, cell: int) -> Array:
+    def whitening(self, cell: int) -> np.ndarray:
         """Directions, one to a row, along which the information is about the identity."""
-        if self.axes is not None or self.reason[cell]:
-            return np.diag(self.scales[cell]) if self.axes is None else self.axes[cell]
+        if self.axes is not None:
+            return self.axes[cell]
+        if self.reason[cell]:
+            return np.diag(self.scales[cell])
         errors = np.sqrt(np.diag(self.inverse[cell]))
         values, vectors = np.linalg.eigh(self.inverse[cell] / np.outer(errors, errors))
         return (vectors * np.sqrt(np.maximum(values, 1e-16))).T * errors
