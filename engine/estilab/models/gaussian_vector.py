@@ -77,7 +77,7 @@ def kl(mu_hat: Columns, dim: int, mu: np.ndarray, sigma: float) -> Lanes:
 
 
 def entropy(dim: int, sigma: float) -> float:
-    return dim * np.log(2 * np.pi * np.e * sigma**2) / 2
+    return dim * (1 + np.log(2 * np.pi * sigma**2)) / 2
 
 
 _DIM, _MU = Parameter("int", 1, MAX_DIM, optional=True), Parameter("array", dimensions=(0, 1))

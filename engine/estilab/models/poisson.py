@@ -71,7 +71,7 @@ def entropy(lam: np.ndarray) -> np.ndarray:
     from scipy.stats import poisson
 
     large = np.maximum(lam, 500)  # from there on the series of Evans and Boersma (1988) is exact in float64
-    series = np.log(2 * np.pi * np.e * large) / 2 - 1 / (12 * large) - 1 / (24 * large**2) - 19 / (360 * large**3)
+    series = (1 + np.log(2 * np.pi * large)) / 2 - 1 / (12 * large) - 1 / (24 * large**2) - 19 / (360 * large**3)
     small = [special.entr(poisson.pmf(np.arange(800), one)).sum() for one in np.minimum(lam, 500)]
     return np.where(lam < 500, small, series)
 
