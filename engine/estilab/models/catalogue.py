@@ -11,6 +11,7 @@ MODELS = (
     *("gaussian", "bernoulli", "two_binomials", "poisson", "rayleigh"),
     *("gaussian_vector", "gaussian_mixture", "gamma", "cauchy", "uniform", "switching_variance"),
 )
+MAX_STARTS = 10_000
 METHODS = ("bfgs", "newton", "gradient_descent")
 
 
@@ -27,6 +28,7 @@ def numerical_mle(model: Model) -> Estimator:
     targets = [name for name, t in model.targets.items() if t.truth is None or "rng" not in arguments(t.truth)]
     targets = [name for name in targets if name in model.unknown or name not in model.parameters]
     options = {"method": Parameter("text", default="newton", choices=METHODS), "start": Parameter(None, optional=True)}
+    options["starts"] = Parameter("int", 1, MAX_STARTS, optional=True)
     summary = "the numerical maximum of the log-likelihood, with the Wald interval"
     return Estimator("mle", tuple(targets), summary=summary, numerical=True, options=options | STOPPING)
 

@@ -10,7 +10,7 @@ from estilab.fit import derivatives, optimise
 from estilab.functions import arguments
 from estilab.models import Model
 from estilab.models.catalogue import METHODS
-from estilab.programs import Values, Variant
+from estilab.programs import Design, Values, Variant
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import fixed_stage
 from estilab.programs.wiring import Argument, Arguments, Call, elements
@@ -24,8 +24,11 @@ def _search_range(model: Model, name: str) -> tuple[float, float]:
 
 
 class LikelihoodSteps:
-    def __init__(self, sampling: Sampling) -> None:
-        self._sampling, self._design, self._model = sampling, sampling.design, sampling.model
+    """`design` is that of the model to be fitted, which need not be the one that draws the data."""
+
+    def __init__(self, sampling: Sampling, design: Design | None = None) -> None:
+        self._sampling, self._design = sampling, design or sampling.design
+        self._model = self._design.model
         self._binding, self._wiring = sampling.binding, sampling.wiring
 
     @cached_property
