@@ -11,6 +11,7 @@ __version__ = VERSION
 _HOMES = dict.fromkeys(("Results", "load", "merge", "run"), "api") | {
     **dict.fromkeys(("EstilabError", "InputError"), "errors"),
     **dict.fromkeys(("estimator", "loss", "model"), "models.user"),
+    **dict.fromkeys(("censored", "complex_normal", "iid"), "laws.law"),
     **{"Estimate": "estimates", "Study": "study.study", "estimate": "analysis.real_data"},
     **{"replay": "analysis.replay", "samplesize": "analysis.sample_size", "summarize": "analysis.summary"},
 }
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from estilab.api import Results, load, merge, run
     from estilab.errors import EstilabError, InputError
     from estilab.estimates import Estimate
+    from estilab.laws.law import censored, complex_normal, iid
     from estilab.models.user import estimator, loss, model
     from estilab.study.study import Study
 

@@ -6,8 +6,13 @@ from scipy import stats
 from estilab.compiler import maths
 from estilab.compiler.lanes import LANES, lane_numbers, popcount, sqrt
 from estilab.compiler.memory import array_start, load, store
-from estilab.kernels import continuous, counts
 from estilab.kernels.streams import new_streams, seed
+from estilab.laws import counts
+from estilab.laws.bernoulli import bernoulli_bits
+from estilab.laws.cauchy import standard_cauchy
+from estilab.laws.gamma import standard_gamma
+from estilab.laws.norm import normal_pair
+from estilab.laws.rayleigh import rayleigh as rayleigh_of
 
 SIZE = 1 << 22
 TAILS = np.array([1e-5, 1e-4, 1e-3, 0.003])
@@ -19,7 +24,7 @@ def sampler(draw):
 
     @numba.njit(error_model="numpy")
     def sample(a, b, first=0, size=SIZE):
-        out, scratch, stream = np.empty(size), np.zeros(counts.LAW_SIZE), new_streams()
+        out, scratch, stream = np.empty(size), np.zeros(counts.TABLE_ROOM), new_streams()
         for at in range(0, size, LANES):
             seed(stream, 2027, 1, lane_numbers(first + at), lane_numbers(first + at))
             draw(stream, a, b, array_start(scratch))  # the draw that counts follows one that may have rejected
@@ -30,21 +35,19 @@ def sampler(draw):
 
 
 def _successes(stream, n, p, _):
-    return maths.to_reals(popcount(counts.bernoulli_bits(stream, p, -1 if n == 64 else (1 << int(n)) - 1)))
+    return maths.to_reals(popcount(bernoulli_bits(stream, p, -1 if n == 64 else (1 << int(n)) - 1)))
 
 
 def _normal(stream, a, b, _):
-    y, z = continuous.normal_pair(stream)
+    y, z = normal_pair(stream)
     return (a * y + b * z) / sqrt(a * a + b * b)
 
 
 normal = sampler(_normal)
 bernoulli = sampler(_successes)
-gamma = sampler(
-    lambda stream, shape, _, __: continuous.standard_gamma(stream, shape, continuous.normal_pair(stream)[0])
-)
-rayleigh = sampler(lambda stream, b, _, __: continuous.rayleigh(stream, b))
-cauchy = sampler(lambda stream, *_: continuous.standard_cauchy(stream))
+gamma = sampler(lambda stream, shape, _, __: standard_gamma(stream, shape, normal_pair(stream)[0]))
+rayleigh = sampler(lambda stream, b, _, __: rayleigh_of(stream, b))
+cauchy = sampler(lambda stream, *_: standard_cauchy(stream))
 poisson = sampler(lambda stream, lam, _, scratch: counts.draw_count(stream, counts.poisson_law(scratch, lam)))
 binomial = sampler(lambda stream, n, p, scratch: counts.binomial(stream, n, p, scratch))
 
@@ -139,9 +142,9 @@ def test_alias_tables_hold_the_exact_probabilities(n, p):
         else:
             counts._law(array_start(scratch), n, p, n * p)
 
-    scratch = np.zeros(counts.LAW_SIZE)
+    scratch = np.zeros(counts.TABLE_ROOM)
     build(scratch, float(n), p)
-    law = scratch[: len(counts.Law.dtype)].view(counts.Law.dtype)[0]
+    law = scratch[: len(counts.Counts.dtype)].view(counts.Counts.dtype)[0]
     size = 1 << int(law["bits"])
     entries = scratch[8 : 8 + size].view(np.uint64)
     own = (entries // size * size) / 2.0**64

@@ -11,7 +11,9 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.functions import apply, arguments, like
+from estilab.laws import plain
 from estilab.models import FRACTION, Model
+from estilab.models import named as named_models
 from estilab.programs import Cells, Design, Variant
 from estilab.programs.comparison import Place, compare
 from estilab.programs.sampling import example_data
@@ -82,6 +84,11 @@ def _answer(design: Design, x: object) -> Answer:
 
 def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
     """The data as estimators take them, and what they say of the parameters and the statistic."""
+    if model.law and isinstance(x, tuple) and "n" in model.parameters:
+        first = x
+        while isinstance(first, tuple) and first:
+            first = first[0]
+        return x, {"n": len(first)} if np.ndim(first) else {}
     if not model.sampler.summarise:
         x = _array(x) if isinstance(x, list) or (model.jit and not isinstance(x, tuple)) else x
         return x, {"n": len(x)} if "n" in model.parameters and not isinstance(x, tuple) and np.ndim(x) else {}
@@ -118,12 +125,41 @@ def _refuse_ignored(model: Model, variant: Variant, known: dict[str, Any]) -> No
             raise InputError(f"{variant.label} treats {name} as unknown, and would ignore {name}={value}. Omit it.")
 
 
+def _model_for_data(given: object, own_code: OwnCode, options: dict[str, object]) -> Model:
+    """One of SciPy's distributions has its usual unknowns, or those in the option `unknown`, less any that are given."""
+    if isinstance(found := found_model(given, own_code), Model):
+        return find_model(found, own_code)
+    listed: Any = options.pop("unknown", None) or named_models.usual_unknowns(found)
+    names = named_models.parameter_names(found)
+    unknown = [choose(name, names, "parameter in `unknown`") for name in ([listed] if isinstance(listed, str) else listed)]
+    known = [name for name in names if name in options or name not in (*unknown, "loc", "scale")]
+    return find_model(found, own_code, [*unknown, *known], known)
+
+
+def _for_law(design: Design, x: Any) -> tuple[Design, object]:
+    """The design for a model that returns a law, and the data as it draws them."""
+    model = design.model
+    for name, parameter in model.parameters.items():
+        if name not in design.example and not parameter.optional:
+            raise InputError(f"{model.name} needs the known value of {name}: add {name}=…")
+    made_up = {name: np.full(design.shapes[name], 0.5) if design.shapes[name] else 0.5 for name in model.unknown}
+    try:
+        form, laws = LawOf(model).form(design.example | made_up)
+    except Exception as error:
+        vectors = " Give an unknown vector some value, for its shape, as in beta=np.zeros(3)."
+        raise InputError(f"{model.name} gives no law for these data: {error}.{vectors}") from error
+    data = [plain.as_drawn(law, part) for law, part in zip(laws, plain.parts_like(laws, form.container, x), strict=True)]
+    own_limits = [part.with_own_limits() for part in form.parts]
+    design = with_laws(replace(design, made_up=made_up), Forms(form._replace(parts=tuple(own_limits)), (None,)))
+    return design, getattr(form.container, "_make", tuple)(data) if form.container else data[0]
+
+
 def estimate(
     model: object, estimator: object, x: object, *, level: float = 0.95, **named: object
 ) -> dict[str, Estimate]:
     """Apply an estimator to real data. `named` are its options, and any parameters that it takes as known."""
     own_code = OwnCode(Path())
-    model = find_model(model, own_code)
+    model = _model_for_data(model, own_code, named)
     level = checked("level", FRACTION, "float", level)
     given = {name: p for name, p in model.parameters.items() if name in named}
     known = {name: checked(name, p, p.kind or kind_from([named[name]]), named[name]) for name, p in given.items()}
@@ -131,7 +167,7 @@ def estimate(
     variant, *others = variants.resolve(model, [{"name": estimator, **options}], own_code)
     if others:
         raise InputError("give each option one value")
-    compiled = variant.own.jit if variant.own else model.jit or not variant.numerical
+    compiled = variant.own.jit if variant.own else model.jit or bool(model.law) or not variant.numerical
     summarises = model.sampler.summarise is not None  # and so reads the data itself
     x, seen = _prepared(model, _for_compiled_code(x) if compiled and not summarises else x)
     for name in (name for name in known if summarises and name in seen and known[name] != seen[name]):
@@ -157,6 +193,8 @@ def estimate(
         with suppress(Exception), np.errstate(all="ignore"):  # it may need a value that real data do not give
             shapes[name] = np.shape(apply(target.truth, cell)) if target.truth else shapes[name]
     design = Design(replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
+    if model.law:
+        return _answer(*_for_law(design, x)).estimates
     if model.function and _has_whole_numbers(x):
         with suppress(InputError):  # they may be indexes after all
             return _answer(design, _as_the_model_draws(x, _example(model, known | seen))).estimates

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estilab.bounds.bound import Bound, Limits
-from estilab.models import needs
+from estilab.models import Model, needs
 
 if TYPE_CHECKING:
     from estilab.theory.model_at import ModelAt
@@ -48,5 +48,9 @@ def _from_inverse(at: "ModelAt", found: Sequence[np.ndarray]) -> Limits:
     return Limits(variance, _error(diagonals), reason, matrix)
 
 
+def _simulates(model: Model) -> bool:
+    return not model.information and not (model.law and not model.priors)
+
+
 _NEEDS = [needs.regularity, needs.unknowns, needs.information]
-bound = Bound(_values, "CRLB", _NEEDS, simulates=lambda model: not model.information)
+bound = Bound(_values, "CRLB", _NEEDS, simulates=_simulates)

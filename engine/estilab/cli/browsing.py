@@ -6,7 +6,7 @@ import click
 @click.command()
 @click.argument("name", required=False)
 def models(name: str | None) -> None:
-    """List the built-in models, or describe one."""
+    """List the built-in models and the laws, or describe one."""
     from estilab.models import listing
 
     click.echo(listing.one(name) if name else listing.every())

@@ -231,7 +231,8 @@ total = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, bu
 greatest = _primitive(types.float64(REALS), lambda builder, x: _fold(builder, x, partial(_choose, ">", builder)))
 mask_bits = _primitive(types.int64(MASK), _mask_bits)
 count = _primitive(types.int64(MASK), lambda builder, x: llvm(builder, "ctpop", _mask_bits(builder, x)))
-every_lane = _primitive(MASK(types.boolean), splat)
+any_lane = _primitive(types.boolean(MASK), lambda builder, x: cgutils.is_not_null(builder, _mask_bits(builder, x)))
+every_lane = _primitive(MASK(MASK), lambda builder, x: x)
 lane_numbers = _primitive(  # first, first + 1, …
     WORDS(WORDS), lambda builder, first: builder.add(first, ir.Constant(_INTEGERS, list(range(LANES))))
 )

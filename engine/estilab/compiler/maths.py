@@ -1,12 +1,12 @@
 """Logarithm, exponential and conversions on lanes, which Numba lacks. Accurate to two ulps."""
 
-from math import inf, nan
+from math import factorial, inf, nan, pi
 from math import log as scalar_log
 from typing import Any
 
 import numpy as np
 
-from estilab.compiler.lanes import REALS, Lanes, as_reals, as_words, fma, maximum, polynomial, reals, where
+from estilab.compiler.lanes import REALS, Lanes, as_reals, as_words, floor, fma, maximum, polynomial, reals, where
 from estilab.compiler.options import compiled_form, inline
 
 _TWO_52 = 2.0**52  # adding it leaves a whole number in the low bits of the mantissa
@@ -27,6 +27,7 @@ _EXP = (
     *(0.0013888888952352863, 0.00019841269890076403, 2.4801485441561313e-05, 2.755724088722987e-06),
     *(2.763265472252779e-07, 2.5110049204818658e-08),
 )
+_EXPM1 = tuple(1 / factorial(k) for k in range(1, 15))  # Taylor's series, over x
 _SINE = (
     *(1.5707963267948966, -0.6459640975062443, 0.07969262624604301, -0.004681754132340976),
     *(0.0001604411507421909, -3.59864335298231e-06, 5.633933781537854e-08),
@@ -91,6 +92,35 @@ def _log(x: Any) -> Any:
         return where(x > 0.0, where(x < inf, ordinary, inf), where(x == 0.0, reals(-inf), nan))
 
     return on_lanes if x == REALS else lambda x: scalar_log(x)
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """eˣ for any x. It is 0 where that is under 1e-307."""
+    return where(x < -707.0, 0.0, where(x > 709.0, inf, exp_bounded(x)))
+
+
+@inline
+def log1p(x: Lanes) -> Lanes:
+    """log(1 + x): the logarithm of the rounded sum, and a first-order term for what rounding lost."""
+    rounded = 1.0 + x
+    return log(rounded) + where((rounded > 0.0) & (x < 1.0), (x - (rounded - 1.0)) / rounded, 0.0)
+
+
+@inline
+def expm1(x: Lanes) -> Lanes:
+    return where(abs(x) < 0.35, x * polynomial(x, _EXPM1), exp(x) - 1.0)
+
+
+@inline
+def sine_and_cosine(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Of an angle in radians. The error is about that of the angle's own last bit."""
+    quarters = x * (2 / pi)
+    whole = floor(quarters + 0.5)
+    sine, cosine = sine_cosine(quarters - whole)
+    quadrant = whole - 4 * floor(whole / 4)
+    is_odd, sign = (quadrant == 1.0) | (quadrant == 3.0), where(quadrant > 1.5, -1.0, 1.0)
+    return sign * where(is_odd, cosine, sine), sign * where(is_odd, -sine, cosine)
 
 
 @inline

@@ -11,7 +11,7 @@ from numba.core.imputils import lower_builtin
 from numba.cpython.unicode import PY_UNICODE_4BYTE_KIND
 from numba.extending import intrinsic, models, register_model, type_callable
 
-from estilab.compiler.lanes import LANES, MASK, REALS, WORDS, splat
+from estilab.compiler.lanes import LANES, MASK, REALS, WORDS, Lanes, splat
 from estilab.compiler.options import emitted, held_as, inline
 
 _BYTES = ir.IntType(8).as_pointer()
@@ -54,6 +54,7 @@ def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 FLOATS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
+LANE_ARRAY = types.CPointer(REALS)
 Element = TypeVar("Element")
 
 
@@ -66,7 +67,8 @@ class Pointer(Protocol[Element]):
 
 Floats: TypeAlias = Pointer[float]
 Ints: TypeAlias = Pointer[int]
-_FIELD_TYPES = {int: types.int64, float: types.float64, Floats: FLOATS, Ints: INTS}
+LaneArray: TypeAlias = Pointer[Lanes]
+_FIELD_TYPES = {int: types.int64, float: types.float64, Floats: FLOATS, Ints: INTS, LaneArray: LANE_ARRAY}
 
 
 class Record:
@@ -151,6 +153,15 @@ def keep_alive(typer: Any, owner: Any) -> Any:
 def aligned_start(array: np.ndarray) -> Floats:
     """The first element that starts a cache line."""
     return floats((np.int64(array.ctypes.data) + 63) & -64)
+
+
+_lanes_at = pointer_cast(LANE_ARRAY)
+
+
+@inline
+def lane_array(room: np.ndarray) -> LaneArray:
+    """Lanes in an array of floats, which loses up to one of them to alignment."""
+    return _lanes_at((np.int64(room.ctypes.data) + 8 * LANES - 1) & (-8 * LANES))
 
 
 def _below(builder: Any, count: Any) -> Any:

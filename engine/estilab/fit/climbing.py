@@ -6,8 +6,8 @@ import numpy as np
 
 from estilab.compiler import inline, jitable, lean, maximum, minimum
 from estilab.fit.derivatives import Local, Problem, cross_terms, differentiate, value_at
-from estilab.fit.linear import cholesky, solve
 from estilab.kernels import log_step
+from estilab.kernels.linear import cholesky, solve
 
 BFGS, NEWTON, GRADIENT = range(3)
 ARRIVED, NEARLY, STALLED, GAVE_UP = range(4)

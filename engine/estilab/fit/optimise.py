@@ -5,9 +5,9 @@ from math import inf, nan
 from estilab.compiler import fetch, floats, lean, maximum, minimum, sqrt
 from estilab.estimates import Estimate
 from estilab.fit.derivatives import Local, Problem, along, new_local, unturned, value_at
-from estilab.fit.linear import forward
 from estilab.fit.search import search, summit
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
+from estilab.kernels.linear import forward
 from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)

@@ -12,9 +12,9 @@ from estilab.compiler import array_start, jitable, lean
 from estilab.fit import derivatives
 from estilab.fit.climbing import ARRIVED, GAVE_UP, NEARLY, NEWTON, climb, factorise
 from estilab.fit.derivatives import Local, Problem, Turn, cross_terms, differentiate, value_beside, wanted_fall
-from estilab.fit.linear import backward, cholesky
 from estilab.fit.peaks import FLAT, ROUGH, ROUND, fall_ratio, is_smooth, levels_off
 from estilab.kernels import log_step
+from estilab.kernels.linear import backward, cholesky
 
 _TURNS = 5
 _STINT = 50  # iterations, after which Newton's method is taken to be in trouble

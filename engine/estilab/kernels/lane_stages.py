@@ -45,7 +45,7 @@ def _put(out: types.Type, result: types.Type, z: types.Type) -> Function:
 
 
 def identity(function: Function) -> tuple[str, str, int]:
-    """What names one of this package's functions in the cache."""
+    """What names one of this package's functions in the cache. One that is made at run time has been `renamed`."""
     return function.__module__, function.__qualname__, function.__code__.co_firstlineno
 
 

@@ -3,9 +3,21 @@
 Philox: Salmon, Moraes, Dror and Shaw (2011). SFC64: Doty-Humphrey's PractRand, as in NumPy.
 """
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from estilab.compiler import ONE_BITS, WORDS, Lanes, Pointer, as_reals, inline, local, multiply_halves, where, words
+from estilab.compiler import (
+    ONE_BITS,
+    WORDS,
+    Floats,
+    Lanes,
+    Pointer,
+    as_reals,
+    inline,
+    local,
+    multiply_halves,
+    where,
+    words,
+)
 from estilab.compiler.library.generator import word
 
 Stream: TypeAlias = Pointer[Lanes]  # the four words of an SFC64, for each lane
@@ -13,6 +25,14 @@ Words: TypeAlias = tuple[Lanes, ...]
 SEEDED_AHEAD = 8  # groups of lanes: an even number
 new_stream, new_streams = local(WORDS, 4), local(WORDS, 4 * SEEDED_AHEAD)
 _LOW = 0xFFFFFFFF
+
+
+class Source(NamedTuple):
+    """What a law draws one variate from."""
+
+    stream: Stream
+    normal: Lanes  # a fresh standard one, if the law takes it. They come in pairs, so the caller keeps the other
+    room: Floats  # the block's
 
 
 @inline

@@ -18,7 +18,7 @@ from estilab.functions import Function
 from estilab.kernels import FIELDS, KEY, Block, Step, inner, output, readers, run_inner, series
 from estilab.tally import ESTIMATED, FAILED, MISSHAPEN, RAISED, TESTED
 
-_attempted = njit(no_cpython_wrapper=True, **INLINED)
+attemptable = njit(no_cpython_wrapper=True, **INLINED)
 
 
 @jitable
@@ -47,8 +47,8 @@ def _abandon(block: Block, step: Step) -> None:
 
 
 @inline
-def _raised(block: Block, step: Step, ending: int) -> bool:
-    """Note how an attempt ended."""
+def note_ending(block: Block, step: Step, ending: int) -> bool:
+    """Note how an attempt ended, and return whether it raised."""
     if ending:
         block.raised += 1
     if ending == BEYOND_INTEGERS and not block.overflowed:
@@ -70,7 +70,7 @@ def feeder(function: Function, kinds: tuple[str, ...], data_type: types.Type) ->
     """Build the stage that gets each data set from `function`."""
     read = fetch(readers(kinds))
 
-    @_attempted
+    @attemptable
     def one_trial(block: Block, step: Step) -> None:
         serve(block, step, function(*read(block, step.slots, block.index, 0)))
 
@@ -78,7 +78,7 @@ def feeder(function: Function, kinds: tuple[str, ...], data_type: types.Type) ->
         for at in range(block.at, block.at + block.count):
             block.index = at
             run_inner(block, step, 0, step.draws)
-            if _raised(block, step, attempt(one_trial, (block, step))):
+            if note_ending(block, step, attempt(one_trial, (block, step))):
                 _abandon(block, step)
             if _is_last(block):
                 break
@@ -191,7 +191,7 @@ def put_result(block: Block, step: Step, result: Estimate) -> None:
 
 def _on_own_data(body: Function, data_type: types.Type, reads_data: bool) -> Function:
     """A kernel function that attempts body(block, step, the address of its data), and says whether it raised."""
-    borrow, attempted = borrower(data_type), _attempted(body)
+    borrow, attempted = borrower(data_type), attemptable(body)
 
     @inline
     def raises(block: Block, step: Step) -> bool:
@@ -199,7 +199,7 @@ def _on_own_data(body: Function, data_type: types.Type, reads_data: bool) -> Fun
         own = copied(data) if step.copies_data else data
         ending = attempt(attempted, (block, step, lend(own)))
         keep_alive(own)
-        return _raised(block, step, ending)
+        return note_ending(block, step, ending)
 
     return raises
 

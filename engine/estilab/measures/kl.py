@@ -19,7 +19,9 @@ def kl(s: Sums) -> Measured:
     finite, mcse = s.mean("kl")
     applies = np.where(s.rows.has_kl, s.count, np.nan)
     infinite = applies - s["kl.count"]
-    loss, loss_mcse = s.mean("log_loss") if s.has("log_loss") else (finite + s.theory.get("entropy", np.nan), mcse)
+    loss, loss_mcse = finite + s.theory.get("entropy", np.nan), mcse
+    if s.has("log_loss"):
+        loss, loss_mcse = np.where(s["log_loss.count"] > 0, s.mean("log_loss"), (loss, loss_mcse))
     return {
         "kl": (np.where(infinite > 0, np.inf, finite), mcse),
         "kl_finite": (finite, mcse),

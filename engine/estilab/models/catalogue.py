@@ -19,12 +19,11 @@ def model_named(name: str) -> Model:
     return load_model(choose(name, MODELS, "model"))
 
 
-def can_be_searched(model: Model) -> bool:
-    return bool(model.unknown and model.likelihood and model.likelihood.free)
-
-
-def numerical_mle(model: Model) -> Estimator:
-    """It gives every target that is a function of the parameters."""
+def numerical_mle(model: Model, fits: Model | None = None) -> Estimator:
+    """It gives every target that is a function of the parameters. If it `fits` another model, those of both."""
+    if fits:
+        own = numerical_mle(fits)
+        return replace(own, targets=tuple(name for name in own.targets if name in (*model.targets, *model.parameters)))
     targets = [name for name, t in model.targets.items() if t.truth is None or "rng" not in arguments(t.truth)]
     targets = [name for name in targets if name in model.unknown or name not in model.parameters]
     options = {"method": Parameter("text", default="newton", choices=METHODS), "start": Parameter(None, optional=True)}
@@ -36,8 +35,11 @@ def numerical_mle(model: Model) -> Estimator:
 def estimators_of(model: Model) -> dict[str, Estimator]:
     """The estimators that a study of this model can name. The first is the default."""
     found = dict(model.estimators)
-    if can_be_searched(model) and "mle" not in found:
+    if model.is_searchable and "mle" not in found:
         found = {"mle": numerical_mle(model)} | found
+    if model.law and model.unknown:
+        summary = "the parameters at which the law has the sample's first moments, with the delta method's interval"
+        found.setdefault("moments", Estimator("moments", tuple(model.unknown), summary=summary, matches_moments=True))
     if model.location:
         for estimator in LOCATION_ESTIMATORS:
             found.setdefault(estimator.name, replace(estimator, targets=(model.location,)))

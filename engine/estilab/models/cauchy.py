@@ -6,9 +6,10 @@ import numpy as np
 
 from estilab.compiler import REALS, Floats, Lanes, every_lane, fma, inline, local, log, mask_bits, reals, sqrt, where
 from estilab.compiler.library.selection import median_of
+from estilab.compiler.samples import Sample, alone, observation, places, pooled, read, side_by_side, unpadded
 from estilab.estimates import Estimate
-from estilab.kernels import Columns, Sink, Stream, standard_cauchy
-from estilab.kernels.samples import Sample, alone, observation, places, pooled, read, side_by_side, unpadded
+from estilab.kernels import Columns, Sink, Stream
+from estilab.laws.cauchy import standard_cauchy
 from estilab.models import COUNT, REAL, Divergence, Information, Likelihood, Model, Parameter
 from estilab.models.location import median_on_lanes, middle
 from estilab.models.parts import LaneSampler

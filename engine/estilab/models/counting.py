@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estilab.compiler import Lanes, inline, maximum, minimum, popcount, sqrt, to_reals, where, words, x_log_ratio
+from estilab.compiler import Lanes, inline, maximum, minimum, popcount, sqrt, to_reals, words, x_log_ratio
+from estilab.compiler.lanes import reals
 from estilab.errors import InputError
-from estilab.kernels import Sink, Stream, bernoulli_bits, uniform
+from estilab.kernels import Sink, Stream, bernoulli_bits
+from estilab.laws.bernoulli import bernoulli
 
 Outcomes = tuple[range, Callable[[np.ndarray], np.ndarray]]
 _FEW = 8  # draws, up to which a word for each is quicker than comparing them digit by digit
@@ -16,12 +18,13 @@ _FEW = 8  # draws, up to which a word for each is quicker than comparing them di
 @inline
 def observe_successes(stream: Stream, data: Sink, start: int, n: int, p: float) -> Lanes:
     """Draw n Bernoulli observations into the data from place `start` on, and count the ones."""
-    successes = words(0)
     if n <= _FEW:
+        hits = reals(0.0)
         for i in range(n):
-            hit = where(uniform(stream) < p, words(1), words(0))
-            data[start + i], successes = to_reals(hit), successes + hit
-        return to_reals(successes)
+            data[start + i] = hit = bernoulli(stream, p)
+            hits += hit
+        return hits
+    successes = words(0)
     for i in range(0, n, 64):
         size = min(n - i, 64)
         bits = bernoulli_bits(stream, p, -1 if size == 64 else (1 << size) - 1)

@@ -8,7 +8,9 @@ from scipy import special
 from estilab.compiler import Lanes, fma, inline, log, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, normal_pair, standard_gamma
+from estilab.kernels import Sink, Stream
+from estilab.laws.gamma import standard_gamma
+from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic
 from estilab.models.parts import LaneSampler
 

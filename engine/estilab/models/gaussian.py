@@ -5,7 +5,9 @@ from scipy import special
 
 from estilab.compiler import Lanes, fma, inline, log, maximum, reals, sqrt
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, normal_pair, standard_gamma
+from estilab.kernels import Sink, Stream
+from estilab.laws.gamma import standard_gamma
+from estilab.laws.norm import normal_pair
 from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter, Target
 from estilab.models.location import mean_and_squares
 from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Statistic

@@ -10,7 +10,8 @@ import numpy as np
 from estilab.compiler import Lanes, fma, inline, maximum, reals, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import Columns, Outputs, Sink, Stream, component, normal_pair
+from estilab.kernels import Columns, Outputs, Sink, Stream, component
+from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, NON_NEGATIVE, Divergence, Information, Model, Parameter, Rules, Statistic
 from estilab.models.parts import LaneSampler
 

@@ -15,8 +15,8 @@ _PARTS = ("sampler", "statistic", "likelihood", "information", "support", "rules
 MAX_N = 10**15  # counts stay exact in float64
 
 
-def load_model(name: str) -> "Model":
-    return import_module(f"estilab.models.{name}").model
+def load_model(name: str, known: Sequence[str] = ()) -> "Model":
+    return import_module(f"estilab.models.{name}").model.knowing(known)
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ class Estimator(Decorated):
     check: Callable[..., None] | None = None  # refuses options that do not suit a cell
     reports: bool = True  # whether it may iterate, fail to converge or warn
     numerical: bool = False  # the maximum of the model's log-likelihood
+    matches_moments: bool = False  # of the model's law
 
 
 @dataclass(eq=False, slots=True)
@@ -114,10 +115,13 @@ class Model(Decorated):
     estimators: dict[str, Estimator] = field(default_factory=dict)
     constants: dict[str, Function] = field(default_factory=dict)  # numbers that SciPy computes once for each cell
     lookups: dict[str, Function] = field(default_factory=dict)  # arrays, likewise
+    law: Function | None = None  # returns the law of a data set, from which the other parts follow
+    of_one_draw: bool = False  # or that of each number in one of any length
+    with_known: Sequence[str] = ()  # the unknowns that its own functions go by, if a study has taken some as known
     function: Function | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.function = None if self.sampler.on_lanes else self.sampler.draw
+        self.function = self.law or (None if self.sampler.on_lanes else self.sampler.draw)
         self.targets |= {name: Target() for name in self.unknown}
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -127,7 +131,29 @@ class Model(Decorated):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """Code on lanes travels to other processes by its model's name."""
-        return (load_model, (self.name,)) if self.sampler.on_lanes else object.__reduce_ex__(self, protocol)
+        if self.function:
+            return object.__reduce_ex__(self, protocol)
+        return load_model, (self.name, [name for name in self.with_known if name not in self.unknown])
+
+    def knowing(self, names: Sequence[str]) -> "Model":
+        """A copy without those among its unknowns. Closed forms that take them as unknown give way to general ones."""
+        if not names:
+            return self
+        if not self.law and self.information and not (self.information.fisher and self.is_searchable or self.function):
+            raise InputError(f"the model {self.name} cannot take some of its unknowns as known")
+        return replace(
+            self,
+            unknown=[name for name in self.unknown if name not in names],
+            with_known=self.with_known or self.unknown,
+            information=self.information and Information(self.information.fisher),
+            starter=None,
+            targets={name: Target(target.truth) for name, target in self.targets.items()},
+            estimators={name: estimator for name, estimator in self.estimators.items() if name != "mle"},
+        )
+
+    @property
+    def is_searchable(self) -> bool:
+        return bool(self.unknown and (self.law or (self.likelihood and self.likelihood.free)))
 
     @property
     def fitted(self) -> set[str]:
@@ -143,10 +169,13 @@ class Model(Decorated):
 
     def foreign_functions(self) -> list[Function]:
         truths = [target.truth for target in self.targets.values() if target.truth]
-        return list(filter(is_foreign, [self.sampler.draw, *self.decorated.values(), *self.priors.values(), *truths]))
+        functions = [self.law or self.sampler.draw, *self.decorated.values(), *self.priors.values(), *truths]
+        return list(filter(is_foreign, functions))
 
     def log_likelihood(self, function: Given) -> Given:
         """Of the whole data set, which is the first argument. It brings the CRLB and `mle`."""
+        if self.law:
+            raise InputError(f"model {self.name!r} returns a law, which gives its log-likelihood. Remove this one.")
         self.likelihood = Likelihood(function)
         return function
 

@@ -1,11 +1,14 @@
 """The catalogue in words."""
 
-from estilab.models import Parameter
+from estilab.models import Parameter, named
 from estilab.models.catalogue import MODELS, estimators_of, model_named
 
 
 def every() -> str:
     lines = [f"{name:20}{model_named(name).summary.splitlines()[0]}" for name in MODELS]
+    compiled = textwrap.wrap(", ".join(COMPILED), 100, initial_indent="  ", subsequent_indent="  ")
+    lines += ["", f'Any univariate distribution in SciPy is a model too, as "{named.PREFIX}gamma", and your own model may']
+    lines += ["return one as its law. These are compiled, and the last two are for your own models alone:", *compiled]
     return "\n".join([*lines, "", "For a model's parameters, targets and estimators: estilab models NAME"])
 
 
@@ -18,7 +21,8 @@ def _parameter(name: str, parameter: Parameter) -> str:
 
 
 def one(name: str) -> str:
-    model = model_named(name)
+    is_law = named.is_named(name) or (name.lower() in COMPILED and name.lower() not in MODELS)
+    model = named.described(name if named.is_named(name) else named.PREFIX + name) if is_law else model_named(name)
     estimators = estimators_of(model)
     targets = dict.fromkeys(target for estimator in estimators.values() for target in estimator.targets)
     lines = [f"{model.name}: {model.summary.strip()}", "", "parameters"]

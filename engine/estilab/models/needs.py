@@ -20,7 +20,7 @@ def unknowns(model: Model) -> str:
 
 
 def likelihood(model: Model) -> str:
-    return "" if model.likelihood else "the model has no log-likelihood"
+    return "" if model.likelihood or model.law else "the model has no log-likelihood"
 
 
 def information(model: Model) -> str:
@@ -32,6 +32,6 @@ def divergence(model: Model) -> str:
 
 
 def score(model: Model) -> str:
-    if (model.information and model.information.score) or (model.likelihood and model.likelihood.free):
+    if (model.information and model.information.score) or model.is_searchable:
         return ""
     return "the model's score is not known, and does not follow from a log-likelihood"

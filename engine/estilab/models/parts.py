@@ -24,6 +24,10 @@ class LaneSampler(Sampler):
     on_lanes = True
 
 
+class LawSampler(LaneSampler):
+    """`draw` returns the data's law, whose families draw on lanes."""
+
+
 @dataclass(frozen=True)
 class Statistic:
     """What formulas read in place of the data."""

@@ -5,8 +5,10 @@ import numpy as np
 from estilab.compiler import Lanes, fma, log, reals, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, normal_pair, standard_gamma
-from estilab.kernels.continuous import rayleigh
+from estilab.kernels import Sink, Stream
+from estilab.laws.gamma import standard_gamma
+from estilab.laws.norm import normal_pair
+from estilab.laws.rayleigh import rayleigh
 from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic, Target
 from estilab.models.parts import LaneSampler
 

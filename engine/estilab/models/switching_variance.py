@@ -5,7 +5,8 @@ import numpy as np
 from estilab.compiler import Lanes, inline, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, normal_pair
+from estilab.kernels import Sink, Stream
+from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, REAL, Information, Model, Statistic
 from estilab.models.parts import LaneSampler
 

@@ -8,7 +8,7 @@ import numpy as np
 from estilab.compiler import Floats, Lanes, offset, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import LAW_SIZE, Sink, Stream, binomial
+from estilab.kernels import TABLE_ROOM, Sink, Stream, binomial
 from estilab.models import COUNT, PROBABILITY, Information, Model, Rules, Statistic, Support, Target, counting
 from estilab.models.counting import Outcomes, observe_successes, wilson
 from estilab.models.parts import LaneSampler
@@ -30,7 +30,7 @@ def view(values: np.ndarray, n1: int) -> Arms:
 
 def draw_statistic(stream: Stream, room: Floats, n1: int, n2: int, p1: float, p2: float) -> tuple[Lanes, Lanes]:
     k1 = binomial(stream, n1, p1, room)
-    return k1, binomial(stream, n2, p2, offset(room, LAW_SIZE))
+    return k1, binomial(stream, n2, p2, offset(room, TABLE_ROOM))
 
 
 def summarise(x: Any) -> dict[str, object]:

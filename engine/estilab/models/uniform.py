@@ -7,7 +7,9 @@ import numpy as np
 from estilab.compiler import Lanes, log, maximum, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, root_of_uniform, uniform
+from estilab.kernels import Sink, Stream
+from estilab.laws.expon import root_of_uniform
+from estilab.laws.uniform import uniform
 from estilab.models import COUNT, POSITIVE, Divergence, Model, Statistic
 from estilab.models.parts import LaneSampler
 

@@ -50,7 +50,7 @@ def model(
     location: str | None = None,
     name: str | None = None,
 ) -> Any:
-    """Make a model of a function of `rng` and the parameters that returns one data set.
+    """Make a model of a function of the parameters. It returns the law of a data set, or takes `rng` and draws one.
 
     unknown: the parameters to be estimated. They are targets, and span the Fisher matrix.
     jit: False for code that Numba cannot compile.
@@ -63,8 +63,6 @@ def model(
     def build(function: Function) -> Model:
         function = _python_function(function)
         label = name or function.__name__
-        if "rng" not in arguments(function):
-            raise InputError(f"model {label!r} must take `rng`, the trial's numpy.random.Generator")
         parameters = {key: _declared(key, a) for key, a in arguments(function).items() if key != "rng"}
         what = f"parameter of {label}"
         unknowns = [choose(key, parameters, what) for key in ([unknown] if isinstance(unknown, str) else unknown)]
@@ -77,6 +75,7 @@ def model(
         usual = next((key for key in _LOCATION_NAMES if key in parameters), None)
         made = Model(label, _summary(function), parameters, unknowns, Sampler(function), jit=jit, limits=limits)
         made.location = location or usual or (unknowns[0] if len(unknowns) == 1 else None)
+        made.law = None if "rng" in arguments(function) else function
         made.period = dict(period or {})
         return made
 

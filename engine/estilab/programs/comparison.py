@@ -164,10 +164,12 @@ def _loss(loss: Loss, estimating: Estimating) -> Probe:
 
 
 def _of_the_model(design: Design, draws_data: bool) -> Iterator[_Subject]:
-    model, maxima = design.model, [estimator for estimator in design.estimators if estimator.numerical]
+    model, maxima = design.model, [e for i, e in enumerate(design.estimators) if e.numerical and i not in design.fitted]
     yield from (_Subject(prior, partial(_prior, name)) for name, prior in model.priors.items())
-    if draws_data:
+    if draws_data and not model.law:
         yield _Subject(model.sampler.draw, _data)
+    if draws_data and model.law and design.runs_its_law:
+        yield _Subject(model.law, _log_likelihood)
     if model.likelihood and draws_data and (maxima or not model.information):
         yield _Subject(model.likelihood.logarithm, _log_likelihood)
     if model.starter and maxima:
@@ -179,6 +181,10 @@ def _of_the_model(design: Design, draws_data: bool) -> Iterator[_Subject]:
 
 def _subjects(design: Design, draws_data: bool) -> list[_Subject]:
     subjects = list(_of_the_model(design, draws_data)) if design.model.jit else []
+    for number, other in design.fitted.items():
+        function = other.model.law or (other.model.likelihood and other.model.likelihood.logarithm)
+        if function and other.model.jit and not (other.form and other.form.direct):
+            subjects.append(_Subject(function, partial(_estimator, number), KEPT))
     for number, estimator in enumerate(design.estimators):
         if estimator.jit and estimator.function:
             subjects.append(_Subject(estimator.function, partial(_estimator, number), KEPT))

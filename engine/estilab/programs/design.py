@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from estilab.measures import MEASURES, Input
 from estilab.models import Estimator, Model
 from estilab.models.catalogue import estimators_of, numerical_mle
 from estilab.models.user import Loss
+
+if TYPE_CHECKING:
+    from estilab.models.of_law import Form
 
 STATISTIC, OBSERVATIONS = "statistic", "observations"
 
@@ -30,9 +33,10 @@ class Variant:
     swept: tuple[str, ...] = ()
     own: Estimator | None = None  # a user's; built-in ones go by name
     numerical: bool = False
+    fits: Model | None = None  # if that is not the model that draws the data
 
     def estimator(self, model: Model) -> Estimator:
-        return self.own or (numerical_mle(model) if self.numerical else estimators_of(model)[self.name])
+        return self.own or (numerical_mle(model, self.fits) if self.numerical else estimators_of(model)[self.name])
 
     @cached_property
     def identity(self) -> str:
@@ -81,6 +85,10 @@ class Design:
     bins: int = 0
     keep: int = 0
     active: tuple[int, ...] | None = None  # the variants to tally, if not all
+    form: "Form | None" = None  # of the model's law
+    made_up: dict[str, Any] = field(default_factory=dict)  # stand in for values that no cell has, to find that form
+    fitted: dict[int, "Design"] = field(default_factory=dict)  # by variant, where it fits another model
+    notes: tuple[str, ...] = ()  # for the user, on what runs slowly
     learnt: dict[object, Any] = field(default_factory=dict)  # about its code, at some cost. Its copies hold the same
 
     @cached_property
@@ -121,7 +129,21 @@ class Design:
     @cached_property
     def needs_processes(self) -> bool:
         """Whether users' plain Python runs for each trial."""
-        return not all([self.model.jit, *(e.jit for e in self.estimators), *(loss.jit for loss in self.losses)])
+        models = [self.model, *(other.model for other in self.fitted.values())]
+        return not all(code.jit for code in (*models, *self.estimators, *self.losses))
+
+    @property
+    def runs_its_law(self) -> bool:
+        """Whether the function that gives the model's law runs in each trial, and not just once for each cell."""
+        is_fitted = any(variant.numerical and not variant.fits for variant in self.variants)
+        is_measured = self.inputs & {Input.DIVERGENCE, Input.SCORE}
+        return bool(self.form and not self.form.direct and (self.model.priors or is_fitted or is_measured))
+
+    def has_divergence(self, variant: int) -> bool:
+        """Whether its estimates change the fitted model. Between two models it takes the constants that laws have."""
+        if variant in self.fitted:
+            return bool(self.model.law and self.fitted[variant].model.law)
+        return bool(self.model.fitted & set(self.estimators[variant].targets))
 
     @property
     def inputs(self) -> set[Input]:
@@ -130,9 +152,10 @@ class Design:
     @property
     def foreign_functions(self) -> list[Function]:
         estimators = [variant.own.function for variant in self.variants if variant.own and variant.own.function]
-        return [*self.model.foreign_functions(), *estimators, *(loss.function for loss in self.losses)]
+        others = [function for other in self.fitted.values() for function in other.model.foreign_functions()]
+        return [*self.model.foreign_functions(), *others, *estimators, *(loss.function for loss in self.losses)]
 
     @cached_property
     def is_open_ended(self) -> bool:
         """Whether its cost cannot be foreseen: users' code runs for each trial, or a numerical search does."""
-        return bool(self.foreign_functions) or any(variant.numerical for variant in self.variants)
+        return bool(self.foreign_functions or self.model.law) or any(variant.numerical for variant in self.variants)

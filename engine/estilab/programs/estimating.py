@@ -9,7 +9,7 @@ from estilab.fit import optimise
 from estilab.functions import Function, arguments
 from estilab.kernels import FIELDS
 from estilab.models import Estimator, Formula
-from estilab.programs import Values, Variant, for_each, lookups
+from estilab.programs import Design, Values, Variant, for_each, lookups
 from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import on_lanes
@@ -18,15 +18,21 @@ from estilab.programs.workspace import Workspace
 
 
 class Estimating:
-    """Adds each estimator's steps when its outputs are first asked for."""
+    """Adds each estimator's steps when its outputs are first asked for. A `traced` fit takes one trial at a time."""
 
-    def __init__(self, sampling: Sampling) -> None:
+    def __init__(self, sampling: Sampling, traced: bool = False) -> None:
         self.sampling, self.design, self.model = sampling, sampling.design, sampling.model
-        self.binding, self.wiring, self.likelihood = sampling.binding, sampling.wiring, LikelihoodSteps(sampling)
+        self.binding, self.wiring, self._traced = sampling.binding, sampling.wiring, traced
+        self.likelihood = likelihood_steps(sampling, self.design)
+        self._of_others = {number: likelihood_steps(sampling, other) for number, other in self.design.fitted.items()}
         self.pipeline = Pipeline()
         self._outputs: dict[tuple[int, str], int] = {}
         self.formulas: set[int] = set()  # the variants that give no status or p-value
         self.calls: dict[int, Call] = {}  # the step of each variant that takes one trial at a time
+
+    def likelihood_of(self, number: int) -> LikelihoodSteps:
+        """Of the model that a variant fits."""
+        return self._of_others.get(number, self.likelihood)
 
     def output(self, number: int, target: str) -> int:
         """The first series of a variant's estimate of a target."""
@@ -34,8 +40,8 @@ class Estimating:
             variant, estimator = self.design.variants[number], self.design.estimators[number]
             if estimator.formulas:
                 self._add_formula(number, target, estimator.formulas[target])
-            elif estimator.numerical:
-                self._add_maximum(number, variant, estimator)
+            elif estimator.numerical or estimator.matches_moments:
+                self._add_fit(number, variant, estimator)
             elif self._runs_on_lanes(variant, estimator):
                 self._add_on_lanes(number, variant, estimator)
             else:
@@ -44,11 +50,12 @@ class Estimating:
 
     def _place(self, number: int, targets: Sequence[str]) -> tuple[int, int]:
         """Consecutive outputs for some targets: their first series, and their count."""
-        count = sum(map(self.design.size, targets))
+        size = self.design.fitted.get(number, self.design).size
+        count = sum(map(size, targets))
         first = place = self.wiring.outputs(count)
         for target in targets:
             self._outputs[number, target] = place
-            place += self.design.size(target) * FIELDS
+            place += size(target) * FIELDS
         return first, count
 
     def _add_formula(self, number: int, target: str, formula: Formula) -> None:
@@ -92,8 +99,12 @@ class Estimating:
         call.stage = self.sampling.python.stage(body)
         return call
 
+    @property
+    def _are_side_by_side(self) -> bool:
+        return self.model.sampler.on_lanes and not self.design.by_trial
+
     def _runs_on_lanes(self, variant: Variant, estimator: Estimator) -> bool:
-        if not (estimator.on_lanes and self.model.sampler.on_lanes) or self.design.by_trial:
+        if not (estimator.on_lanes and self._are_side_by_side) or (self.design.form and not self.design.form.has_n_numbers):
             return False
         taken = arguments(estimator.on_lanes)
         return all(name in taken or value == estimator.options[name].default for name, value in variant.options.items())
@@ -115,30 +126,38 @@ class Estimating:
         self.calls[number] = step
         self.pipeline.on_data.append(self.calls[number])
 
-    def _add_maximum(self, number: int, variant: Variant, estimator: Estimator) -> None:
-        unknown, (origin, starts) = self.model.unknown, self._start(variant)
-        derived = [name for name in estimator.targets if name not in unknown and name in self.design.targets]
-        out, count = self._place(number, [*unknown, *derived])
-        self.calls[number] = self.likelihood.maximum(variant, origin, starts, derived, out, count)
-        self.pipeline.on_data.append(self.calls[number])
+    def _add_fit(self, number: int, variant: Variant, estimator: Estimator) -> None:
+        likelihood, fitted, by_moments = self.likelihood_of(number), self.design.fitted.get(number, self.design), estimator.matches_moments
+        derived = [name for name in estimator.targets if name not in fitted.model.unknown and name in self.design.targets]
+        out, count = self._place(number, [*fitted.model.unknown, *derived])
+        if not (isinstance(likelihood, LawLikelihood) and (by_moments or likelihood.is_direct(variant))):
+            call = likelihood.maximum(variant, *self._start(number, fitted), derived, out, count)
+        elif derived or self._traced or not self._are_side_by_side:
+            call = likelihood.direct_alone(variant, by_moments, derived, out, count)
+        else:
+            self.pipeline.on_statistic.append(likelihood.direct_on_lanes(variant, by_moments, out))
+            return
+        self.calls[number] = call
+        self.pipeline.on_data.append(call)
 
     def estimates(self, number: int, name: str) -> range:
         """The series of a variant's values for a target's components."""
         first = self.output(number, name)
-        return range(first, first + self.design.size(name) * FIELDS, FIELDS)
+        return range(first, first + self.design.fitted.get(number, self.design).size(name) * FIELDS, FIELDS)
 
-    def _start(self, variant: Variant) -> tuple[int, list[int]]:
+    def _start(self, number: int, fitted: Design) -> tuple[int, list[int]]:
         """Where a search finds its starting point, and the places there."""
-        start, unknown, design = variant.options.get("start"), self.model.unknown, self.design
+        design, likelihood, unknown = self.design, self.likelihood_of(number), fitted.model.unknown
+        start = design.variants[number].options.get("start")
         if start == "truth":
-            return optimise.FROM_WORDS, self.likelihood.true_words
+            return optimise.FROM_WORDS, likelihood.true_words
         if isinstance(start, str):
             (other,) = (i for i, candidate in enumerate(design.variants) if candidate.label == start)
             return optimise.FROM_SERIES, [series for name in unknown for series in self.estimates(other, name)]
         if start is not None:
-            values = (np.broadcast_to(start[name], design.shapes[name]).astype(float).tolist() for name in unknown)
+            values = (np.broadcast_to(start[name], fitted.shapes[name]).astype(float).tolist() for name in unknown)
             return optimise.FROM_WORDS, [word for value in values for word in elements(self.wiring.constant(value))]
-        if not self.model.starter:
+        if not fitted.model.starter:
             return optimise.SEARCH, [0]
-        self.pipeline.on_data.append(call := self.likelihood.start_from_data())
+        self.pipeline.on_data.append(call := likelihood.start_from_data())
         return optimise.FROM_SERIES, list(range(call.out, call.out + call.outputs * FIELDS, FIELDS))

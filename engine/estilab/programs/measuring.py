@@ -20,6 +20,7 @@ from estilab.programs.wiring import Argument, Call, Pipeline
 from estilab.tally import KEPT, Array
 
 TRUTHS, SCALES = "the rows' truths", "the parameters' scales"  # a job gives these beside its cells' values
+AtPoint = Callable[[Arguments], Call]
 _VALUE, _LOWER, _UPPER, _P_VALUE, _D = (FIELD[name] for name in ("value", "lower", "upper", "p_value", "d"))
 
 
@@ -42,7 +43,7 @@ def subtract(out: Columns, truth: Lanes) -> None:
 
 
 def regret(true: Lanes, fitted: Lanes, n: float) -> tuple[Lanes, Lanes]:
-    """The divergence and the log loss, from the log-likelihoods of fresh data."""
+    """The divergence and the log loss, from the log-likelihoods of fresh data, or their means."""
     return (true - fitted) / n, -fitted / n
 
 
@@ -154,20 +155,27 @@ class Measuring:
 
     def _regret(self) -> None:
         """KL(truth ‖ fit), where the fit takes the truth for any parameter that the estimator leaves out."""
-        rows, forms, fresh, divisions = self.design.rows, self.model.divergences, list[Call](), []
+        rows, forms, likelihood = self.design.rows, self.model.divergences, self.estimating.likelihood
+        on_fresh_data, on_nodes, divisions = list[Call](), list[Call](), []
         for variant in dict.fromkeys(row.variant for row in rows):
-            targets = set(self.design.estimators[variant].targets)
-            if not self.model.fitted & targets:
+            if not self.design.has_divergence(variant):
                 continue
-            out = self.wiring.series(2)
+            targets, out = set(self.design.estimators[variant].targets), self.wiring.series(2)
+            terms = {"kl": out}
             if forms:
                 self._closed_form(max(forms, key=lambda form: len(targets.intersection(form.fitted))), variant, out)
+            elif isinstance(likelihood, LawLikelihood) and likelihood.has_expectation and variant not in self.design.fitted:
+                divisions.append(self._difference(variant, on_nodes, likelihood.expected_at, likelihood.expected_at, out))
             else:
-                divisions.append(self._on_fresh_data(variant, fresh, out))
+                fitted_at, terms["log_loss"] = self.estimating.likelihood_of(variant).at, out + 1
+                divisions.append(self._difference(variant, on_fresh_data, likelihood.at, fitted_at, out))
             for number in (i for i, row in enumerate(rows) if row.variant == variant):
-                self._terms[number] |= {"kl": out} if forms else {"kl": out, "log_loss": out + 1}
-        if fresh:
-            self.pipeline.after += [*self.sampling.feeder(fresh, "fresh data"), *divisions]
+                self._terms[number] |= terms
+        if on_nodes:
+            self.pipeline.after.append(self.sampling.for_each_trial(on_nodes))
+        if on_fresh_data:
+            self.pipeline.after += self.sampling.feeder(on_fresh_data, "fresh data")
+        self.pipeline.after += divisions
 
     def _closed_form(self, form: Divergence, variant: int, out: int) -> None:
         given = {}
@@ -186,15 +194,18 @@ class Measuring:
             step = self.sampling.scalar(form.function, taken, True, out)
             self.pipeline.after.append(self.sampling.for_each_trial([step]))
 
-    def _on_fresh_data(self, variant: int, fresh: list[Call], out: int) -> Call:
-        likelihood, targets, sources = self.estimating.likelihood, self.design.estimators[variant].targets, list[int]()
-        if not fresh:
-            fresh.append(likelihood.at({}))
-        for name in self.model.unknown:
-            sources += self.estimating.estimates(variant, name) if name in targets else [0] * self.design.size(name)
-        given = {"sources": self.wiring.places(sources), "true_places": self.wiring.places(likelihood.true_words)}
+    def _difference(self, variant: int, steps: list[Call], true_at: AtPoint, fitted_at: AtPoint, out: int) -> Call:
+        """Add the steps that give a log-likelihood at the truth and at the fit. It returns the one that compares them."""
+        likelihood, fitted = self.estimating.likelihood_of(variant), self.design.fitted.get(variant, self.design)
+        targets, sources = fitted.model.unknown if fitted is not self.design else self.design.estimators[variant].targets, list[int]()
+        if not steps:
+            steps.append(true_at({}))
+        for name in fitted.model.unknown:
+            sources += self.estimating.estimates(variant, name) if name in targets else [0] * fitted.size(name)
+        true_words = likelihood.true_words if 0 in sources else sources
+        given = {"sources": self.wiring.places(sources), "true_places": self.wiring.places(true_words)}
         given |= {"places": likelihood.places, "count": self.wiring.constant(len(sources))}
-        fresh.append(self.sampling.scalar(place_estimates, self.binding.bind(place_estimates, given), True, out))
-        fresh.append(likelihood.at(likelihood.point))
-        taken = {"true": Argument("lanes", fresh[0].out), "fitted": Argument("lanes", fresh[-1].out)}
+        steps.append(self.sampling.scalar(place_estimates, self.binding.bind(place_estimates, given), True, out))
+        steps.append(fitted_at(likelihood.point))
+        taken = {"true": Argument("lanes", steps[0].out), "fitted": Argument("lanes", steps[-1].out)}
         return on_lanes(regret, taken | {"n": self.wiring.word("float", lambda values: values.get("n", 1))}, out)

@@ -34,13 +34,20 @@ def _takes_data(taken: Arguments) -> bool:
     return any(argument.kind == DATA.kind for argument in taken.values())
 
 
+def with_drawn(model: Model, values: Mapping[str, object]) -> dict[str, object]:
+    """And the drawn parameters that are not among them, by the model's Python functions. The values include `rng`."""
+    found = dict(values)
+    for name in (name for name in model.priors if name not in values):
+        found[name] = apply(model.priors[name], found)
+    return found
+
+
 def example_data(model: Model, cell: Mapping[str, object]) -> object:
     """One data set, drawn by the model's Python functions outside any run."""
     values = {**cell, "rng": np.random.default_rng(0)}
     try:
         with randomness.seeded(model.foreign_functions()), warnings.catch_warnings(action="ignore"):
-            values |= {name: apply(prior, values) for name, prior in model.priors.items() if name not in cell}
-            return apply(model.sampler.draw, values)
+            return apply(model.sampler.draw, with_drawn(model, values))
     except (Exception, SystemExit) as error:
         raise InputError(f"model {model.name!r} raised {type(error).__name__}: {error}") from error
 
@@ -63,8 +70,9 @@ class Sampling:
         self.wiring, self.python = self.binding.wiring, PythonSteps(self.binding.wiring, around)
         self._plain, self._given, self._run_bits = plain, given, run_bits
         self.reads_data = self._lends = False
+        self.law = LawSteps(self, design) if isinstance(self.model.sampler, LawSampler) else None
 
-    def _compiles(self, jit: bool, function: Function) -> bool:
+    def compiles(self, jit: bool, function: Function) -> bool:
         return jit and function not in self._plain
 
     def _in_python(self, function: Function, jit: bool) -> Function:
@@ -75,7 +83,7 @@ class Sampling:
     ) -> Call:
         """A step that fills outputs."""
         call = Call(0, list(taken.values()), out, outputs, _takes_data(taken), name=function.__name__, label=label)
-        if self._compiles(jit, function):
+        if self.compiles(jit, function):
             call.stage = self._compiled(function, taken).stage(trial_stages.estimator)
         else:
             call.stage = stages.fixed_stage(trial_stages.python_estimator)
@@ -87,7 +95,7 @@ class Sampling:
     def scalar(self, function: Function, taken: Arguments, jit: bool, out: int, word: int = 0) -> Call:
         """A step that fills one series."""
         call = Call(0, list(taken.values()), out, copies_data=_takes_data(taken), word=word, name=function.__name__)
-        if self._compiles(jit, function):
+        if self.compiles(jit, function):
             call.stage = self._compiled(function, taken).stage(trial_stages.scalar)
         else:
             call.global_seeds = self.binding.rng(f"global {function.__name__}", self._run_bits if word else 0).slot
@@ -105,23 +113,30 @@ class Sampling:
             self.python.fetch_by(stages.fetcher(self._data_of_source))
 
     def _compiled(self, function: Function, taken: Arguments) -> Compiled:
-        learnt = self.design.learnt
-        if not _takes_data(taken):
-            return Compiled(function, taken, learnt)
+        data = self.lent_to(function.__name__) if _takes_data(taken) else stages.NO_DATA
+        return Compiled(function, taken, self.design.learnt, data)
+
+    def lent_to(self, name: str) -> DataType:
+        """The type of the data sets that a compiled step gets."""
         if self._source:
-            return Compiled(function, taken, learnt, self._data_of_source)
+            return self._data_of_source
         if self._python_type is None:
             raise InputError(
-                f"{function.__name__} is compiled, but model {self.model.name!r} gives a "
+                f"{name} is compiled, but model {self.model.name!r} gives a "
                 f"{self._data_type[1]}. Return an array or a named tuple of arrays, or use jit=False."
             )
         self._lends = True
-        return Compiled(function, taken, learnt, self._python_type)
+        return self._python_type
 
     @property
     def _sampler(self) -> Function:
         """What gives each data set. One on lanes has drawn its numbers already."""
-        return self.model.function or self.model.sampler.view or _all_values
+        if self.law:
+            return self.law.view
+        return self.model.sampler.view or _all_values if self.model.sampler.on_lanes else self.model.sampler.draw
+
+    def _taken_by_sampler(self, stream: str = "") -> Arguments:
+        return self.law.viewed if self.law else self.binding.bind(self._sampler, rng=stream)
 
     @property
     def _data_of_source(self) -> DataType:
@@ -135,9 +150,9 @@ class Sampling:
     @cached_property
     def _source(self) -> Compiled | None:
         """The compiled function that gives each data set, if there is one."""
-        if self._given is not None or not self._compiles(self.model.jit, self._sampler):
+        if self._given is not None or not (self.law or self.compiles(self.model.jit, self._sampler)):
             return None
-        return Compiled(self._sampler, self.binding.bind(self._sampler), self.design.learnt)
+        return Compiled(self._sampler, self._taken_by_sampler(), self.design.learnt)
 
     @cached_property
     def _data_type(self) -> tuple[types.Type | None, str]:
@@ -168,17 +183,18 @@ class Sampling:
 
     def feeder(self, steps: list[Call], name: str = "", between: Sequence[Call] = ()) -> list[Call]:
         """The steps that draw data, from the stream of that name, and run `steps` on each data set."""
-        calls = list(between)
-        if self.model.sampler.on_lanes and self._given is None:
+        calls, draws = list(between), self._draws() if steps else []
+        if self.law and self._given is None:
+            (draws if self.model.priors else calls).insert(len(draws), self.law.drawing(name))
+        elif self.model.sampler.on_lanes and self._given is None:
             draw = self.model.statistic.draw if self.design.route == STATISTIC else self.model.sampler.draw
             assert draw
             first = min((argument.slot for argument in self.binding.statistic.values()), default=0)
             calls.insert(0, on_lanes(draw, self.binding.bind(draw), first, salt=salt_of(name)))
         if steps:
             self.reads_data = True
-            draws = self._draws()
             feeder = Call(0, inner=[*draws, *steps], draws=len(draws), name=self._sampler.__name__)
-            taken = {} if self._given is not None else self.binding.bind(self._sampler, rng=name)
+            taken = {} if self._given is not None else self._taken_by_sampler(name)
             if self._source:
                 feeder.stage, feeder.arguments = self._source.stage(trial_stages.feeder), list(taken.values())
             else:

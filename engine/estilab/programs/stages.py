@@ -20,8 +20,8 @@ from estilab.programs.wiring import OBJECTS, Arguments, Call
 _named_by_address: dict[int, object] = {}  # what Numba compiled for the user, kept so that no other takes its address
 
 
-def fixed_stage(function: Callable[..., int]) -> int:
-    return kernel(function.__name__, lambda: function, STAGE).address
+def fixed_stage(function: Function, signature: object = STAGE) -> int:
+    return kernel(identity(function), lambda: function, signature).address
 
 
 def on_lanes(function: Function, taken: Arguments, out: int = 0, **details: Any) -> Call:
@@ -49,10 +49,11 @@ class Compiled:
     """A function with the kinds of its arguments."""
 
     def __init__(
-        self, function: Function, taken: Arguments, learnt: dict[object, Any], data: DataType = NO_DATA
+        self, function: Function, taken: Arguments, learnt: dict[object, Any], data: DataType = NO_DATA, stand_in: StandIn | None = None
     ) -> None:
         """`learnt` is the design's, and keeps the function's digest for the length of a run."""
         self.function, self.data, self.foreign = function, data, is_foreign(function)
+        self._stand_in = stand_in
         for name, argument in taken.items():
             if argument.kind in OBJECTS:
                 raise InputError(
@@ -76,7 +77,7 @@ class Compiled:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
             import estilab.compiler.library.distributions  # noqa: F401
-        dispatcher = compiling.compilable(self.function, quick_maths="given" in self.kinds)
+        dispatcher = compiling.compilable(self.function, "given" in self.kinds, self._stand_in)
         try:
             dispatcher.compile(kinds)
         except Exception as error:  # Numba's lowering raises built-in exceptions too
@@ -105,6 +106,7 @@ class Compiled:
             wanted = {
                 "feeder": "an array or a named tuple of arrays",
                 "estimator": "a real number or an Estimate for each target",
+                "parameter_writer": "a law, or a tuple of laws",
                 "scalar": "one real number (a log-likelihood is summed over the data set)",
             }[builder.__name__]
             where = self.function.__code__

@@ -1,30 +1,25 @@
 """One thread's memory."""
 
 import ctypes
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba.extending import get_cython_function_address
 from scipy import special
 
 from estilab.compiler import MAX_LANES, address, aligned
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
-from estilab.kernels import FIELD, FIELDS, LAW_SIZE, Block
+from estilab.compiler.library.special import addresses
+from estilab.kernels import FIELD, FIELDS, Block
+from estilab.laws.counts import TABLE_ROOM
 from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
 
 _TRACE_ROOM = 1 << 20
 
 
-@cache
-def _t_quantile() -> int:
-    """SciPy's stdtrit for doubles, whose exported name varies with the version."""
-    from scipy.special import cython_special
-
-    exports = cython_special.__pyx_capi__.items()
-    name = next(name for name, form in exports if name.endswith("stdtrit") and "double (double, double" in repr(form))
-    return get_cython_function_address(cython_special.__name__, name)
+def _record_at(kind: type[Record], place: int) -> np.void:
+    return np.frombuffer((ctypes.c_char * kind.dtype.itemsize).from_address(place), kind.dtype)[0]
 
 
 class Workspace:
@@ -41,7 +36,7 @@ class Workspace:
         self.block, self.address = self.record[0], address(self.record)
         self._index = self.record["index"].data
         self._seeds = self.series.view(np.int64).data
-        self._room, self._generator = aligned(2 * LAW_SIZE), new_generator()
+        self._room, self._generator = aligned(2 * TABLE_ROOM), new_generator()
         self.data = self.scratch = self.trace = np.zeros(0)
         self.datum: object = None  # a plain Python model's current data set
         self.error: BaseException | None = None
@@ -50,7 +45,7 @@ class Workspace:
         self.tracebacks: dict[int, BaseException] = {}
         self.set(cell=self.cell, series=self.series, stride=stride, room=self._room, generator=self._generator)
         self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
-        self.set(t_quantile=_t_quantile() if t else 0)
+        self.set(t_quantile=addresses()["stdtrit"] if t else 0)
 
     def set(self, **fields: np.ndarray | float) -> None:
         for name, value in fields.items():
@@ -85,6 +80,12 @@ class Workspace:
         """The log-likelihood and the point at each step since the last call."""
         used, self.trace[0] = int(self.trace[0]), 0
         return self.trace[2 : 2 + used].reshape(-1, int(self.trace[2]) + 2)[:, 1:].copy() if used else None
+
+    def eta_at(self, word: int) -> np.ndarray:
+        """That of the `Work` whose address is at a word of the cell."""
+        work = _record_at(Work, self.cell.item(word))
+        size = int(_record_at(Layout, int(work["layout"]))["eta_size"])
+        return np.frombuffer((ctypes.c_double * size).from_address(int(work["eta"])))
 
     def outputs(self, first: int, count: int) -> np.ndarray:
         """Outputs × fields × trials."""

@@ -9,6 +9,7 @@ from estilab.tally import STREAM_VERSION
 
 Json = dict[str, Any]
 BUILT_IN = "built in"  # in place of a fingerprint of code
+UNKNOWN_ARE = ", with the unknowns "  # follows it, where a study chooses them
 TARGET_CODE = "the code of target "
 STORED_AS = {"stream_version": "stream version", "model_code": "model's code"}  # where the file has other words
 STORED_AS["covariance_targets"] = "targets, under `covariance`"

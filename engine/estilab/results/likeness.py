@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estilab.measures import loss_term
-from estilab.records import BUILT_IN, STORED_AS, TARGET_CODE, Code, SavedVariant, Settings, Trials
+from estilab.records import BUILT_IN, UNKNOWN_ARE, STORED_AS, TARGET_CODE, Code, SavedVariant, Settings, Trials
 from estilab.tally import KEPT, differences, run_starts, where_succeeded
 
 _CODE = ("model_code", "target_codes")
@@ -27,6 +27,8 @@ def code_difference(old: Code | None, new: Code | None) -> str:
         return ""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         built_in = [str(code).startswith(BUILT_IN) for code in (old, new)]
+        if all(built_in) and UNKNOWN_ARE in f"{old}{new}":
+            return "has other parameters unknown"
         if all(built_in):
             return "has changed in estilab since then, as the changelog tells"
         if any(built_in) or None in (old, new):

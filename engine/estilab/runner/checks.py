@@ -176,7 +176,7 @@ class Checks:
             sample, held = outcome.sample, self._state.samples
             lacking = np.bincount(held.row, minlength=len(self._state))[sample.row] < 2 * _AUDITED_TRIALS
             self._state.add_samples(sample[lacking])
-        if self._plan.groups[0].design.needs_processes and outcome.trials_run > 1:
+        if self._plan.needs_processes and outcome.trials_run > 1:
             self._unaudited = job, outcome
             if time.monotonic() > self._audit_due:
                 self._audit()

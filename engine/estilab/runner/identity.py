@@ -7,11 +7,11 @@ from estilab.functions import is_foreign
 from estilab.measures import MEASURES, Input
 from estilab.programs import Variant
 from estilab.programs.wiring import kind_of
-from estilab.records import BUILT_IN, Code, Fingerprint, SavedVariant, Settings
+from estilab.records import BUILT_IN, UNKNOWN_ARE, Code, Fingerprint, SavedVariant, Settings
 from estilab.study.study import Study
 from estilab.tally import STREAM_VERSION
 
-_SEARCH_REVISION = 2  # of `mle` without a start. Raise it when a change gives any trial another answer
+_SEARCH_REVISION = 3  # of `mle` without a start. Raise it when a change gives any trial another answer
 Objects = tuple[str, str]
 _as_before_a_run: dict[Objects, Objects] = {}  # the digests of objects that a run's own calls filled, such as a memo
 
@@ -27,14 +27,19 @@ class Identity:
         self._study, model = study, study.model
         self._taken: list[tuple[object, bool, Objects]] = []
         truths = {name: t.truth for name, t in model.targets.items() if t.truth and is_foreign(t.truth)}
-        own = [model.sampler.draw, *sorted(model.decorated.items()), *sorted(model.priors.items())]
-        declared = (model.unknown, model.period, model.limits, model.location)
-        self._model: Code = self._fingerprint((own, declared), model.jit) if model.foreign_functions() else BUILT_IN
+        self._model = self._code_of(model)
         self._losses: dict[str, Code] = {loss.name: self._fingerprint(loss.function, loss.jit) for loss in study.losses}
         self._targets: dict[str, Code] = {name: self._fingerprint(truth, False) for name, truth in truths.items()}
         estimators = dict.fromkeys(variant.own for variant in study.variants if variant.own)
         self._codes = {own: self._fingerprint((own.function, own.targets), own.jit) for own in estimators}
         self.variants = [self._describe(variant) for variant in study.variants]
+
+    def _code_of(self, model: Model, with_targets: bool = False) -> Code:
+        if not model.foreign_functions():
+            return f"{BUILT_IN}{UNKNOWN_ARE}{', '.join(model.unknown)}" if model.law or model.with_known else BUILT_IN
+        own = [model.sampler.draw, *sorted(model.decorated.items()), *sorted(model.priors.items())]
+        own += [(name, target.truth) for name, target in model.targets.items() if with_targets]
+        return self._fingerprint((own, (model.unknown, model.period, model.limits, model.location)), model.jit)
 
     def _fingerprint(self, code: object, jit: bool) -> Fingerprint:
         found = fingerprint(code, jit)
@@ -77,6 +82,8 @@ class Identity:
             saved.code = self._codes[variant.own]
             if objects := {name: x for name, x in sorted(variant.options.items()) if kind_of(x) == "object"}:
                 saved.objects = self._fingerprint(objects, False)
+        if variant.fits and variant.fits.foreign_functions():
+            saved.objects = self._code_of(variant.fits, with_targets=True)
         if variant.numerical and start is None:
             saved.code = f"{BUILT_IN}, revision {_SEARCH_REVISION}"
         elif variant.numerical and isinstance(start, str) and start != "truth":

@@ -81,7 +81,7 @@ def _traceback(error: BaseException) -> str:
 def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given: object = None) -> Seen:
     """`plain` runs users' code as Python. `given` are data, in place of drawn ones."""
     sampling = Sampling(design, design.foreign_functions if plain else (), given=given)
-    estimating, seen, paths = Estimating(sampling), dict[int, object](), dict[int, Array | None]()
+    estimating, seen, paths = Estimating(sampling, traced=True), dict[int, object](), dict[int, Array | None]()
     firsts: dict[int, dict[str, int]] = {}
     for row in design.rows:
         firsts.setdefault(row.variant, {})[row.target] = estimating.output(row.variant, row.target)

@@ -31,7 +31,7 @@ REMEDY = "Restore the study, write to another file with -o, or start again with 
 
 def _identify(plan: Plan, group: Group) -> dict[str, ArrayLike]:
     design, kinds, model = group.design, group.design.rows, plan.model
-    fitted = [bool(model.fitted & set(estimator.targets)) for estimator in design.estimators]
+    fitted = list(map(design.has_divergence, range(len(design.variants))))
     constant = [bool(e.formulas) and not statistic_used(model, e, design.targets) for e in design.estimators]
     return {
         "key": group.cells.keys[:, :1],

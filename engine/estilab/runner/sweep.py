@@ -78,7 +78,7 @@ def hire(plan: Plan, options: Options) -> Workers:
         raise InputError(f"threads = {threads!r}: it must be a whole number from 1 to {MAX_THREADS}")
     if options.client is not None:
         return Cluster(options.client)
-    return Processes(threads) if plan.groups[0].design.needs_processes else Threads(threads)
+    return Processes(threads) if plan.needs_processes else Threads(threads)
 
 
 class Sweep:
@@ -108,6 +108,8 @@ class Sweep:
         self.begin()
         if self.progress.work_left and self.state.trials().any():
             self.progress.say(f"adding to the results in {self.options.output}")
+        for note in self.plan.notes if self.progress.work_left else ():
+            self.progress.say(note, always=True)
         if self.plan.study.exact and not self.plan.enumerates:
             countable = "only bernoulli, two_binomials and poisson can be enumerated"
             self.progress.say(f"the exact columns will be empty: {countable}")

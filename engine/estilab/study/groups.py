@@ -9,7 +9,7 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.programs import STATISTIC, Cells, Design, Portable, lookups
 from estilab.programs.wiring import kind_of
-from estilab.study import grid
+from estilab.study import grid, laws
 from estilab.study.study import Study
 from estilab.theory.truths import truth
 
@@ -32,7 +32,7 @@ class Group:
         size = self.cells.size
         if self.design.route == STATISTIC:
             return np.select([size <= 4, size <= 32], [1024, 256], 128)
-        if not self.design.model.sampler.on_lanes:
+        if not self.design.model.sampler.on_lanes or self.design.model.priors:
             return np.where(size > 4096, 16, 64)
         return np.select([size <= 4, size <= 32, size <= 512, size <= 4096], [1024, 256, 128, 64], 16)
 
@@ -42,7 +42,7 @@ class Group:
 
     @cached_property
     def for_theory(self) -> Portable:
-        return Portable(replace(self.design, variants=(), reference=None, losses=()))
+        return Portable(replace(self.design, variants=(), fitted={}, reference=None, losses=()))
 
     @property
     def rows(self) -> np.ndarray:
@@ -109,10 +109,14 @@ def grouped(study: Study, route: str, cells: Cells) -> list[Group]:
     truths = {name: found for name, (found, _) in pairs.items()}
     errors = {name: error for name, (_, error) in pairs.items() if error is not None}
     groups, rows, wide = [], 0, _too_wide_to_list(study, cells)
-    for numbers in _alike([cells.size > _INTERLEAVED, wide], [*cells.values.values(), *truths.values()]):
+    cells, forms = laws.examined(study.model, study.variants, cells)
+    numbered: dict[laws.Forms, int] = {}
+    by_form = np.array([numbered.setdefault(each, len(numbered)) for each in forms], int)
+    for numbers in _alike([cells.size > _INTERLEAVED, wide, by_form], [*cells.values.values(), *truths.values()]):
         own, first = cells[numbers], numbers[0]
         own = replace(own, values={name: _narrowed(column) for name, column in own.values.items()})
         design = _design(study, route, own, {name: found[first] for name, found in truths.items()}, wide[first])
+        design = laws.with_laws(design, forms[first]) if forms else design
         rows += len(own) * len(design.rows)
         grid.refuse_over(rows)
         true, uncertainty = _by_row(design, truths, numbers), _by_row(design, errors, numbers)

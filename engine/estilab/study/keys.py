@@ -52,6 +52,7 @@ class Keys(BaseModel):
     model: object
     estimators: Annotated[list[object], Listed] | None = None
     targets: Annotated[list[str], Listed, Field(min_length=1)] | None = None
+    known: Annotated[list[str], Listed] = []
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)]
     seed: Whole = 0
     level: Annotated[Number, Field(gt=0, lt=1)] = 0.95

@@ -49,6 +49,14 @@ class Plan:
         self.group_of = self.by_cell({group: number for number, group in enumerate(self.groups)}.__getitem__)
         self.place_in_group = self.by_cell(lambda group: np.arange(len(group.cells)))
 
+    @property
+    def needs_processes(self) -> bool:
+        return any(group.design.needs_processes for group in self.groups)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for group in self.groups for note in group.design.notes))
+
     def by_cell(self, of_group: Callable[[Group], Array | int]) -> Array:
         """Whole numbers for all the plan's cells, from those for each group's."""
         found = np.zeros(self.cell_count, np.int64)

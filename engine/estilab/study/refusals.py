@@ -60,7 +60,7 @@ def _refuse_too_large(group: Group, enumerates: bool) -> None:
 
 def check_group(group: Group, enumerates: bool) -> None:
     design, model = group.design, group.design.model
-    for name in model.unknown if model.likelihood or model.information else ():
+    for name in model.unknown if model.likelihood or model.information or model.law else ():
         is_left_out = design.kinds[name] == "none" and model.rules.complete  # which has accepted that
         if (kind := design.kinds[name]) not in ("float", "array1", "array2", "array3") and not is_left_out:
             raise InputError(f"the unknown parameter {name} must be a real number or an array, not {kind}")
@@ -69,12 +69,12 @@ def check_group(group: Group, enumerates: bool) -> None:
     _refuse_too_large(group, enumerates)
     for loss in design.losses:
         _refuse_captured(loss.function, 2, {}, group)
-    for variant, estimator in zip(design.variants, design.estimators, strict=True):
+    for number, (variant, estimator) in enumerate(zip(design.variants, design.estimators, strict=True)):
         if variant.own and variant.own.function:
             _refuse_captured(variant.own.function, 1, variant.options, group)
         if estimator.check:
             apply(estimator.check, design.example | variant.options)
         if variant.numerical and isinstance(start := variant.options.get("start"), dict):
             for name, value in start.items():
-                if np.shape(value) not in ((), design.shapes[name]):
+                if np.shape(value) not in ((), design.fitted.get(number, design).shapes[name]):
                     raise InputError(f"{variant.label}: start.{name} must have the shape of {name}")

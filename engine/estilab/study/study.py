@@ -29,19 +29,6 @@ class _Blamed(InputError):
     """Its message names the study's file already."""
 
 
-def find_model(given: object, own_code: OwnCode) -> Model:
-    found = own_code.find(given, "model") if is_reference(given) else given
-    if isinstance(found, str):
-        return model_named(found)
-    if not isinstance(found, Model):
-        name = getattr(found, "__name__", shown(found))
-        raise InputError(f"model = {name}: give a name, or a function under @estilab.model")
-    for name in found.parameters:
-        if is_reserved(name):
-            raise InputError(f"the parameter {name!r} of {found.name} is named like a results column. Rename it.")
-    return found
-
-
 class Study:
     """What to simulate. The keyword arguments are the keys of a study file; see docs/study-file.md.
 
@@ -84,7 +71,7 @@ class Study:
         with self.blamed():
             self.keys = keys = validate(given)
             own_code = OwnCode(path.parent if path else Path())
-            self.model = model = find_model(keys.model, own_code)
+            self.model = model = find_model(keys.model, own_code, [key for block in keys.grid for key in block], keys.known)
             self.variants = variants.resolve(model, keys.estimators, own_code)
             self.estimators = [variant.estimator(model) for variant in self.variants]
             self.targets = self._targets()

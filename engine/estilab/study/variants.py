@@ -8,13 +8,17 @@ from typing import Any
 from estilab.columns import is_reserved
 from estilab.errors import InputError, choose, shown
 from estilab.models import Estimator, Model, Parameter
-from estilab.models.catalogue import can_be_searched, estimators_of, numerical_mle
+from estilab.models.catalogue import estimators_of, numerical_mle
 from estilab.programs import Variant
 from estilab.study.grid import Range, listed
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names, checked, is_number, kind_from
 
 MAX_VARIANTS = 1000
+
+
+def _fits_another(name: object, options: Mapping[str, object]) -> bool:
+    return isinstance(name, str) and name.strip().lower() == "mle" and "model" in map(str.lower, options)
 
 
 def _find(model: Model, name: object, options: Mapping[str, object], own_code: OwnCode) -> tuple[Estimator, bool]:
@@ -27,14 +31,18 @@ def _find(model: Model, name: object, options: Mapping[str, object], own_code: O
             f"{getattr(found, '__name__', shown(found))} is not an estimator. Give a name, or a function under "
             '@estilab.estimator("target").'
         )
+    if _fits_another(found, options):
+        return numerical_mle(model), False
     known = estimators_of(model)
     if model.function and found.lower() not in known:  # its decorators can bring these
+        if found.lower() in ("mle", "moments") and model.law:
+            raise InputError(f"{found} needs unknown parameters, and {model.name} has none")
         if found.lower() == "mle":
             raise InputError(f"mle needs `unknown` parameters and a @{model.name}.log_likelihood")
         if found.lower() in ("mean", "median", "trimmed_mean"):
             raise InputError(f'{found} needs a target: name it, as in @estilab.model(location="mu")')
     estimator = known[choose(found, known, f"estimator of {model.name}")]
-    if estimator.name == "mle" and can_be_searched(model) and "method" in map(str.lower, options):
+    if estimator.name == "mle" and model.is_searchable and "method" in map(str.lower, options):
         estimator = numerical_mle(model)
     return estimator, False
 
@@ -84,9 +92,12 @@ def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
     label = special.get("label", estimator.name)
     if not isinstance(label, str) or not label.strip() or not label.isprintable():
         raise InputError(f"label = {shown(label)}: it must be one line of text")
+    fits, described = None, dict[str, object]()
     try:
+        if _fits_another(special["name"], table):
+            fits, described = model_to_fit(model, table, own_code)
         given = by_known_names(table, estimator.options, "option")
-        axes = {name: _option(model, estimator, name, value) for name, value in given.items()}
+        axes = {name: _option(fits or model, estimator, name, value) for name, value in given.items()}
     except InputError as error:
         raise InputError(f"estimator {label}: {error}") from None
     swept = tuple(name for name, (_, sweeps) in axes.items() if sweeps)
@@ -96,8 +107,8 @@ def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
     if prod(len(values) for values, _ in axes.values()) > MAX_VARIANTS:
         raise InputError(f"estimator {label}: its options have over {MAX_VARIANTS:,} combinations")
     defaults = {} if own else {name: p.default for name, p in estimator.options.items() if p.default is not None}
-    choices = (defaults | dict(zip(axes, each, strict=True)) for each in product(*(x for x, _ in axes.values())))
-    fixed = swept, estimator if own else None, estimator.numerical
+    choices = (defaults | described | dict(zip(axes, each, strict=True)) for each in product(*(x for x, _ in axes.values())))
+    fixed = swept, estimator if own else None, estimator.numerical, fits
     distinct: dict[str, Variant] = {}
     for variant in (Variant(estimator.name, label, options, *fixed) for options in choices):
         twin = distinct.setdefault(variant.identity, variant)
@@ -131,13 +142,16 @@ def resolve(model: Model, entries: Sequence[object] | None, own_code: OwnCode) -
             raise InputError(f"a study may have {MAX_VARIANTS:,} estimators, swept options included")
     for variant in variants:
         start = variant.options.get("start")
+        unknown = (variant.fits or model).unknown
+        if variant.numerical and start == "truth" and not set(unknown) <= set(model.parameters):
+            raise InputError(f"{variant.label} cannot start from the truth, which has no {' or '.join(set(unknown) - set(model.parameters))}")
         if variant.numerical and isinstance(start, str) and start != "truth":
             other = variants[single(variants, start, "starting estimator")]
             if other.numerical and isinstance(other.options.get("start"), str) and other.options["start"] != "truth":
                 raise InputError(f"{variant.label} starts from {other.label}, which itself starts from an estimator")
-            if not set(model.unknown) <= set(other.estimator(model).targets):
+            if not set(unknown) <= set(other.estimator(model).targets):
                 raise InputError(
-                    f"{variant.label} starts from {other.label}, which must give {', '.join(model.unknown)}"
+                    f"{variant.label} starts from {other.label}, which must give {', '.join(unknown)}"
                 )
             variant.options["start"] = other.label
     return tuple(variants)

@@ -13,6 +13,7 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.fit.derivatives import directions_for_probe, extrapolated, mixed
+from estilab.laws.information import Irregular
 from estilab.programs import Cells, Design, Portable
 from estilab.programs.binding import salt_of
 from estilab.programs.likelihood import LikelihoodSteps
@@ -40,10 +41,6 @@ _SURE = 4.0  # standard errors by which it is
 _DIRECTIONS = "the directions"
 _MOVING_SUPPORT = "the support depends on the parameters, or the truth is on a boundary"
 _SINGULAR = "the Fisher matrix is singular: the parameters are not identified"
-
-
-class Irregular(Exception):
-    """The bound does not apply, for the reason given."""
 
 
 class _Lopsided(Irregular):

@@ -86,7 +86,12 @@ class ModelAt:
             found = self._from_fisher(self.model.information.fisher)
         else:
             cells = [self.cells[i : i + 1] for i in range(len(self.cells))]
-            replicates, axes, scales, reasons = zip(*self._mapper(partial(_derive, self._portable), cells), strict=True)
+            if self.model.law:
+                law_of = LawOf(self.model)
+                derived: Iterable[Derived] = [derive_from_law(self.design, law_of, cell.one()) for cell in cells]
+            else:
+                derived = self._mapper(partial(_derive, self._portable), cells)
+            replicates, axes, scales, reasons = zip(*derived, strict=True)
             inverse = np.array([each.mean(axis=0) for each in replicates])
             found = Inverses(inverse, replicates, np.array(reasons, object), np.array(scales), np.array(axes))
         return found._replace(scales=np.where(found.scales > 0, found.scales, 1.0))
@@ -99,23 +104,21 @@ class ModelAt:
         return np.concatenate(found, axis=1), np.repeat(np.array(reasons, object), sizes)
 
     def _from_fisher(self, function: Function) -> Inverses:
-        model, k, count = self.model, self.design.unknown_count, len(self.cells)
+        model, count, every = self.model, len(self.cells), self.design.places(self.model.with_known or self.model.unknown)
+        k, unknown = sum(map(len, every.values())), np.concatenate([every[name] for name in model.unknown])
         drawn = any(name in model.priors for name in arguments(function))
         if drawn:
             matrices = np.array([self._over_draws(function, self.cells.one(i)) for i in range(count)], float)
         else:
             matrices = np.array(self.evaluate(function), float)
         if matrices.size != count * (_FISHER_DRAWS if drawn else 1) * k * k:
-            raise InputError(f"the Fisher matrix of {model.name!r} must be {k} × {k}, for {', '.join(model.unknown)}")
-        replicates, reasons = _invert(matrices.reshape(count, -1, k, k))
+            raise InputError(f"the Fisher matrix of {model.name!r} must be {k} × {k}, for {', '.join(every)}")
+        replicates, reasons = _invert(matrices.reshape(count, -1, k, k)[..., unknown[:, None], unknown])
         inverse = replicates.mean(axis=1)
         scales = 1 / np.sqrt(np.einsum("cii->ci", _invert(inverse)[0]))
         return Inverses(inverse, list(replicates) if drawn else [], reasons.max(axis=1), scales)
 
     def _over_draws(self, function: Function, cell: Mapping[str, object]) -> list[object]:
-        given, matrices = {**cell, "rng": np.random.default_rng(0)}, []
+        given = {**cell, "rng": np.random.default_rng(0)}
         with seeded(self.model.foreign_functions()):
-            for _ in range(_FISHER_DRAWS):
-                given |= {name: apply(prior, given) for name, prior in self.model.priors.items()}
-                matrices.append(apply(function, given))
-        return matrices
+            return [apply(function, with_drawn(self.model, given)) for _ in range(_FISHER_DRAWS)]

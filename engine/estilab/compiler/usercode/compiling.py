@@ -4,6 +4,7 @@ import inspect
 import random
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
@@ -24,6 +25,7 @@ from estilab.functions import arguments, is_foreign, like
 REFUSALS = (NumbaError, UnsupportedBytecodeError)
 _OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
 _OURS = Path(__file__).parents[1:3]  # the kernels and the compiler lie just under these
+StandIn = Callable[[object], object]  # gives what is to take the place of one of SciPy's objects
 _NO_DEFAULT = inspect.Parameter.empty
 _frozen: list[np.ndarray] = []  # machine code holds the addresses of large arrays for as long as the process lasts
 
@@ -56,8 +58,9 @@ def _refuse_global_randomness(function: FunctionType) -> None:
 class _Copies:
     """Copies functions, with each helper that they call replaced by what `wrap` makes of its copy."""
 
-    def __init__(self) -> None:
+    def __init__(self, stand_in: StandIn | None = None, jit: bool = True) -> None:
         self._done: dict[int, Any] = {}
+        self._stand_in, self._jit = stand_in, jit
 
     def wrap(self, copy: FunctionType) -> Any:
         return copy
@@ -68,14 +71,17 @@ class _Copies:
     def of(self, value: Any, names: set[str], path: tuple[ModuleType, ...] = ()) -> Any:
         """`names` are the attributes that the code reads."""
         function = function_of(value)
-        if isinstance(value, ModuleType) and origins.is_followed(value.__name__, True) and value not in path:
+        if isinstance(value, ModuleType) and origins.is_followed(value.__name__, self._jit) and value not in path:
             read = {name: item for name, item in vars(value).items() if name in names}
             members = {name: self.of(item, names, (*path, value)) for name, item in read.items()}
             return _module(value.__name__, members)
+        if self._stand_in and isinstance(value, ModuleType) and value.__name__ in ("scipy", "scipy.stats"):
+            members = {name: self.of(getattr(value, name), names) for name in names if name in value.__all__}
+            return _module(f"{value.__name__} with stand-ins", members | {"__getattr__": partial(getattr, value)})
         if isinstance(value, tuple):
             return like(value, (self.of(item, names, path) for item in value))
-        if not isinstance(function, FunctionType) or not origins.is_followed(home(function), True):
-            return self.constant(value, names)
+        if not isinstance(function, FunctionType) or not origins.is_followed(home(function), self._jit):
+            return self.constant(self._stand_in(value) if self._stand_in else value, names)
         if id(function) not in self._done:
             self._copy(function)
         return self._done[id(function)]
@@ -100,8 +106,8 @@ def _module(name: str, members: dict[str, Any]) -> ModuleType:
 
 
 class _Compiled(_Copies):
-    def __init__(self, salt: str, quick_maths: bool) -> None:
-        super().__init__()
+    def __init__(self, salt: str, quick_maths: bool, stand_in: StandIn | None) -> None:
+        super().__init__(stand_in)
         self._salt, self._quick_maths = salt, quick_maths
 
     def wrap(self, copy: FunctionType) -> Any:
@@ -127,16 +133,16 @@ class _Compiled(_Copies):
         return value
 
 
-def compilable(function: Callable[..., Any], quick_maths: bool = False) -> Any:
+def compilable(function: Callable[..., Any], quick_maths: bool = False, stand_in: StandIn | None = None) -> Any:
     """A Numba dispatcher for a copy of the function, whose helpers are compiled too, with checked indexes."""
     if not is_foreign(function):
         return numba.njit(**_OPTIONS)(function)
-    return _Compiled(digest(compiled_reach(function)), quick_maths).of(function, set())
+    return _Compiled(digest(compiled_reach(function)), quick_maths, stand_in).of(function, set())
 
 
-def uncompiled(function: Callable[..., Any]) -> Any:
+def uncompiled(function: Callable[..., Any], stand_in: StandIn | None = None, jit: bool = True) -> Any:
     """A copy of the function that is plain Python throughout, even where a helper is under `numba.njit`."""
-    return _Copies().of(function, set())
+    return _Copies(stand_in, jit).of(function, set())
 
 
 def refusal(function: Callable[..., Any], error: Exception) -> InputError:

@@ -14,7 +14,10 @@ import numpy as np
 
 from estilab.compiler import LANES, Floats, fma, load, offset, reals, store, where
 from estilab.errors import InputError
-from estilab.kernels import Sink, Stream, normal_pair, uniform
+from estilab.kernels import Sink
+from estilab.kernels import Stream
+from estilab.laws.norm import normal_pair
+from estilab.laws.uniform import uniform
 from estilab.models import COUNT, STOPPING, Information, Likelihood, Model, Parameter, Rules, Sampler
 from estilab.models.gaussian_mixture import estimators
 from estilab.models.gaussian_mixture.bound import replicates

@@ -10,8 +10,8 @@ from math import exp, inf, log, nan
 import numpy as np
 
 from estilab.compiler import LANES, fma, inline, lanes_below, lean, load, minimum, offset, reals, store, total, where
-from estilab.fit.linear import cholesky, solve
 from estilab.kernels import Block, log_step
+from estilab.kernels.linear import cholesky, solve
 from estilab.models.gaussian_mixture.passes import Mixture, Work, evaluate
 
 _REACH = 0.5  # of a Newton step, in a component's standard deviations

@@ -7,9 +7,9 @@ from numba import types
 
 from estilab.compiler import by_type, inline, jitable, keep_alive, lean
 from estilab.estimates import Estimate
-from estilab.fit.linear import forward
 from estilab.functions import Function
 from estilab.kernels import Block
+from estilab.kernels.linear import forward
 from estilab.models.gaussian_mixture.em import climb, copy, start_from_data
 from estilab.models.gaussian_mixture.passes import Mixture, Work, evaluate, feature_count, workspace
 from estilab.tally import Array

@@ -5,9 +5,9 @@ from math import nan
 import numpy as np
 
 from estilab.compiler import LANES, Lanes, array_start, fma, inline, keep_alive, load, offset, reals, sqrt, where
+from estilab.compiler.samples import Sample, alone, observation, places, pooled, read
 from estilab.estimates import Estimate
 from estilab.kernels import FIELDS, Columns, Outputs
-from estilab.kernels.samples import Sample, alone, observation, places, pooled, read
 
 
 @inline

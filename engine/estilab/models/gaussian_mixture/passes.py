@@ -17,7 +17,7 @@ from estilab.compiler.maths import exp_bounded, log, log_positive
 from estilab.compiler.memory import Floats, aligned_start, lanes_below, load, offset, store
 from estilab.compiler.options import inline, jitable, lean
 from estilab.compiler.references import ROOM, stored
-from estilab.fit.linear import cholesky
+from estilab.kernels.linear import cholesky
 
 TILE = 512  # observations at a time, so that their features stay in the cache
 _STRIDE = TILE + 8

@@ -1,45 +1,36 @@
-"""Exact samplers for Bernoulli, binomial and Poisson laws, on lanes."""
+"""Exact samplers for binomial and Poisson laws, on lanes: from a table where one law serves many draws."""
 
 from math import frexp, inf, ldexp
 from typing import Any
 
-from estilab.compiler.lanes import Lanes, every_lane, floor, fma, mask_bits, polynomial, reals, sqrt, where, words
+from estilab.compiler.lanes import (
+    Lanes,
+    any_lane,
+    every_lane,
+    floor,
+    fma,
+    polynomial,
+    reals,
+    sqrt,
+    where,
+)
 from estilab.compiler.library.generator import word
-from estilab.compiler.maths import log_positive, to_reals
+from estilab.compiler.maths import exp, log1p, log_positive, to_reals
 from estilab.compiler.memory import Floats, Record, floats, gather, ints, offset, pointer_cast
 from estilab.compiler.options import inline, jitable
+from estilab.compiler.tracing import traced
+from estilab.functions import Function
 from estilab.kernels.streams import Stream, unit, word_where
+from estilab.laws.formulas import log_poisson_from_zero
 
 _TABLE_LIMIT = 2048  # entries: a table stays in the first-level cache
 _NEGLIGIBLE = 2.0**-66  # relative to the mode's probability
 _WIDEST_SD = 100.0  # the probabilities above that span 19.2 standard deviations, and fit the table
+_LEAST_REJECTED = 10.0  # the mean from which rejection holds
 _ODD_RECIPROCALS = tuple(1 / k for k in range(3, 19, 2))
 
 
-@inline
-def bernoulli_bits(stream: Stream, p: float, wanted: int) -> Lanes:
-    """Independent Bernoulli(p) draws in the bits that `wanted` sets.
-
-    Each bit position compares a uniform with p, one binary digit at a time, and is decided at the
-    first digit that differs. That takes about eight words for 64 draws, and is exact for any float.
-    """
-    if p >= 1.0:
-        return words(wanted)
-    ones, undecided, rest = words(0), words(wanted), p
-    while rest > 0.0:
-        pending = undecided != 0
-        if not mask_bits(pending):
-            break
-        digits = word_where(stream, pending)
-        rest *= 2.0
-        if rest >= 1.0:
-            rest -= 1.0
-            ones |= undecided & ~digits
-        undecided &= digits
-    return ones
-
-
-class Law(Record):
+class Counts(Record):
     """A binomial law with p ≤ ½, or its Poisson limit at n = ∞. An alias table follows it in memory."""
 
     n: float
@@ -50,17 +41,17 @@ class Law(Record):
     least: float
 
 
-LAW_SIZE = 8 + 4 * _TABLE_LIMIT  # floats of scratch: the record, its table and room to build that
-_law_at = pointer_cast(Law.one)
+TABLE_ROOM = 8 + 4 * _TABLE_LIMIT  # floats of scratch: the record, its table and room to build that
+_law_at = pointer_cast(Counts.one)
 
 
 @inline
-def _table(law: Law) -> Any:
+def _table(law: Counts) -> Any:
     return offset(ints(law), 8)
 
 
 @jitable
-def _tabulate(law: Law) -> None:
+def _tabulate(law: Counts) -> None:
     """Walker's alias table, by Vose's method. Only +, × and ÷ enter, so all machines build the same one."""
     room = offset(floats(law), 8 + _TABLE_LIMIT)
     mode, q = floor(law.mean + law.p), 1.0 - law.p
@@ -97,7 +88,7 @@ def _tabulate(law: Law) -> None:
 
 
 @inline
-def _law(scratch: Floats, n: float, p: float, mean: float) -> Law:
+def _law(scratch: Floats, n: float, p: float, mean: float) -> Counts:
     law = _law_at(scratch)
     if not (law.ready and law.n == n and law.p == p and law.mean == mean):
         law.n, law.p, law.mean, law.ready, law.bits = n, p, mean, 1, 0
@@ -107,8 +98,8 @@ def _law(scratch: Floats, n: float, p: float, mean: float) -> Law:
 
 
 @inline
-def poisson_law(scratch: Floats, mean: float) -> Law:
-    """The law to give `draw_count`, kept in `LAW_SIZE` floats of scratch from one call to the next."""
+def poisson_law(scratch: Floats, mean: float) -> Counts:
+    """The law to give `draw_count`, kept in `TABLE_ROOM` floats of scratch from one call to the next."""
     return _law(scratch, inf, 0.0, mean)
 
 
@@ -125,37 +116,68 @@ def _deviance(gap: Lanes, mean: float) -> Lanes:
 
 
 @inline
-def _surprise(gap: Lanes, law: Law) -> Lanes:
+def _wide_surprise(gap: Lanes, n: float, mean: float) -> Lanes:
     """−log P(mean + gap), up to a constant."""
-    surprise = _deviance(gap, law.mean)
-    return surprise + _deviance(-gap, law.n - law.mean) if law.n < inf else surprise
+    surprise = _deviance(gap, mean)
+    return surprise + _deviance(-gap, n - mean) if n < inf else surprise
+
+
+_poisson_mass = traced(log_poisson_from_zero)
+
+
+@jitable
+def _surprise(gap: Lanes, n: Lanes, mean: Lanes) -> Lanes:
+    """The same for a law of any width."""
+    k = floor(mean + gap + 0.5)
+    log_mass = _poisson_mass((k, mean))
+    if any_lane(n < inf):
+        log_mass += _poisson_mass((n - k, n - mean))
+    return where((k >= 0.0) & (k <= n), -log_mass, inf)
+
+
+def _rejection(surprise: Function) -> Function:
+    @inline
+    def reject(stream: Stream, n: float, p: float, mean: float, pending: Lanes) -> Lanes:
+        """Hörmann's (1993) transformed rejection, BTRS, whose constants hold down to the Poisson's p = 0."""
+        sd = sqrt(mean * (1.0 - p))
+        b = 1.15 + 2.53 * sd
+        a = -0.0873 + 0.0248 * b + 0.01 * p
+        mode = floor(mean + p)
+        peak, result = surprise(reals(mode - mean), n, mean), reals(0.0)
+        while any_lane(pending):
+            u = unit(word_where(stream, pending)) - 0.5
+            v = unit(word_where(stream, pending))
+            inverse = 1.0 / (0.5 - abs(u))
+            step = floor(fma(fma(2 * a, inverse, b), u, mean - mode + 0.5))
+            result = where(pending, mode + step, result)
+            height = log_positive(v * ((2.83 + 5.1 / b) * sd) / fma(a * inverse, inverse, b))
+            possible = abs(step) < 14.0 * sd  # beyond it lies less than 1e-20
+            pending &= ~(possible & (height <= peak - surprise(step + (mode - mean), n, mean)))
+        return result
+
+    return reject
+
+
+_reject_wide, _reject = _rejection(_wide_surprise), _rejection(_surprise)
+
+
+@jitable
+def own_counts(stream: Stream, n: Lanes, p: Lanes, mean: Lanes) -> Lanes:
+    """Where each lane has a law of its own, with p ≤ ½. A small mean is drawn by inversion."""
+    rest, count, is_small = unit(word(stream)), reals(0.0), mean < _LEAST_REJECTED
+    mass, odds = exp(where(p > 0.0, n * log1p(-p), -mean)), 1 / (1.0 - p)
+    k = 0
+    while any_lane(further := is_small & (rest > mass) & (mass > _NEGLIGIBLE) & (n > k)):
+        rest, count = where(further, rest - mass, 0.0), where(further, count + 1, count)
+        mass, k = mass * (mean - p * k) * odds * (1 / (k + 1)), k + 1
+    is_large = (mean >= _LEAST_REJECTED) & (mean < inf)
+    return where(is_small, count, _reject(stream, n, p, mean, is_large)) if any_lane(is_large) else count
 
 
 @inline
-def _reject(stream: Stream, law: Law) -> Lanes:
-    """Hörmann's (1993) transformed rejection, BTRS, whose constants hold down to the Poisson's p = 0."""
-    sd = sqrt(law.mean * (1.0 - law.p))
-    b = 1.15 + 2.53 * sd
-    a = -0.0873 + 0.0248 * b + 0.01 * law.p
-    mode = floor(law.mean + law.p)
-    peak = _surprise(reals(mode - law.mean), law)
-    result, pending = reals(0.0), every_lane(True)
-    while mask_bits(pending):
-        u = unit(word_where(stream, pending)) - 0.5
-        v = unit(word_where(stream, pending))
-        inverse = 1.0 / (0.5 - abs(u))
-        step = floor(fma(fma(2 * a, inverse, b), u, law.mean - mode + 0.5))
-        result = where(pending, mode + step, result)
-        height = log_positive(v * ((2.83 + 5.1 / b) * sd) / fma(a * inverse, inverse, b))
-        possible = abs(step) < 14.0 * sd  # beyond it lies less than 1e-40
-        pending &= ~(possible & (height <= peak - _surprise(step + (mode - law.mean), law)))
-    return result
-
-
-@inline
-def draw_count(stream: Stream, law: Law) -> Lanes:
+def draw_count(stream: Stream, law: Counts) -> Lanes:
     if law.bits == 0:
-        return _reject(stream, law)
+        return _reject_wide(stream, law.n, law.p, law.mean, every_lane(True))
     bits, low = word(stream), (1 << law.bits) - 1
     entry = gather(_table(law), bits & low)
     return law.least + to_reals(where((bits | low) < entry, bits, entry) & low)

@@ -1,0 +1,216 @@
+"""Newton's method within bounds, for an objective that gives its own derivatives.
+
+It runs on lanes. Each lane has a problem of its own, and takes the steps that it would take alone.
+"""
+
+from math import inf
+
+import numpy as np
+from numba import types
+
+from estilab.compiler import (
+    LANES,
+    Floats,
+    LaneArray,
+    Lanes,
+    Record,
+    any_lane,
+    call,
+    every_lane,
+    inline,
+    lane_array,
+    lean,
+    maximum,
+    minimum,
+    offset,
+    reals,
+    sqrt,
+    where,
+)
+from estilab.kernels import Block
+
+VALUE, NEEDED, ITERATIONS, CONVERGED, ACTIVE = range(5)
+_ARMIJO = 1e-4
+_NEARLY = 1e-4  # squared standard errors to go, within which rounding may end a climb
+_SINGULAR = 1e-13  # a pivot's share of its diagonal entry
+_MOST_HALVINGS = 60
+
+
+class Ascent(Record):
+    """Matrices are lower triangles, row by row."""
+
+    objective: int  # the address of a stage. At `trial` it gives the VALUE and, if that is over NEEDED, the derivatives
+    note: int  # and of one that adds `point` and the VALUE to the trace
+    subject: int  # for the objective
+    k: int
+    tolerance: float
+    limit: int
+    low: Floats
+    high: Floats
+    longest: Floats  # step in each coordinate
+    marks: LaneArray  # by the names above. ACTIVE says which lanes are to climb
+    point: LaneArray  # the start, and then the end
+    trial: LaneArray
+    gradient: LaneArray
+    curvature: LaneArray  # minus the Hessian
+    safe: LaneArray  # what to use where that is not positive definite
+    free: LaneArray  # 0 for a coordinate that ended pressed against its bound
+    factor: LaneArray  # Cholesky's, of the curvature at the end. A pressed coordinate has a row of the identity
+    slope: LaneArray
+    direction: LaneArray
+    spare: LaneArray
+
+
+ON_ASCENT = types.int64(Block.one, Ascent.one)
+
+
+@inline
+def entry(i: int, j: int) -> int:
+    return i * (i + 1) // 2 + j
+
+
+@inline
+def room_for(k: int) -> np.ndarray:
+    return np.empty(LANES * (ACTIVE + 2 + 7 * k + 4 * entry(k, 0)))
+
+
+@lean
+def lay_out(a: Ascent, room: np.ndarray) -> None:
+    k, triangle, lanes = a.k, entry(a.k, 0), lane_array(room)
+    a.marks, a.point = lanes, offset(lanes, ACTIVE + 1)
+    a.trial, a.gradient, a.free = offset(a.point, k), offset(a.point, 2 * k), offset(a.point, 3 * k)
+    a.slope, a.direction, a.curvature = offset(a.point, 4 * k), offset(a.point, 5 * k), offset(a.point, 6 * k)
+    a.safe, a.factor, a.spare = (
+        offset(a.curvature, triangle),
+        offset(a.curvature, 2 * triangle),
+        offset(a.curvature, 3 * triangle),
+    )
+
+
+@lean
+def factorise(a: Ascent, matrix: LaneArray, damping: float, wanted: Lanes) -> Lanes:
+    """Into `spare`, for the wanted lanes and the free coordinates. It says where the matrix is positive definite."""
+    factor, is_proper = a.spare, every_lane(True)
+    for i in range(a.k):
+        for j in range(i + 1):
+            rest = where(a.free[i] * a.free[j] > 0.0, matrix[entry(i, j)], 1.0 if i == j else 0.0)
+            if i == j and damping:
+                rest = where(rest == 0.0, 1.0, abs(rest)) * (1 + damping)
+            diagonal = rest
+            for m in range(j):
+                rest -= factor[entry(i, m)] * factor[entry(j, m)]
+            if i == j:
+                is_proper &= (rest > _SINGULAR * diagonal) & (rest > 0.0) & (rest < inf)
+            found = sqrt(rest) if i == j else rest / factor[entry(j, j)]
+            factor[entry(i, j)] = where(wanted, found, factor[entry(i, j)])
+    return is_proper
+
+
+@lean
+def solve_lower(factor: LaneArray, x: LaneArray, k: int) -> Lanes:
+    """Replace x by L⁻¹x, and return its squared length."""
+    length = reals(0.0)
+    for i in range(k):
+        rest = x[i]
+        for j in range(i):
+            rest -= factor[entry(i, j)] * x[j]
+        x[i] = rest = rest / factor[entry(i, i)]
+        length += rest * rest
+    return length
+
+
+@lean
+def solve_upper(factor: LaneArray, x: LaneArray, k: int) -> None:
+    """Replace x by L⁻ᵀx."""
+    for i in range(k - 1, -1, -1):
+        rest = x[i]
+        for j in range(i + 1, k):
+            rest -= factor[entry(j, i)] * x[j]
+        x[i] = rest / factor[entry(i, i)]
+
+
+@lean
+def find_free(a: Ascent, wanted: Lanes) -> None:
+    for j in range(a.k):
+        x, slope = a.trial[j], a.gradient[j]
+        is_pressed = ((x <= a.low[j]) & (slope <= 0.0)) | ((x >= a.high[j]) & (slope >= 0.0))
+        a.free[j] = where(wanted, where(is_pressed, 0.0, 1.0), a.free[j])
+
+
+@lean
+def _move(a: Ascent, moved: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Take the trial point, and find the next step. Returns its squared length in standard errors, whether it is
+    Newton's own, and its greatest share of the longest step allowed."""
+    find_free(a, moved)
+    is_newtons = is_solved = factorise(a, a.curvature, 0.0, moved)
+    damping = 0.0
+    while any_lane(lacking := moved & ~is_solved) and damping < 1e9:
+        is_solved |= lacking & factorise(a, a.safe, damping, lacking)
+        damping = max(10 * damping, 1e-6)
+    step, reach = offset(a.spare, entry(a.k, 0)), reals(0.0)
+    for j in range(a.k):
+        step[j] = where(a.free[j] > 0.0, a.gradient[j], 0.0)
+        a.point[j], a.slope[j] = where(moved, a.trial[j], a.point[j]), where(moved, step[j], a.slope[j])
+    to_go = solve_lower(a.spare, step, a.k)
+    solve_upper(a.spare, step, a.k)
+    for j in range(a.k):
+        a.direction[j], reach = where(moved, step[j], a.direction[j]), maximum(abs(step[j]) / a.longest[j], reach)
+    for i in range(entry(a.k, 0)):
+        a.factor[i] = where(moved, a.spare[i], a.factor[i])
+    return where(is_solved, to_go, inf), is_newtons, reach
+
+
+def ascend(block: Block, a: Ascent) -> int:
+    """A stage. A step is halved until it gains enough (Armijo), and lengthened while the slope keeps up."""
+    active, marks = a.marks[ACTIVE] > 0.0, a.marks
+    f, to_go, iterations, length, stride, halvings = (
+        reals(-inf),
+        reals(inf),
+        reals(-1.0),
+        reals(1.0),
+        reals(1.0),
+        reals(0.0),
+    )
+    is_settled = converged = every_lane(False)
+    marks[NEEDED] = f
+    for j in range(a.k):
+        a.trial[j] = a.point[j] = minimum(a.high[j], maximum(a.low[j], a.point[j]))
+        a.direction[j] = a.slope[j] = a.free[j] = reals(0.0)
+    while any_lane(active):
+        call(a.objective, block, a)
+        moved = active & (marks[VALUE] > marks[NEEDED]) & (marks[VALUE] < inf)
+        if any_lane(moved):
+            onward = reals(0.0)
+            for j in range(a.k):
+                onward += a.gradient[j] * a.direction[j]
+            keeps_up = (halvings == 0.0) & (onward > 0.2 * to_go)
+            left, is_newtons, reach = _move(a, moved)
+            f, iterations = where(moved, marks[VALUE], f), where(moved, iterations + 1, iterations)
+            is_close = is_newtons & (left < _NEARLY) & (reach < 0.01)
+            has_arrived = (
+                is_newtons & (reach < 0.01) & ((left < a.tolerance**2) | (is_settled & is_close & (left >= to_go)))
+            )
+            is_settled, converged = (moved & is_close) | (~moved & is_settled), converged | (moved & has_arrived)
+            active &= ~(moved & (has_arrived | ~(left < inf) | (iterations >= a.limit)))
+            stride = where(moved, where(keeps_up, 2 * stride, 1.0), stride)
+            to_go, length = where(moved, left, to_go), where(moved, minimum(1 / reach, stride), length)
+            if block.tracing:
+                call(a.note, block, a)
+        halvings, length = (
+            where(moved, 0.0, halvings + 1),
+            where(moved, length, length / where(halvings < 4.0, 2.0, 8.0)),
+        )
+        is_stuck = (
+            active & ~moved & ((f == -inf) | (halvings > _MOST_HALVINGS) | (length * to_go < 1e-15 * (1 + abs(f))))
+        )
+        converged, active = converged | (is_stuck & is_settled), active & ~is_stuck
+        promised = reals(0.0)
+        for j in range(a.k):
+            a.trial[j] = minimum(
+                a.high[j], maximum(a.low[j], where(active, a.point[j] + length * a.direction[j], a.point[j]))
+            )
+            promised += a.slope[j] * (a.trial[j] - a.point[j])
+        is_trusted = is_settled & (halvings == 0.0)  # its gain may be lost in the rounding of the value
+        marks[NEEDED] = where(is_trusted, f - 1e-7 - 1e-14 * abs(f), f + _ARMIJO * maximum(promised, 0.0))
+    marks[VALUE], marks[ITERATIONS], marks[CONVERGED] = f, maximum(iterations, 0.0), where(converged, 1.0, 0.0)
+    return 0

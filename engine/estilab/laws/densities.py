@@ -1,0 +1,78 @@
+"""Kernels that sum a part's log-density over its data, with or without derivatives."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from estilab.compiler import LANE_ARRAY, offset, pointer_cast
+from estilab.compiler.samples import Sample
+from estilab.compiler.tracing import Slots, Traced, traced
+from estilab.laws.family import Family, Values
+from estilab.laws.jets import Jet, Value
+from estilab.laws.law import EACH, ONCE, PartForm
+from estilab.laws.layout import ABOVE, BELOW, Part, Work, elements, in_a_row, slot
+
+_lanes_at = pointer_cast(LANE_ARRAY)
+
+
+def log_under(family: Family, limit: Value, values: Values) -> Value:
+    """log P(X < limit)."""
+    return family.log_tails(np.ceil(limit) - 1 if family.discrete else limit, *values)[0]
+
+
+def log_terms(form: PartForm, x: Value, observed: Value, values: Values, below: Value, above: Value) -> Value:
+    """Each element's log-likelihood. A limit that all share has its tail worked out once."""
+    family, (has_below, has_above) = form.element, form.slots[BELOW : ABOVE + 1]
+    terms, tails = family.logpdf(x, *values), []
+    if has_below:
+        tails.append(log_under(family, below if has_below == ONCE else x, values))
+    if has_above:
+        tails.append(family.log_tails(above if has_above == ONCE else x, *values)[1])
+    if not tails:
+        return terms
+    return np.where(observed > 0, terms, tails[0] if len(tails) == 1 else np.where(x <= below, *tails))
+
+
+def is_pooled(form: PartForm) -> bool:
+    return all(form.slots[i] == ONCE for i in form.written)
+
+
+def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
+    """The purpose is "value", "weighted value", or "derivatives", which go in the rows as `Jet.terms` orders them."""
+    moving, weighted = form.written if purpose == "derivatives" else (), purpose == "weighted value"
+
+    def formula(x: Traced, observed: Traced, weights: Traced, slots: list[Traced], rows: Traced, sums: Slots) -> Value:
+        given = [
+            None if not kind else each if kind == EACH else each.first
+            for kind, each in zip(form.slots, slots, strict=True)
+        ]
+        values = [Jet.variable(one, moving.index(i)) if i in moving else one for i, one in enumerate(given)]
+        terms = log_terms(form, x, observed, values[: len(form.element.parameters)], given[BELOW], given[ABOVE])
+        if purpose != "derivatives":
+            return x.totals([np.where(weights > 0, weights * terms, 0.0) if weighted else terms])[0]
+        if not is_pooled(form):
+            return x.write(Jet.of(terms).terms(len(moving)), rows)
+        for row, total in enumerate(x.totals(Jet.of(terms).terms(len(moving)))):
+            sums[row] = total
+        return None
+
+    summed = traced(formula)
+
+    def stage(part: Part, work: Work) -> int:
+        count, x = elements(part, work), offset(work.x, part.start)
+
+        def at(number: int) -> Sample:
+            return in_a_row(slot(part, work.eta, number), count)
+
+        weights, rows = (
+            in_a_row(offset(work.layout[0].weights, part.start), count),
+            Sample(work.rows, work.stride, count, True),
+        )
+        data, slots = (
+            (in_a_row(x, count), in_a_row(offset(x, count), count)),
+            (at(0), at(1), at(2), at(3), at(4), at(5)),
+        )
+        work.value = summed((*data, weights, slots, rows, _lanes_at(work.rows)))[0]
+        return 1
+
+    return stage

@@ -1,0 +1,60 @@
+"""A cell's law as the `Layout` that kernels read."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import accumulate
+
+import numpy as np
+
+from estilab.compiler import Record, address
+from estilab.laws.densities import is_pooled
+from estilab.laws.law import EACH, Law, PartForm, mixed_in
+from estilab.laws.layout import Layout, Part
+
+
+class _Holding(np.ndarray):
+    """Records, with the arrays that they point to."""
+
+    held: list[np.ndarray]
+
+
+def records(kind: type[Record], *rows: Mapping[str, object]) -> np.ndarray:
+    """A field that a row leaves out is 0, and an array stands for its address."""
+    names = kind.dtype.names or ()
+    fields = [[row.get(name, 0) for name in names] for row in rows]
+    made = np.array([tuple(address(x) if isinstance(x, np.ndarray) else x for x in row) for row in fields], kind.dtype)
+    holding = made.view(_Holding)
+    holding.held = [x for row in fields for x in row if isinstance(x, np.ndarray)]
+    return holding
+
+
+def integers(numbers: Sequence[int]) -> np.ndarray:
+    return np.array(numbers, np.int64)
+
+
+def _places(law: Law, first: int) -> tuple[list[np.ndarray | None], int]:
+    """Of its numbers among those that a compiled model gives; and the next place."""
+    found: list[np.ndarray | None] = []
+    for array in law.arrays():
+        found.append(None if array is None else np.arange(first, first + array.size).reshape(array.shape))
+        first += 0 if array is None else array.size
+    return found, first
+
+
+def layout(
+    laws: Sequence[Law], forms: Sequence[PartForm], kernels: Sequence[Mapping[str, int]], stretches: bool, **more: np.ndarray
+) -> np.ndarray:
+    """`kernels` are each part's addresses. A law that `stretches` is of one draw, and stands for any number."""
+    parts, slots, index, start, place = [], list[np.ndarray](), list[np.ndarray](), 0, 1
+    for law, form, addresses in zip(laws, forms, kernels, strict=True):
+        own, (places, place) = law.slots(), _places(law, place)
+        part = {"start": start, "count": 0 if stretches else law.count, "numbers": 1 + law.is_censored, **addresses}
+        firsts = list(accumulate(map(len, own), initial=sum(map(len, slots))))
+        described = {"places": firsts, "steps": [kind == EACH for kind in form.slots], "shape": law.shape, "moving": form.written}
+        sizes = {"width": law.width * law.is_vector, "moving_count": len(form.written), "is_pooled": is_pooled(form)}
+        parts.append(part | sizes | {name: integers(numbers) for name, numbers in described.items()})
+        slots, index, start = slots + own, index + law.slots(places), start + law.size
+    eta, code = np.concatenate([*slots, [0.0]]), reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code)
+    whole = {"parts": records(Part, *parts), "part_count": len(parts), "size": 0 if stretches else start, "code": code}
+    numbers = {"eta": eta, "eta_size": len(eta), "index": np.concatenate([*index, [0]], dtype=np.int64), "given_size": place - 1}
+    return records(Layout, whole | numbers | more)

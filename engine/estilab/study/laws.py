@@ -1,0 +1,195 @@
+"""The laws of a study's cells: refusing those that are not defined, and finding the forms by which cells are grouped."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estilab.errors import InputError, describe
+from estilab.functions import apply
+from estilab.laws.law import SIDES, Law
+from estilab.laws.layout import BELOW
+from estilab.models import Model
+from estilab.models.of_law import Form, LawOf, censored_like_data, of_form
+from estilab.programs import Cells, Design, Variant
+from estilab.programs.law_steps import LawSteps
+from estilab.programs.randomness import seeded
+from estilab.programs.sampling import Sampling, example_data, with_drawn
+from estilab.programs.wiring import kind_of
+
+_DRAWS, _CELLS_WITH_DRAWS = 32, 16  # of the drawn parameters, with which a law is checked before any trial
+
+
+class Forms(NamedTuple):
+    own: Form | None
+    others: tuple[Form | None, ...]  # by variant
+
+
+@contextmanager
+def _blamed(model: Model, values: Mapping[str, object]) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        cause = str(error) if isinstance(error, InputError) else f"it raised {type(error).__name__}: {error}"
+        where = describe({name: x for name, x in values.items() if name != "rng"})
+        raise InputError(f"model {model.name}, at {where}: {cause}") from error
+
+
+def _other(variant: Variant, model: Model, own: Form | None) -> Model:
+    """The model that a variant fits, as it must be for these data."""
+    assert variant.fits
+    other = replace(variant.fits, priors=model.priors) if variant.fits.function else variant.fits
+    if other.of_one_draw and own and own.parts[0].is_censored:
+        sides = [side for side, kind in zip(SIDES, own.parts[0].slots[BELOW:], strict=True) if kind]
+        if len(sides) > 1:
+            raise InputError(f"{variant.label} cannot tell on which side a value is censored. Write the model that it is to fit.")
+        return censored_like_data(other, sides[0])
+    return other
+
+
+def _made_up(other: Model, variant: Variant, values: Mapping[str, object]) -> dict[str, object]:
+    """For its unknowns that the cell lacks."""
+    start, found = variant.options.get("start"), dict[str, object]()
+    for name in (name for name in other.unknown if name not in values):
+        shaped = start[name] if isinstance(start, dict) else other.parameters[name].default
+        if other.parameters[name].kind == "array" and not np.ndim(shaped):
+            raise InputError(f"{variant.label} needs a `start` with the shape of {name}")
+        found[name] = np.full(np.shape(shaped), 0.5) if np.ndim(shaped) else 0.5
+    return found
+
+
+def _numbers(laws: list[Law]) -> np.ndarray:
+    return np.concatenate([slot for law in laws for slot in law.slots()])
+
+
+class Examiner:
+    def __init__(self, model: Model, variants: tuple[Variant, ...]) -> None:
+        self._model, self._variants, self._law_of = model, variants, LawOf(model) if model.law else None
+        self._others: dict[tuple[int, Form | None], LawOf] = {}
+        self._examined = 0
+
+    def values(self, cell: Mapping[str, object], draws: int = 1) -> list[dict[str, Any]]:
+        """With drawn parameters."""
+        if not self._model.priors:
+            return [dict(cell)]
+        given = {**cell, "rng": np.random.default_rng(0)}
+        with seeded(self._model.foreign_functions()), _blamed(self._model, cell):
+            return [with_drawn(self._model, given) for _ in range(draws)]
+
+    def _own(self, law_of: LawOf, draws: list[dict[str, Any]]) -> tuple[Form, int]:
+        with _blamed(self._model, draws[0]):
+            form, laws = law_of.form(draws[0])
+            if not self._examined and not np.array_equal(_numbers(laws), _numbers(law_of.parts(draws[0])), equal_nan=True):
+                raise InputError("its law differs from one call to the next. Draw what is random under @model.draw.")
+        for values in draws:
+            with _blamed(self._model, values):
+                others = laws if values is draws[0] else law_of.parts(values)
+                if [(law.form, law.shape) for law in others] != [(law.form, law.shape) for law in laws]:
+                    raise InputError("the law's families and shapes may not depend on a drawn parameter")
+                for law in others:
+                    law.check()
+        return form, sum(law.size for law in laws)
+
+    def _of_other(self, number: int, own: Form | None, values: Mapping[str, object]) -> Form | None:
+        variant = self._variants[number]
+        if not (variant.fits and variant.fits.law):
+            return None
+        if (number, own) not in self._others:
+            self._others[number, own] = LawOf(_other(variant, self._model, own))
+        with _blamed(variant.fits, values):
+            return self._others[number, own].form({**values, **_made_up(variant.fits, variant, values)})[0]
+
+    def forms(self, cell: Mapping[str, object]) -> tuple[Forms, int]:
+        """And the count of numbers in a data set, or 0 if no law tells."""
+        draws = self.values(cell, _DRAWS if self._examined < _CELLS_WITH_DRAWS else 1)
+        own, size = self._own(self._law_of, draws) if self._law_of else (None, 0)
+        self._examined += 1
+        return Forms(own, tuple(self._of_other(i, own, draws[0]) for i in range(len(self._variants)))), size
+
+
+def examined(model: Model, variants: tuple[Variant, ...], cells: Cells) -> tuple[Cells, list[Forms]]:
+    """The cells with the sizes of their data sets, and each one's forms. There are none if no model is a law."""
+    if not (model.law or any(variant.fits for variant in variants)):
+        return cells, []
+    examiner = Examiner(model, variants)
+    with warnings.catch_warnings(action="ignore"):
+        forms, sizes = zip(*(examiner.forms(cells.one(i)) for i in range(len(cells))), strict=True)
+    return replace(cells, size=np.array(sizes).clip(1, 2**62)) if model.law else cells, list(forms)
+
+
+def _is_one_real_array(design: Design) -> bool:
+    if design.form:
+        return not (design.form.container or design.form.parts[0].is_complex)
+    if design.model.sampler.on_lanes:
+        return not design.model.sampler.ragged
+    data = example_data(design.model, design.example)
+    return isinstance(data, np.ndarray) and not np.iscomplexobj(data)
+
+
+def _to_fit(design: Design, variant: Variant, form: Form | None, values: Mapping[str, object]) -> Design:
+    other = _other(variant, design.model, design.form)
+    if other.of_one_draw and not _is_one_real_array(design):
+        raise InputError(f"{variant.label} fits {other.name} to one array of real numbers, which {design.model.name} does not give")
+    made_up = _made_up(other, variant, values)
+    given = {name: (values | made_up)[name] for name in other.unknown}  # type: ignore[operator]
+    shapes = design.shapes | {name: np.shape(x) for name, x in given.items()}
+    for name, target in other.targets.items():
+        with suppress(Exception), np.errstate(all="ignore"):
+            shapes[name] = np.shape(apply(target.truth, {**values, **given})) if target.truth else shapes[name]
+    for name in variant.estimator(design.model).targets:
+        if shapes.setdefault(name, ()) != design.shapes.get(name, shapes[name]):
+            raise InputError(f"{variant.label}: {name} has the shape {shapes[name]} in {other.name}, and {design.shapes[name]} in the truth")
+    kinds = design.kinds | {name: kind_of(np.asarray(x, float)[()]) for name, x in given.items()}
+    own = {"model": of_form(other, form) if form else other, "form": form, "made_up": design.made_up | made_up}
+    return replace(design, kinds=kinds, shapes=shapes, variants=(), **own)  # type: ignore[arg-type]
+
+
+def _compiled_if_it_can_be(drawn: Design, design: Design) -> Design:
+    """A law is right in plain Python too, and its function may well use what Numba lacks."""
+    if not (design.form and design.model.jit) or design.form.direct:
+        return design
+    sampling = Sampling(drawn)
+    point = {name: sampling.wiring.word(design.kinds[name], None, design.shapes[name]) for name in design.model.unknown}
+    try:
+        LawSteps(sampling, design).writer(point, 0)
+    except InputError as refusal:
+        cause = str(refusal).partition(" Change that line")[0]
+        note = f"the model {design.model.name} runs as plain Python, more slowly. {cause}"
+        return replace(design, model=replace(design.model, jit=False), notes=(note,))
+    return design
+
+
+def _refuse_moments(design: Design) -> None:
+    assert design.form
+    part, name = design.form.parts[0], design.model.name
+    if not design.form.direct or part.is_censored:
+        raise InputError(f"moments needs independent, uncensored draws from a law whose own parameters are the unknowns of {name}")
+    if not part.element.moments:
+        raise InputError(f"{part.family.name} has no mean or variance for `moments` to match")
+    if len(design.form.direct) > 4:
+        raise InputError(f"moments can match four moments, and {name} has {len(design.form.direct)} unknowns")
+
+
+def with_laws(design: Design, forms: Forms) -> Design:
+    """The design for cells whose laws have those forms."""
+    values = Examiner(design.model, ()).values(design.example)[0]
+    design = replace(design, made_up=design.made_up | {name: values[name] for name in design.model.priors})
+    if forms.own:
+        wants_moments = any(estimator.matches_moments for estimator in design.estimators)
+        design = replace(design, model=of_form(design.model, forms.own), form=forms.own)
+        design = replace(design, by_trial=design.by_trial or bool(design.model.priors))
+        if wants_moments:
+            _refuse_moments(design)
+        if design.runs_its_law:
+            design = _compiled_if_it_can_be(design, design)
+    fitted = {}
+    for number, variant in enumerate(design.variants):
+        if variant.fits:
+            fitted[number] = _compiled_if_it_can_be(design, _to_fit(design, variant, forms.others[number], values))
+    notes = [*design.notes, *(note for other in fitted.values() for note in other.notes)]
+    for name in (name for form in (forms.own, *forms.others) if form for name in form.through_scipy):
+        notes.append(f"{name} has no compiled form, so it runs through SciPy, more slowly")
+    return replace(design, fitted=fitted, notes=tuple(dict.fromkeys(notes)))
