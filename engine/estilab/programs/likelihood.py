@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from estilab.compiler import kernel
 from estilab.errors import InputError
-from estilab.fit import derivatives, optimise
+from estilab.fit import derivatives, differencing, optimise
+from estilab.fit.climb import CLIMBER
 from estilab.functions import arguments
 from estilab.models import Model
 from estilab.models.catalogue import METHODS
@@ -52,6 +54,15 @@ class LikelihoodSteps:
         taken = self._binding.bind(function, point, data=True)
         return self._sampling.scalar(function, taken, self._model.jit, self._wiring.series(1))
 
+    @cached_property
+    def at_point(self) -> Call:
+        """One step for the search and its climber, so that an exception in either is found under one series."""
+        return self.at(self.point)
+
+    def climber(self, variant: Variant) -> Call:
+        """A step whose stage has the signature CLIMBER."""
+        return Call(kernel("summit", lambda: differencing.summit, CLIMBER).address, inner=[self.at_point])
+
     def probe(self, directions: Callable[[Values], list[np.ndarray]], most: int) -> Call:
         """See `derivatives.probe`. Each cell has at most so many directions."""
         taken = [self.places, self._wiring.places(self.true_words), self._wiring.word("lookup", directions)]
@@ -62,18 +73,15 @@ class LikelihoodSteps:
         self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
     ) -> Call:
         """Its outputs are the unknown parameters, and then the `derived` targets."""
-        model, options = self._model, variant.options
+        model, options, wiring = self._model, variant.options, self._wiring
         sizes = list(map(self._design.size, model.unknown))
-        limits = np.repeat([_search_range(model, name) for name in model.unknown], sizes, axis=0)
-        settings = (
-            *limits.T,
-            origin,
-            METHODS.index(options["method"]),
-            options["tolerance"],
-            options["max_iterations"],
-        )
-        taken = [self.places, self._wiring.places(starts), *map(self._wiring.constant, settings)]
-        inner = [self.at(self.point), *(self.target(name, self.point) for name in derived)]
+        ranges = np.repeat([_search_range(model, name) for name in model.unknown], sizes, axis=0)
+        limits = np.array(ranges.T, float, order="C")
+        method = METHODS.index(options["method"])
+        settings = (len(ranges), origin, method, options["tolerance"], options["max_iterations"])
+        taken = [self.places, wiring.places(starts), wiring.word("lookup", lambda _: [limits])]
+        taken += map(wiring.constant, settings)
+        inner = [self.at_point, self.climber(variant), *(self.target(name, self.point) for name in derived)]
         return Call(fixed_stage(optimise.maximise), taken, out, count, inner=inner)
 
     def target(self, name: str, point: Arguments) -> Call:
