@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from estilab.errors import InputError
+from estilab.errors import InputError, choose
 from estilab.estimates import Estimate
 from estilab.functions import apply, arguments, like
 from estilab.laws import plain
 from estilab.models import FRACTION, Model
 from estilab.models import named as named_models
+from estilab.models.of_law import LawOf
 from estilab.programs import Cells, Design, Variant
 from estilab.programs.comparison import Place, compare
 from estilab.programs.sampling import example_data
 from estilab.programs.wiring import kind_of
 from estilab.runner.one_trial import Answer, answers
 from estilab.study import variants
+from estilab.study.laws import Forms, with_laws
+from estilab.study.models import find_model, found_model
 from estilab.study.own_code import OwnCode
-from estilab.study.study import find_model
 from estilab.study.values import checked, kind_from, real_numbers
 from estilab.theory.exact import on_statistic
 
@@ -131,7 +133,9 @@ def _model_for_data(given: object, own_code: OwnCode, options: dict[str, object]
         return find_model(found, own_code)
     listed: Any = options.pop("unknown", None) or named_models.usual_unknowns(found)
     names = named_models.parameter_names(found)
-    unknown = [choose(name, names, "parameter in `unknown`") for name in ([listed] if isinstance(listed, str) else listed)]
+    unknown = [
+        choose(name, names, "parameter in `unknown`") for name in ([listed] if isinstance(listed, str) else listed)
+    ]
     known = [name for name in names if name in options or name not in (*unknown, "loc", "scale")]
     return find_model(found, own_code, [*unknown, *known], known)
 
@@ -148,7 +152,9 @@ def _for_law(design: Design, x: Any) -> tuple[Design, object]:
     except Exception as error:
         vectors = " Give an unknown vector some value, for its shape, as in beta=np.zeros(3)."
         raise InputError(f"{model.name} gives no law for these data: {error}.{vectors}") from error
-    data = [plain.as_drawn(law, part) for law, part in zip(laws, plain.parts_like(laws, form.container, x), strict=True)]
+    data = [
+        plain.as_drawn(law, part) for law, part in zip(laws, plain.parts_like(laws, form.container, x), strict=True)
+    ]
     own_limits = [part.with_own_limits() for part in form.parts]
     design = with_laws(replace(design, made_up=made_up), Forms(form._replace(parts=tuple(own_limits)), (None,)))
     return design, getattr(form.container, "_make", tuple)(data) if form.container else data[0]

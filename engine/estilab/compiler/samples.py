@@ -88,8 +88,8 @@ def quantile_of(x: Sample, share: Lanes) -> Lanes:
     """NumPy's default quantile, by Torben's bisection on the values, which moves no data."""
     position = share * (x.n - 1)
     rank, low, high = floor(position), _split_at(x, reals(-inf))[2], _split_at(x, reals(inf))[1]
-    while any_lane(pending := low < high):
-        middle = low / 2 + high / 2
+    while any_lane(low < high):
+        pending, middle = low < high, low / 2 + high / 2
         under, below, above = _split_at(x, where((low <= middle) & (middle < high), middle, low))
         low, high = where(pending & (under <= rank), above, low), where(pending & (under > rank), below, high)
     under, _, above = _split_at(x, low)

@@ -34,6 +34,7 @@ from estilab.compiler.memory import address_of
 from estilab.estimates import Estimate
 from estilab.fit.climb import Climb
 from estilab.fit.newton import ACTIVE, CONVERGED, ITERATIONS, VALUE, Ascent, entry, lay_out, room_for, solve_lower
+from estilab.fit.optimise import report_targets
 from estilab.kernels import FIELD, FIELDS, Block, Columns, Outputs, Step, forget_steps, log_step, readers, steps_noted
 from estilab.kernels.arguments import put_estimate
 from estilab.kernels.trial_stages import put_numbers
@@ -148,8 +149,10 @@ def climb_from_each_start(block: Block, fit: Fit) -> int:
         )
         best = where(is_best, value, best)
         _keep(fit, a, is_best | (attempt == 0))
-        if attempt:
-            forget_steps(block, *((0, noted) if any_lane(is_best) else (noted, steps_noted(block))))
+        if any_lane(is_best):
+            forget_steps(block, 0, noted)
+        elif attempt:
+            forget_steps(block, noted, steps_noted(block))
         if fitter.least_value > -inf:
             wanted = where(best > -inf, 0.0, 1.0)
             if not any_lane(wanted > 0.0):

@@ -144,7 +144,8 @@ def _move(a: Ascent, moved: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     find_free(a, moved)
     is_newtons = is_solved = factorise(a, a.curvature, 0.0, moved)
     damping = 0.0
-    while any_lane(lacking := moved & ~is_solved) and damping < 1e9:
+    while any_lane(moved & ~is_solved) and damping < 1e9:
+        lacking = moved & ~is_solved
         is_solved |= lacking & factorise(a, a.safe, damping, lacking)
         damping = max(10 * damping, 1e-6)
     step, reach = offset(a.spare, entry(a.k, 0)), reals(0.0)

@@ -5,18 +5,20 @@ from math import inf, nan
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, fetch, lean, maximum, minimum, sqrt
+from estilab.compiler import Floats, Ints, fetch, lean, sqrt
 from estilab.compiler.memory import address_of, array_start, call, floats, keep_alive, local, offset, pointer_cast
 from estilab.estimates import Estimate
+from estilab.fit.anchors import ANCHORS
 from estilab.fit.climb import Climb
-from estilab.fit.search import SEARCH_ROOM, search
-from estilab.fit.surface import Surface, output_at
+from estilab.fit.search import SEARCH_ROOM, Search, search
+from estilab.fit.starts import place
+from estilab.fit.surface import Surface, copy, log_likelihood
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
-from estilab.kernels.linear import forward
 from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
-_LIKELIHOOD, _CLIMBER, _TARGETS = range(3)  # the inner steps
+_LIKELIHOOD, _CLIMBER, _ANCHORS, _TARGETS = range(4)  # the inner steps
+_RANGES = 5  # numbers for each parameter: its bounds, its span and its period
 
 
 @lean
@@ -40,57 +42,90 @@ def _put(block: Block, step: Step, number: int, climb: Climb, value: float, slop
 
 
 @lean
-def _report(surface: Surface, step: Step, slopes: Floats) -> None:
-    """Write the parameters, then the targets, with errors by the delta method."""
-    block, climb = surface.block[0], surface.climb[0]
+def _target_at(block: Block, target: Step, out: int, climb: Climb) -> float:
+    for j in range(climb.k):
+        floats(block.cell)[climb.places[j]] = climb.point[j]
+    call(target.stage, block, target)
+    return series(block, out)[block.index]
+
+
+@lean
+def report_targets(block: Block, step: Step, first: int, climb: Climb, slopes: Floats) -> None:
+    """Those of the inner steps from `first` on, after the parameters. Their errors are by the delta method."""
     point, number = climb.point, climb.k
+    for which in range(first, step.inner_count):
+        target = inner(step, which)
+        for out in range(target.out, target.out + target.outputs * FIELDS, FIELDS):
+            for j in range(climb.k if climb.smooth else 0):
+                middle = point[j]
+                point[j] = middle + climb.h[j]
+                up = _target_at(block, target, out, climb)
+                point[j] = middle - climb.h[j]
+                slopes[j], point[j] = (up - _target_at(block, target, out, climb)) / (2 * climb.h[j]), middle
+            number = _put(block, step, number, climb, _target_at(block, target, out, climb), slopes)
+
+
+@lean
+def _report(block: Block, step: Step, climb: Climb, slopes: Floats) -> None:
     for i in range(climb.k):
         for j in range(climb.k):
             slopes[j] = 1.0 if j == i else 0.0
-        _put(block, step, i, climb, point[i], slopes)
-    for which in range(_TARGETS, step.inner_count):
-        target = inner(step, which)
-        for component in range(target.outputs):
-            out = target.out + component * FIELDS
-            if climb.smooth:
-                for j in range(climb.k):
-                    middle = point[j]
-                    point[j] = middle + climb.h[j]
-                    up = output_at(surface, target, out, point)
-                    point[j] = middle - climb.h[j]
-                    slopes[j] = (up - output_at(surface, target, out, point)) / (2 * climb.h[j])
-                    point[j] = middle
-            number = _put(block, step, number, climb, output_at(surface, target, out, point), slopes)
+        _put(block, step, i, climb, climb.point[i], slopes)
+    report_targets(block, step, _TARGETS, climb, slopes)
 
 
-_read = fetch(readers(("places", "places", "lookup", "int", "int", "int", "float", "int")))
+@lean
+def _find_anchors(surface: Surface, step: Step) -> None:
+    """A single climb from a given start needs none, and its step has no outputs."""
+    block = surface.block[0]
+    if step.outputs:
+        call(step.stage, block, step)
+    for i in range(ANCHORS):
+        anchor = series(block, step.out + i * FIELDS)[block.index] if step.outputs else 0.0
+        surface.anchors[i] = anchor if abs(anchor) < inf else 0.0
+
+
+@lean
+def _take_start(surface: Surface, sources: Ints, origin: int) -> None:
+    """One beyond a bound is put on it, or well inside if there is no likelihood on it."""
+    block, climb = surface.block[0], surface.climb[0]
+    for j in range(climb.k):
+        start = series(block, sources[j])[block.index] if origin == FROM_SERIES else floats(block.cell)[sources[j]]
+        climb.point[j] = climb.low[j] if start < climb.low[j] else climb.high[j] if start > climb.high[j] else start
+    for j in range(climb.k):
+        on_bound = climb.point[j] == climb.low[j] or climb.point[j] == climb.high[j]
+        if on_bound and log_likelihood(surface, climb.point) == -inf:
+            place(surface, climb.point, j, -inf)
+
+
+_read = fetch(readers(("places", "places", "lookup", "int", "int", "int", "int", "float", "int")))
 _blocks, _steps = pointer_cast(Block.many), pointer_cast(Step.many)
-_climbs, _surface = pointer_cast(Climb.many), pointer_cast(Surface.one)
-_climb_room, _surface_room = (local(types.int64, record.dtype.itemsize // 8) for record in (Climb, Surface))
+_climbs, _surface, _search = pointer_cast(Climb.many), pointer_cast(Surface.one), pointer_cast(Search.one)
+_climb_room, _surface_room, _search_room = (
+    local(types.int64, record.dtype.itemsize // 8) for record in (Climb, Surface, Search)
+)
 
 
 def maximise(block: Block, step: Step) -> int:
     """A stage. It is not told where the truth lies, unless that is its start."""
-    places, starts, limits, k, origin, method, tolerance, limit = _read(block, step.slots, 0, 0)
-    memory = np.empty(k * (2 + 2 * k + SEARCH_ROOM))
-    room, low, high = array_start(memory), limits, offset(limits, k)
+    places, sources, declared, k, origin, starts, method, tolerance, limit = _read(block, step.slots, 0, 0)
+    memory = np.empty(ANCHORS + k * (_RANGES + 2 + 2 * k + SEARCH_ROOM))
+    ranges = offset(array_start(memory), ANCHORS)
+    copy(declared, ranges, _RANGES * k)  # the search may narrow them for this data set
     surface, climber = _surface(_surface_room()), inner(step, _CLIMBER)
     surface.block, surface.likelihood = _blocks(block), _steps(inner(step, _LIKELIHOOD))
-    surface.climber, surface.climb = climber.stage, _climbs(_climb_room())
-    surface.k, surface.places, surface.low, surface.high = k, places, low, high
+    surface.climber, surface.climb, surface.k, surface.places = climber.stage, _climbs(_climb_room()), k, places
+    surface.first, surface.last, surface.period = offset(ranges, 2 * k), offset(ranges, 3 * k), offset(ranges, 4 * k)
+    surface.anchors, room = array_start(memory), offset(ranges, _RANGES * k)
     climb = surface.climb[0]
-    climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, low, high
+    climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, ranges, offset(ranges, k)
     climb.method, climb.tolerance, climb.limit = method, tolerance, limit
     climb.point, climb.h, climb.factor = room, offset(room, k), offset(room, 2 * k)
     room = offset(room, k * (2 + k))
-    if origin == SEARCH:
-        search(surface, room)
-    else:
-        for j in range(k):
-            place = starts[j]
-            start = series(block, place)[block.index] if origin == FROM_SERIES else floats(block.cell)[place]
-            climb.point[j] = minimum(high[j], maximum(low[j], start))
-        call(surface.climber, block, climb)
-    _report(surface, step, room)
+    _find_anchors(surface, inner(step, _ANCHORS))
+    if origin != SEARCH:
+        _take_start(surface, sources, origin)
+    search(surface, _search(_search_room()), room, origin != SEARCH, starts)
+    _report(block, step, climb, room)
     keep_alive(memory)
     return 0

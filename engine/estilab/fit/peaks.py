@@ -4,7 +4,7 @@ from math import inf, nan
 
 from estilab.compiler import jitable, lean, maximum, minimum
 from estilab.fit.climbing import ARRIVED, STALLED
-from estilab.fit.derivatives import Local, Problem, differentiate, value_at, value_beside
+from estilab.fit.derivatives import Local, Problem, differentiate, value_at, value_beside, wanted_fall
 
 ROUND, FLAT, ROUGH = range(3)  # the curvature is that of a peak, is not, or is not defined
 _NEARLY_FLAT = 0.1  # a fall of the log-likelihood
@@ -37,7 +37,11 @@ def levels_off(problem: Problem, at: Local, f: float) -> bool:
             if away <= 1e-9 + rounding and back > 1e-4 + rounding:
                 return True
             for factor in (1e-6, 1e-9, 1e-12, 1e-15):
-                if back < _NEARLY_FLAT and _fall_on_ray(problem, at, f, ray, factor) > 10 * _NEARLY_FLAT:
+                fall = _fall_on_ray(problem, at, f, ray, factor)
+                wobble = abs(_fall_on_ray(problem, at, f, ray, factor * (1 + 1e-7)) - fall)
+                if not back < _NEARLY_FLAT or wobble > 1e-5 * (abs(fall) + 1) + rounding:  # the rounding lies that way
+                    break
+                if fall > 10 * _NEARLY_FLAT:
                     return True
     return False
 
@@ -65,8 +69,8 @@ def is_smooth(problem: Problem, at: Local, f: float, j: int) -> bool:
 @lean
 def _is_parabola(problem: Problem, at: Local, f: float, j: int, strictly: bool) -> bool:
     """Whether the fall well beyond h is what the curvature foretells for a peak."""
-    if not _has_room(problem, at, j):
-        return False
+    if not _has_room(problem, at, j) or at.curvature[j, j] * at.h[j] ** 2 > 32 * wanted_fall(at, f):
+        return False  # no step gave the fall that was wanted, so this one spans many kinks
     off = abs(fall_ratio(problem, at, f, j, _FAR) - 1)
     if off < 0.03 and not strictly and abs(fall_ratio(problem, at, f, j, -_FAR / 3) - 1) < 0.03:
         return True
@@ -109,6 +113,21 @@ def _falls(problem: Problem, at: Local, f: float, j: int, sign: int) -> bool:
     return False
 
 
+@lean
+def _jitter(problem: Problem, at: Local, f: float) -> float:
+    """How far a change in a parameter's last digits moves the log-likelihood, on both sides: a jump has only one."""
+    jitter = 0.0
+    for j in range(len(at.point)):
+        up = down = 0.0
+        for nudge in range(1, 7):
+            by = nudge * nudge * 1e-14 * at.point[j]
+            above, below = _shifted(problem, at, j, by), _shifted(problem, at, j, -by)
+            if above > -inf and below > -inf:
+                up, down = maximum(up, abs(above - f)), maximum(down, abs(below - f))
+        jitter = maximum(jitter, minimum(up, down))
+    return jitter
+
+
 @jitable
 def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> tuple[bool, bool]:
     """Whether the point is a maximum, and whether it is smooth enough for standard errors.
@@ -124,6 +143,9 @@ def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> t
     if smooth:
         return shape == ROUND, shape == ROUND
     f, kinks, enclosed = _polish(problem, at, f), 0, True
+    at.noise[0] = maximum(at.noise[0], _jitter(problem, at, f))
+    if at.noise[0] > _NEARLY_FLAT / 10:
+        return False, False
     differentiate(problem, at, f)
     for j in range(k):
         kinks += _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True)

@@ -3,9 +3,4 @@
 from estilab.kernels.arguments import ARRAY_HEADER, Columns, Outputs, Sink, argument_type, component, readers
 from estilab.kernels.block import Block, FIELD, FIELDS, KEY, NAMED, Output, STAGE, Step, forget_steps, inner, log_step
 from estilab.kernels.block import output, run_inner, series, steps_noted
-from estilab.laws.counts import TABLE_ROOM
-from estilab.laws.bernoulli import bernoulli_bits
-from estilab.laws.counts import binomial
-from estilab.laws.counts import draw_count
-from estilab.laws.counts import poisson_law
 from estilab.kernels.streams import Source, Stream

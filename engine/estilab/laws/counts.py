@@ -166,8 +166,9 @@ def own_counts(stream: Stream, n: Lanes, p: Lanes, mean: Lanes) -> Lanes:
     """Where each lane has a law of its own, with p ≤ ½. A small mean is drawn by inversion."""
     rest, count, is_small = unit(word(stream)), reals(0.0), mean < _LEAST_REJECTED
     mass, odds = exp(where(p > 0.0, n * log1p(-p), -mean)), 1 / (1.0 - p)
-    k = 0
-    while any_lane(further := is_small & (rest > mass) & (mass > _NEGLIGIBLE) & (n > k)):
+    k, further = 0, is_small
+    while any_lane(further):
+        further &= (rest > mass) & (mass > _NEGLIGIBLE) & (n > k)
         rest, count = where(further, rest - mass, 0.0), where(further, count + 1, count)
         mass, k = mass * (mean - p * k) * odds * (1 / (k + 1)), k + 1
     is_large = (mean >= _LEAST_REJECTED) & (mean < inf)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from estilab.errors import InputError
 from estilab.functions import like
 from estilab.laws.densities import log_terms
 from estilab.laws.drawing import observed

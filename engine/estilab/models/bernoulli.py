@@ -5,7 +5,8 @@ from scipy import special
 
 from estilab.compiler import Floats, Lanes, maximum, minimum, sqrt, x_log_ratio
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, binomial
+from estilab.kernels import Sink, Stream
+from estilab.laws.counts import binomial
 from estilab.models import counting
 from estilab.models.counting import Outcomes, bernoulli_kl, observe_successes, wilson
 from estilab.models.interface import COUNT, PROBABILITY, Model

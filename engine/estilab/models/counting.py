@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from estilab.compiler import Lanes, inline, maximum, minimum, popcount, sqrt, to_reals, words, x_log_ratio
 from estilab.compiler.lanes import reals
 from estilab.errors import InputError
-from estilab.kernels import Sink, Stream, bernoulli_bits
-from estilab.laws.bernoulli import bernoulli
+from estilab.kernels import Sink, Stream
+from estilab.laws.bernoulli import bernoulli, bernoulli_bits
 
 Outcomes = tuple[range, Callable[[np.ndarray], np.ndarray]]
 _FEW = 8  # draws, up to which a word for each is quicker than comparing them digit by digit

@@ -1,5 +1,8 @@
 """The catalogue in words."""
 
+import textwrap
+
+from estilab.laws.family import COMPILED
 from estilab.models import Parameter, named
 from estilab.models.catalogue import MODELS, estimators_of, model_named
 
@@ -7,7 +10,10 @@ from estilab.models.catalogue import MODELS, estimators_of, model_named
 def every() -> str:
     lines = [f"{name:20}{model_named(name).summary.splitlines()[0]}" for name in MODELS]
     compiled = textwrap.wrap(", ".join(COMPILED), 100, initial_indent="  ", subsequent_indent="  ")
-    lines += ["", f'Any univariate distribution in SciPy is a model too, as "{named.PREFIX}gamma", and your own model may']
+    lines += [
+        "",
+        f'Any univariate distribution in SciPy is a model too, as "{named.PREFIX}gamma", and your own model may',
+    ]
     lines += ["return one as its law. These are compiled, and the last two are for your own models alone:", *compiled]
     return "\n".join([*lines, "", "For a model's parameters, targets and estimators: estilab models NAME"])
 

@@ -11,7 +11,7 @@ import numpy as np
 from estilab.errors import InputError, choose
 from estilab.laws import stand_ins
 from estilab.laws.family import LINE, Family, Range, VectorFamily, family_of
-from estilab.laws.law import censored, iid
+from estilab.laws.law import iid
 from estilab.models import COUNT, Model, Parameter, Sampler
 
 PREFIX = "scipy.stats:"
@@ -121,12 +121,7 @@ def _is_bounded(family: Family) -> bool:
     return bool(np.isfinite(family.ends(shapes)).all())
 
 
-def to_fit(
-    given: Any,
-    unknown: Collection[str],
-    taken: Collection[str],
-    fixed: Mapping[str, object]
-) -> Model:
+def to_fit(given: Any, unknown: Collection[str], taken: Collection[str], fixed: Mapping[str, object]) -> Model:
     """A model for data of any length. It gets the parameters in `taken` from the cell."""
     made = _model(given, [*unknown, *taken], fixed, of_one_draw=True)
     if whole := [name for name in unknown if name not in made.unknown]:

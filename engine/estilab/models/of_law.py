@@ -16,7 +16,7 @@ from estilab.errors import InputError
 from estilab.fit import through_scipy
 from estilab.functions import Function, arguments, is_foreign
 from estilab.laws import plain, stand_ins
-from estilab.laws.law import EACH, Law, LawError, PartForm, parts_of
+from estilab.laws.law import EACH, Law, LawError, PartForm, censored, parts_of
 from estilab.laws.layout import ABOVE, BELOW
 from estilab.models import Estimator, Likelihood, Model, Sampler
 from estilab.models.parts import LawSampler

@@ -6,7 +6,8 @@ from scipy import special
 from estilab.compiler import Floats, Lanes, maximum, reals, sqrt, x_log_ratio
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import Sink, Stream, draw_count, poisson_law
+from estilab.kernels import Sink, Stream
+from estilab.laws.counts import draw_count, poisson_law
 from estilab.models.counting import Outcomes, likely_counts
 from estilab.models.interface import COUNT, MAX_N, NON_NEGATIVE, Model, Target
 from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Rules, Statistic, Support

@@ -8,7 +8,8 @@ import numpy as np
 from estilab.compiler import Floats, Lanes, offset, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.kernels import TABLE_ROOM, Sink, Stream, binomial
+from estilab.kernels import Sink, Stream
+from estilab.laws.counts import TABLE_ROOM, binomial
 from estilab.models import COUNT, PROBABILITY, Information, Model, Rules, Statistic, Support, Target, counting
 from estilab.models.counting import Outcomes, observe_successes, wilson
 from estilab.models.parts import LaneSampler

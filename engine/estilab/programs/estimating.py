@@ -10,6 +10,7 @@ from estilab.functions import Function, arguments
 from estilab.kernels import FIELDS
 from estilab.models import Estimator, Formula
 from estilab.programs import Design, Values, Variant, for_each, lookups
+from estilab.programs.law_likelihood import LawLikelihood, likelihood_steps
 from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import on_lanes
@@ -104,7 +105,9 @@ class Estimating:
         return self.model.sampler.on_lanes and not self.design.by_trial
 
     def _runs_on_lanes(self, variant: Variant, estimator: Estimator) -> bool:
-        if not (estimator.on_lanes and self._are_side_by_side) or (self.design.form and not self.design.form.has_n_numbers):
+        if not (estimator.on_lanes and self._are_side_by_side) or (
+            self.design.form and not self.design.form.has_n_numbers
+        ):
             return False
         taken = arguments(estimator.on_lanes)
         return all(name in taken or value == estimator.options[name].default for name, value in variant.options.items())
@@ -127,8 +130,14 @@ class Estimating:
         self.pipeline.on_data.append(self.calls[number])
 
     def _add_fit(self, number: int, variant: Variant, estimator: Estimator) -> None:
-        likelihood, fitted, by_moments = self.likelihood_of(number), self.design.fitted.get(number, self.design), estimator.matches_moments
-        derived = [name for name in estimator.targets if name not in fitted.model.unknown and name in self.design.targets]
+        likelihood, fitted, by_moments = (
+            self.likelihood_of(number),
+            self.design.fitted.get(number, self.design),
+            estimator.matches_moments,
+        )
+        derived = [
+            name for name in estimator.targets if name not in fitted.model.unknown and name in self.design.targets
+        ]
         out, count = self._place(number, [*fitted.model.unknown, *derived])
         if not (isinstance(likelihood, LawLikelihood) and (by_moments or likelihood.is_direct(variant))):
             call = likelihood.maximum(variant, *self._start(number, fitted), derived, out, count)

@@ -45,7 +45,9 @@ class LawLikelihood(LikelihoodSteps):
     def at(self, point: Arguments) -> Call:
         self._need("value")
         writer = self._law.writer(point, self._work)
-        return self._holding_data(Call(fixed_stage(stages.of_data), out=self._wiring.series(1), word=self._work, inner=[writer]))
+        return self._holding_data(
+            Call(fixed_stage(stages.of_data), out=self._wiring.series(1), word=self._work, inner=[writer])
+        )
 
     @property
     def has_expectation(self) -> bool:
@@ -58,15 +60,21 @@ class LawLikelihood(LikelihoodSteps):
 
     def climber(self, variant: Variant) -> Call:
         differencing = super().climber(variant)
-        is_rough = any(list(part.element.parameters)[i] in part.element.rough for part in self._form.parts for i in part.written)
+        is_rough = any(
+            list(part.element.parameters)[i] in part.element.rough for part in self._form.parts for i in part.written
+        )
         if is_rough or variant.options["method"] != "newton":
             return differencing
         self._need("derivatives")
         own = [fixed_stage(stage, newton.ON_ASCENT) for stage in (newton.ascend, mapped.objective, mapped.note_step)]
         inner = [self._law.writer(self.point, self._work), differencing]
-        return Call(fixed_stage(mapped.climb, CLIMBER), list(map(self._wiring.constant, own)), word=self._work, inner=inner)
+        return Call(
+            fixed_stage(mapped.climb, CLIMBER), list(map(self._wiring.constant, own)), word=self._work, inner=inner
+        )
 
-    def maximum(self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int) -> Call:
+    def maximum(
+        self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
+    ) -> Call:
         return self._holding_data(super().maximum(variant, origin, starts, derived, out, count))
 
     @cached_property
@@ -76,7 +84,12 @@ class LawLikelihood(LikelihoodSteps):
 
     def is_direct(self, variant: Variant) -> bool:
         options = variant.options
-        if not self._form.direct or options["method"] != "newton" or options.get("start") is not None or self._model.starter:
+        if (
+            not self._form.direct
+            or options["method"] != "newton"
+            or options.get("start") is not None
+            or self._model.starter
+        ):
             return False
         if self._problem.form.is_censored and self._problem.finals:  # which a start gives only for whole data
             return False
@@ -89,14 +102,18 @@ class LawLikelihood(LikelihoodSteps):
         ranges = list(problem.form.element.parameters.values())
         limitless = [np.log(LIMITLESS) if ranges[i].has_limit and limits[i][1] == inf else inf for i in problem.climbed]  # type: ignore[index]
         with np.errstate(divide="ignore"):
-            low, high = np.reshape([problem.coordinate(i, np.array(limits[i], float)) for i in problem.climbed], (-1, 2)).T
+            low, high = np.reshape(
+                [problem.coordinate(i, np.array(limits[i], float)) for i in problem.climbed], (-1, 2)
+            ).T
         return {
             "low": np.array(low),
             "high": np.minimum(high, limitless),
             "longest": np.array(list(map(problem.longest_step, problem.climbed)), float),
             "limitless": np.array(limitless, float),
             "finals": np.array([limits.get(i, (-inf, inf)) for i in range(BELOW)], float),
-            "coordinates": integers([problem.climbed.index(i) if i in problem.climbed else -1 for i in problem.unknown]),
+            "coordinates": integers(
+                [problem.climbed.index(i) if i in problem.climbed else -1 for i in problem.unknown]
+            ),
         }
 
     def _fitter(self, variant: Variant, by_moments: bool) -> Argument:

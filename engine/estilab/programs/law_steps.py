@@ -61,7 +61,9 @@ class LawSteps:
         made_up = self._design.made_up
 
         def layouts(values: Values) -> list[np.ndarray]:
-            columns = {name: values[name] for name in arguments(self._function) if name in values and name not in made_up}
+            columns = {
+                name: values[name] for name in arguments(self._function) if name in values and name not in made_up
+            }
             count = len(next(iter(values.values()), [0]))
             return for_each(lambda **cell: build(self._law_of.parts(cell | made_up)), columns, count)
 
@@ -78,7 +80,9 @@ class LawSteps:
 
         def build(laws: list[Law]) -> np.ndarray:
             spread, x, weights = zip(*map(plain.nodes, laws), strict=True)
-            return layout(spread, self.form.parts, kernels, False, nodes=np.concatenate(x), weights=np.concatenate(weights))
+            return layout(
+                spread, self.form.parts, kernels, False, nodes=np.concatenate(x), weights=np.concatenate(weights)
+            )
 
         return self._for_each_cell(build)
 
@@ -98,14 +102,18 @@ class LawSteps:
             compiled = Compiled(self._function, taken, self._design.learnt, stand_in=stand_ins.compiled)
             call.stage = compiled.stage(stages.parameter_writer)
         else:
-            call.stage = sampling.python.stage(partial(self._write, sampling.python.caller(self._law_of, taken, call), work))
+            call.stage = sampling.python.stage(
+                partial(self._write, sampling.python.caller(self._law_of, taken, call), work)
+            )
         return call
 
     def _write(self, evaluate: Callable[[Workspace, int], object], word: int, w: Workspace, step: int) -> int:
         try:
             laws = parts_of(evaluate(w, w.index))
             eta, room = np.concatenate([slot for law in laws for slot in law.slots()]), w.eta_at(word)
-            if [law.family.name for law in laws] != [form.family.name for form in self.form.parts] or len(eta) != len(room) - 1:
+            if [law.family.name for law in laws] != [form.family.name for form in self.form.parts] or len(eta) != len(
+                room
+            ) - 1:
                 raise LawError("the law's families and shapes may not depend on unknown or drawn parameters")
             for law in laws if w.block["tracing"] and self._design.model.priors else ():
                 law.check()
@@ -119,7 +127,9 @@ class LawSteps:
     def view(self) -> Function:
         """Gives the drawn numbers as a data set, from the arguments in `viewed`."""
         container = self.form.container
-        forms = [(form.dimensions, form.is_complex, form.is_censored, form.element.discrete) for form in self.form.parts]
+        forms = [
+            (form.dimensions, form.is_complex, form.is_censored, form.element.discrete) for form in self.form.parts
+        ]
         made_for = digest(Reach((repr(forms), container), jit=False))
         return renamed(stages.viewer(self.form.parts, container), made_for)
 

@@ -42,7 +42,11 @@ def _places(law: Law, first: int) -> tuple[list[np.ndarray | None], int]:
 
 
 def layout(
-    laws: Sequence[Law], forms: Sequence[PartForm], kernels: Sequence[Mapping[str, int]], stretches: bool, **more: np.ndarray
+    laws: Sequence[Law],
+    forms: Sequence[PartForm],
+    kernels: Sequence[Mapping[str, int]],
+    stretches: bool,
+    **more: np.ndarray,
 ) -> np.ndarray:
     """`kernels` are each part's addresses. A law that `stretches` is of one draw, and stands for any number."""
     parts, slots, index, start, place = [], list[np.ndarray](), list[np.ndarray](), 0, 1
@@ -50,11 +54,24 @@ def layout(
         own, (places, place) = law.slots(), _places(law, place)
         part = {"start": start, "count": 0 if stretches else law.count, "numbers": 1 + law.is_censored, **addresses}
         firsts = list(accumulate(map(len, own), initial=sum(map(len, slots))))
-        described = {"places": firsts, "steps": [kind == EACH for kind in form.slots], "shape": law.shape, "moving": form.written}
+        described = {
+            "places": firsts,
+            "steps": [kind == EACH for kind in form.slots],
+            "shape": law.shape,
+            "moving": form.written,
+        }
         sizes = {"width": law.width * law.is_vector, "moving_count": len(form.written), "is_pooled": is_pooled(form)}
         parts.append(part | sizes | {name: integers(numbers) for name, numbers in described.items()})
         slots, index, start = slots + own, index + law.slots(places), start + law.size
-    eta, code = np.concatenate([*slots, [0.0]]), reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code)
+    eta, code = (
+        np.concatenate([*slots, [0.0]]),
+        reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code),
+    )
     whole = {"parts": records(Part, *parts), "part_count": len(parts), "size": 0 if stretches else start, "code": code}
-    numbers = {"eta": eta, "eta_size": len(eta), "index": np.concatenate([*index, [0]], dtype=np.int64), "given_size": place - 1}
+    numbers = {
+        "eta": eta,
+        "eta_size": len(eta),
+        "index": np.concatenate([*index, [0]], dtype=np.int64),
+        "given_size": place - 1,
+    }
     return records(Layout, whole | numbers | more)

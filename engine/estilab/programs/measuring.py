@@ -1,6 +1,6 @@
 """The steps behind the measures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import nan
 
@@ -14,9 +14,10 @@ from estilab.measures import MEASURES, REFERENCE, Input, loss_term, score_term
 from estilab.models import Divergence
 from estilab.programs import RowKind, Values
 from estilab.programs.estimating import Estimating
+from estilab.programs.law_likelihood import LawLikelihood
 from estilab.programs.recipe import Source
 from estilab.programs.stages import on_lanes
-from estilab.programs.wiring import Argument, Call, Pipeline
+from estilab.programs.wiring import Argument, Arguments, Call, Pipeline
 from estilab.tally import KEPT, Array
 
 TRUTHS, SCALES = "the rows' truths", "the parameters' scales"  # a job gives these beside its cells' values
@@ -164,8 +165,14 @@ class Measuring:
             terms = {"kl": out}
             if forms:
                 self._closed_form(max(forms, key=lambda form: len(targets.intersection(form.fitted))), variant, out)
-            elif isinstance(likelihood, LawLikelihood) and likelihood.has_expectation and variant not in self.design.fitted:
-                divisions.append(self._difference(variant, on_nodes, likelihood.expected_at, likelihood.expected_at, out))
+            elif (
+                isinstance(likelihood, LawLikelihood)
+                and likelihood.has_expectation
+                and variant not in self.design.fitted
+            ):
+                divisions.append(
+                    self._difference(variant, on_nodes, likelihood.expected_at, likelihood.expected_at, out)
+                )
             else:
                 fitted_at, terms["log_loss"] = self.estimating.likelihood_of(variant).at, out + 1
                 divisions.append(self._difference(variant, on_fresh_data, likelihood.at, fitted_at, out))
@@ -197,7 +204,10 @@ class Measuring:
     def _difference(self, variant: int, steps: list[Call], true_at: AtPoint, fitted_at: AtPoint, out: int) -> Call:
         """Add the steps that give a log-likelihood at the truth and at the fit. It returns the one that compares them."""
         likelihood, fitted = self.estimating.likelihood_of(variant), self.design.fitted.get(variant, self.design)
-        targets, sources = fitted.model.unknown if fitted is not self.design else self.design.estimators[variant].targets, list[int]()
+        targets, sources = (
+            fitted.model.unknown if fitted is not self.design else self.design.estimators[variant].targets,
+            list[int](),
+        )
         if not steps:
             steps.append(true_at({}))
         for name in fitted.model.unknown:

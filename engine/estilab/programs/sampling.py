@@ -13,9 +13,11 @@ from estilab.errors import InputError
 from estilab.functions import Function, apply, like
 from estilab.kernels import trial_stages
 from estilab.models import Model
+from estilab.models.parts import LawSampler
 from estilab.programs import STATISTIC, Design, randomness, stages
 from estilab.programs.binding import DATA, Binding, salt_of
 from estilab.programs.fixed_seed import FixedSeed
+from estilab.programs.law_steps import LawSteps
 from estilab.programs.python_steps import Around, PythonSteps
 from estilab.programs.stages import VECTOR, Compiled, DataType, on_lanes
 from estilab.programs.wiring import Arguments, Call, Pipeline

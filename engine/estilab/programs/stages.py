@@ -10,6 +10,7 @@ from numba import types
 
 from estilab.compiler import kernel, lending, pointer_cast
 from estilab.compiler.usercode import compiling
+from estilab.compiler.usercode.compiling import StandIn
 from estilab.compiler.usercode.digests import digest
 from estilab.errors import InputError
 from estilab.functions import Function, is_foreign
@@ -49,7 +50,12 @@ class Compiled:
     """A function with the kinds of its arguments."""
 
     def __init__(
-        self, function: Function, taken: Arguments, learnt: dict[object, Any], data: DataType = NO_DATA, stand_in: StandIn | None = None
+        self,
+        function: Function,
+        taken: Arguments,
+        learnt: dict[object, Any],
+        data: DataType = NO_DATA,
+        stand_in: StandIn | None = None,
     ) -> None:
         """`learnt` is the design's, and keeps the function's digest for the length of a run."""
         self.function, self.data, self.foreign = function, data, is_foreign(function)

@@ -10,8 +10,10 @@ from scipy import special
 from estilab.compiler import MAX_LANES, address, aligned
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
 from estilab.compiler.library.special import addresses
+from estilab.compiler.memory import Record
 from estilab.kernels import FIELD, FIELDS, Block
 from estilab.laws.counts import TABLE_ROOM
+from estilab.laws.layout import Layout, Work
 from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estilab.measures import loss_term
-from estilab.records import BUILT_IN, UNKNOWN_ARE, STORED_AS, TARGET_CODE, Code, SavedVariant, Settings, Trials
+from estilab.records import BUILT_IN, STORED_AS, TARGET_CODE, UNKNOWN_ARE, Code, SavedVariant, Settings, Trials
 from estilab.tally import KEPT, differences, run_starts, where_succeeded
 
 _CODE = ("model_code", "target_codes")

@@ -5,6 +5,7 @@ import json
 from estilab.compiler.usercode.digests import fingerprint
 from estilab.functions import is_foreign
 from estilab.measures import MEASURES, Input
+from estilab.models.interface import Model
 from estilab.programs import Variant
 from estilab.programs.wiring import kind_of
 from estilab.records import BUILT_IN, UNKNOWN_ARE, Code, Fingerprint, SavedVariant, Settings

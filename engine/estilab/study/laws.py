@@ -45,7 +45,9 @@ def _other(variant: Variant, model: Model, own: Form | None) -> Model:
     if other.of_one_draw and own and own.parts[0].is_censored:
         sides = [side for side, kind in zip(SIDES, own.parts[0].slots[BELOW:], strict=True) if kind]
         if len(sides) > 1:
-            raise InputError(f"{variant.label} cannot tell on which side a value is censored. Write the model that it is to fit.")
+            raise InputError(
+                f"{variant.label} cannot tell on which side a value is censored. Write the model that it is to fit."
+            )
         return censored_like_data(other, sides[0])
     return other
 
@@ -82,7 +84,9 @@ class Examiner:
     def _own(self, law_of: LawOf, draws: list[dict[str, Any]]) -> tuple[Form, int]:
         with _blamed(self._model, draws[0]):
             form, laws = law_of.form(draws[0])
-            if not self._examined and not np.array_equal(_numbers(laws), _numbers(law_of.parts(draws[0])), equal_nan=True):
+            if not self._examined and not np.array_equal(
+                _numbers(laws), _numbers(law_of.parts(draws[0])), equal_nan=True
+            ):
                 raise InputError("its law differs from one call to the next. Draw what is random under @model.draw.")
         for values in draws:
             with _blamed(self._model, values):
@@ -132,7 +136,9 @@ def _is_one_real_array(design: Design) -> bool:
 def _to_fit(design: Design, variant: Variant, form: Form | None, values: Mapping[str, object]) -> Design:
     other = _other(variant, design.model, design.form)
     if other.of_one_draw and not _is_one_real_array(design):
-        raise InputError(f"{variant.label} fits {other.name} to one array of real numbers, which {design.model.name} does not give")
+        raise InputError(
+            f"{variant.label} fits {other.name} to one array of real numbers, which {design.model.name} does not give"
+        )
     made_up = _made_up(other, variant, values)
     given = {name: (values | made_up)[name] for name in other.unknown}  # type: ignore[operator]
     shapes = design.shapes | {name: np.shape(x) for name, x in given.items()}
@@ -141,7 +147,9 @@ def _to_fit(design: Design, variant: Variant, form: Form | None, values: Mapping
             shapes[name] = np.shape(apply(target.truth, {**values, **given})) if target.truth else shapes[name]
     for name in variant.estimator(design.model).targets:
         if shapes.setdefault(name, ()) != design.shapes.get(name, shapes[name]):
-            raise InputError(f"{variant.label}: {name} has the shape {shapes[name]} in {other.name}, and {design.shapes[name]} in the truth")
+            raise InputError(
+                f"{variant.label}: {name} has the shape {shapes[name]} in {other.name}, and {design.shapes[name]} in the truth"
+            )
     kinds = design.kinds | {name: kind_of(np.asarray(x, float)[()]) for name, x in given.items()}
     own = {"model": of_form(other, form) if form else other, "form": form, "made_up": design.made_up | made_up}
     return replace(design, kinds=kinds, shapes=shapes, variants=(), **own)  # type: ignore[arg-type]
@@ -166,7 +174,9 @@ def _refuse_moments(design: Design) -> None:
     assert design.form
     part, name = design.form.parts[0], design.model.name
     if not design.form.direct or part.is_censored:
-        raise InputError(f"moments needs independent, uncensored draws from a law whose own parameters are the unknowns of {name}")
+        raise InputError(
+            f"moments needs independent, uncensored draws from a law whose own parameters are the unknowns of {name}"
+        )
     if not part.element.moments:
         raise InputError(f"{part.family.name} has no mean or variance for `moments` to match")
     if len(design.form.direct) > 4:

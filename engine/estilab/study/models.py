@@ -1,6 +1,6 @@
 """Finding the model that a study names, and any other that its `mle` is to fit."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,9 @@ def found_model(given: object, own_code: OwnCode) -> Any:
     if isinstance(found, str):
         return model_named(found)
     if hasattr(found, "dist"):
-        raise InputError(f"model = a frozen {found.dist.name}: give stats.{found.dist.name} itself, and its values in the grid")
+        raise InputError(
+            f"model = a frozen {found.dist.name}: give stats.{found.dist.name} itself, and its values in the grid"
+        )
     name = getattr(found, "__name__", shown(found))
     raise InputError(f"model = {name}: give a name, a distribution in scipy.stats, or a function under @estilab.model")
 
@@ -36,23 +38,37 @@ def find_model(given: object, own_code: OwnCode, in_grid: Collection[str] = (), 
 
 
 def _take(table: dict[str, Any], name: str) -> Any:
-    return next((table.pop(key) for key in list(table) if key == name or key.lower() == name and name in ("model", "unknown")), None)
+    return next(
+        (table.pop(key) for key in list(table) if key == name or key.lower() == name and name in ("model", "unknown")),
+        None,
+    )
 
 
 def model_to_fit(model: Model, table: dict[str, Any], own_code: OwnCode) -> tuple[Model, dict[str, object]]:
     """It takes the options that describe the other model out of an estimator's table, and returns them as they are saved."""
     found, listed = found_model(_take(table, "model"), own_code), _take(table, "unknown")
     names = list(found.parameters) if isinstance(found, Model) else named.parameter_names(found)
-    unknown = [choose(str(name), names, "parameter in `unknown`") for name in ([listed] if isinstance(listed, str) else listed or ())]
+    unknown = [
+        choose(str(name), names, "parameter in `unknown`")
+        for name in ([listed] if isinstance(listed, str) else listed or ())
+    ]
     fixed: dict[str, object] = {}
     if isinstance(found, Model):
         added = [name for name in unknown if name not in found.unknown]
-        other = replace(found, unknown=[*found.unknown, *added], starter=None, targets=dict(found.targets)) if added else found
+        other = (
+            replace(found, unknown=[*found.unknown, *added], starter=None, targets=dict(found.targets))
+            if added
+            else found
+        )
         other = other.knowing([name for name in found.unknown if unknown and name not in unknown])
     else:
-        fixed = {name: checked(name, Parameter(), "float", x) for name in names if (x := _take(table, name)) is not None}
+        fixed = {
+            name: checked(name, Parameter(), "float", x) for name in names if (x := _take(table, name)) is not None
+        }
         unknown = unknown or [name for name in named.usual_unknowns(found) if name not in fixed]
-        is_hidden = {name: name in model.priors or (name == "loc" and name in model.unknown and not listed) for name in names}
+        is_hidden = {
+            name: name in model.priors or (name == "loc" and name in model.unknown and not listed) for name in names
+        }
         taken = [name for name in names if name in model.parameters and name not in fixed and not is_hidden[name]]
         other = named.to_fit(found, unknown, taken, fixed)
     if not other.is_searchable:

@@ -10,15 +10,15 @@ import numpy as np
 from estilab.bounds import BOUNDS
 from estilab.columns import DESCRIPTIONS, MEASURED, is_reserved
 from estilab.conditions import conditions, matching
-from estilab.errors import InputError, choose, shown
+from estilab.errors import InputError, choose
 from estilab.functions import Decorated
 from estilab.measures import MEASURES
-from estilab.models import Model, user
-from estilab.models.catalogue import model_named
+from estilab.models import user
 from estilab.models.needs import unmet
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
 from estilab.study.keys import Figure, refuse_misplaced, validate
+from estilab.study.models import find_model
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names
 
@@ -71,7 +71,9 @@ class Study:
         with self.blamed():
             self.keys = keys = validate(given)
             own_code = OwnCode(path.parent if path else Path())
-            self.model = model = find_model(keys.model, own_code, [key for block in keys.grid for key in block], keys.known)
+            self.model = model = find_model(
+                keys.model, own_code, [key for block in keys.grid for key in block], keys.known
+            )
             self.variants = variants.resolve(model, keys.estimators, own_code)
             self.estimators = [variant.estimator(model) for variant in self.variants]
             self.targets = self._targets()

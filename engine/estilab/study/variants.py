@@ -11,6 +11,7 @@ from estilab.models import Estimator, Model, Parameter
 from estilab.models.catalogue import estimators_of, numerical_mle
 from estilab.programs import Variant
 from estilab.study.grid import Range, listed
+from estilab.study.models import model_to_fit
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names, checked, is_number, kind_from
 
@@ -107,7 +108,9 @@ def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
     if prod(len(values) for values, _ in axes.values()) > MAX_VARIANTS:
         raise InputError(f"estimator {label}: its options have over {MAX_VARIANTS:,} combinations")
     defaults = {} if own else {name: p.default for name, p in estimator.options.items() if p.default is not None}
-    choices = (defaults | described | dict(zip(axes, each, strict=True)) for each in product(*(x for x, _ in axes.values())))
+    choices = (
+        defaults | described | dict(zip(axes, each, strict=True)) for each in product(*(x for x, _ in axes.values()))
+    )
     fixed = swept, estimator if own else None, estimator.numerical, fits
     distinct: dict[str, Variant] = {}
     for variant in (Variant(estimator.name, label, options, *fixed) for options in choices):
@@ -144,14 +147,14 @@ def resolve(model: Model, entries: Sequence[object] | None, own_code: OwnCode) -
         start = variant.options.get("start")
         unknown = (variant.fits or model).unknown
         if variant.numerical and start == "truth" and not set(unknown) <= set(model.parameters):
-            raise InputError(f"{variant.label} cannot start from the truth, which has no {' or '.join(set(unknown) - set(model.parameters))}")
+            raise InputError(
+                f"{variant.label} cannot start from the truth, which has no {' or '.join(set(unknown) - set(model.parameters))}"
+            )
         if variant.numerical and isinstance(start, str) and start != "truth":
             other = variants[single(variants, start, "starting estimator")]
             if other.numerical and isinstance(other.options.get("start"), str) and other.options["start"] != "truth":
                 raise InputError(f"{variant.label} starts from {other.label}, which itself starts from an estimator")
             if not set(unknown) <= set(other.estimator(model).targets):
-                raise InputError(
-                    f"{variant.label} starts from {other.label}, which must give {', '.join(unknown)}"
-                )
+                raise InputError(f"{variant.label} starts from {other.label}, which must give {', '.join(unknown)}")
             variant.options["start"] = other.label
     return tuple(variants)

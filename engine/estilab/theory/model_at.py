@@ -9,10 +9,13 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.functions import Function, apply, arguments
 from estilab.measures import Input
+from estilab.models.of_law import LawOf
 from estilab.programs import Cells, Portable
 from estilab.programs.randomness import seeded
+from estilab.programs.sampling import with_drawn
 from estilab.theory.gradients import gradients
 from estilab.theory.information import Derived, Prober, derive
+from estilab.theory.of_law import derive_from_law
 from estilab.theory.truths import over_cells
 
 Mapper = Callable[[Callable[[Cells], Derived], list[Cells]], Iterable[Derived]]
@@ -104,7 +107,11 @@ class ModelAt:
         return np.concatenate(found, axis=1), np.repeat(np.array(reasons, object), sizes)
 
     def _from_fisher(self, function: Function) -> Inverses:
-        model, count, every = self.model, len(self.cells), self.design.places(self.model.with_known or self.model.unknown)
+        model, count, every = (
+            self.model,
+            len(self.cells),
+            self.design.places(self.model.with_known or self.model.unknown),
+        )
         k, unknown = sum(map(len, every.values())), np.concatenate([every[name] for name in model.unknown])
         drawn = any(name in model.priors for name in arguments(function))
         if drawn:

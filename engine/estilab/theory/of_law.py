@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from estilab.errors import some
 from estilab.fit.derivatives import extrapolated
 from estilab.laws.information import Irregular, Whitener
 from estilab.laws.law import Law
@@ -23,7 +24,11 @@ _EPSILON = 2.0**-52
 _GOOD, _EXACT, _USABLE = 1e-11, 1e-14, 1e-5  # relative errors of a column of J
 _MOST_STEPS = 14
 _OVER_ERROR = 1e3  # times J's error: the least singular value that is taken to be there
-_LEAST_DRAWS, _MOST_DRAWS, _PRECISION = 64, 20_000, 0.002  # of drawn parameters, until the bound has that relative error
+_LEAST_DRAWS, _MOST_DRAWS, _PRECISION = (
+    64,
+    20_000,
+    0.002,
+)  # of drawn parameters, until the bound has that relative error
 _PROBES = (1e-7, 1e-3, -0.1)  # relative changes of the unknowns, by which to see which slots move
 
 
@@ -41,7 +46,10 @@ class _Point:
         self._shapes, self._laws = design.shapes, law_of.parts(values)
         self.theta = np.concatenate([np.ravel(values[name]) for name in self._places], dtype=float)
         slots = [law.slots() for law in self._laws]
-        self._eta, ends = np.concatenate([slot for own in slots for slot in own]), np.cumsum([0, *(len(x) for own in slots for x in own)])
+        self._eta, ends = (
+            np.concatenate([slot for own in slots for slot in own]),
+            np.cumsum([0, *(len(x) for own in slots for x in own)]),
+        )
         every = list(map(slice, ends, ends[1:]))
         self._slots = [every[first : first + len(slots[0])] for first in range(0, len(every), len(slots[0]))]
         self._whiteners = list(map(Whitener, self._laws, self._moving()))
@@ -49,7 +57,10 @@ class _Point:
     def _change(self, by: Array) -> Array:
         """Of η. It is NaN where the model fails or gives a law of another form."""
         moved, shapes = self.theta + by, self._shapes
-        given = {name: moved[own].reshape(shapes[name]) if shapes[name] else moved[own].item() for name, own in self._places.items()}
+        given = {
+            name: moved[own].reshape(shapes[name]) if shapes[name] else moved[own].item()
+            for name, own in self._places.items()
+        }
         try:
             laws = self._law_of.parts({**self._values, **given})
             if list(map(_outline, laws)) == list(map(_outline, self._laws)):
@@ -65,11 +76,17 @@ class _Point:
         changes = np.abs([self._change(share * sizes) for share in _PROBES])
         moves = (changes > 0).any(axis=0) | np.isnan(changes).all()
         return [
-            tuple(i for i in range(len(law.given)) if moves[slots[i]].any()) for law, slots in zip(self._laws, self._slots, strict=True)
+            tuple(i for i in range(len(law.given)) if moves[slots[i]].any())
+            for law, slots in zip(self._laws, self._slots, strict=True)
         ]
 
     def _whitened(self, change: Array) -> Array:
-        return np.concatenate([whiten([change[slot] for slot in slots]) for whiten, slots in zip(self._whiteners, self._slots, strict=True)])
+        return np.concatenate(
+            [
+                whiten([change[slot] for slot in slots])
+                for whiten, slots in zip(self._whiteners, self._slots, strict=True)
+            ]
+        )
 
     def _at_step(self, j: int, h: float) -> tuple[_Column, float] | None:
         """Richardson's rule at h and at h/2, which tell each other's error. And the factor for a better step."""
@@ -81,7 +98,13 @@ class _Point:
         best = extrapolated(slopes[1], slopes[2])
         self._check(best * h)
         whitened, rough = self._whitened(best), np.linalg.norm(self._whitened(np.where(best == 0, 0.0, self._eta)))
-        changes = (slopes[0] - slopes[1], slopes[1] - slopes[2], bends[0], bends[2], best - extrapolated(slopes[0], slopes[1]))
+        changes = (
+            slopes[0] - slopes[1],
+            slopes[1] - slopes[2],
+            bends[0],
+            bends[2],
+            best - extrapolated(slopes[0], slopes[1]),
+        )
         coarse, fine, far_bend, near_bend, gap = (np.linalg.norm(self._whitened(change)) for change in changes)
         size = np.linalg.norm(whitened)
         has_kink = near_bend > 0.6 * far_bend and near_bend > 1e-3 * size and near_bend * h > 1e3 * _EPSILON * rough
@@ -103,7 +126,9 @@ class _Point:
     def column(self, j: int) -> _Column | None:
         """Of the whitened J, at the best of some steps. They are powers of 2, so that θ moves by exactly that."""
         h, tried = 2e-3 * (abs(self.theta[j]) or 1.0), dict[float, _Column | None]()
-        while (h := 2.0 ** np.floor(np.log2(max(h, 64 * np.spacing(self.theta[j]))))) not in tried and len(tried) < _MOST_STEPS:
+        while (h := 2.0 ** np.floor(np.log2(max(h, 64 * np.spacing(self.theta[j]))))) not in tried and len(
+            tried
+        ) < _MOST_STEPS:
             found, factor = self._at_step(j, h) or (None, 1.0 if any(tried.values()) else 2.0**-6)
             tried[h], h = found, h * factor
         return min(filter(None, tried.values()), key=lambda column: (column.error, not column.has_kink), default=None)
@@ -125,7 +150,9 @@ def _factored(design: Design, law_of: LawOf, values: Mapping[str, Any]) -> tuple
         if not column.whitened.any():
             raise Irregular(f"the Fisher matrix is singular: to first order the law does not change with {name}")
         if not column.error < _USABLE:
-            raise Irregular(f"the law has no slope in {name} that rounding does not hide: it is flat there, or it jumps")
+            raise Irregular(
+                f"the law has no slope in {name} that rounding does not hide: it is flat there, or it jumps"
+            )
         columns.append(column)
     whitened = np.column_stack([column.whitened for column in columns])
     sizes = np.linalg.norm(whitened, axis=0)

@@ -1,0 +1,125 @@
+"""Looking out from a peak for others.
+
+Distances go by a peak's radius: how far along an axis the log-likelihood stays a parabola. Unlike a standard error,
+that depends on the model's form and not on the data's precision, and so does the distance to a rival.
+"""
+
+from math import inf
+
+from estilab.compiler import Floats, lean
+from estilab.fit.anchors import ABOVE, BELOW
+from estilab.fit.starts import share
+from estilab.fit.surface import Surface, exceeds, log_likelihood, value_with
+
+_LEAP, _LEAPS = 4.0, 12  # steps over the parabola
+_STRIDE, _LEAST_STRIDES, _STRIDES = 1.6, 6, 14  # steps beyond it
+_BENT = 1.4  # the ratio to a parabola's fall at which that has ended
+_REACH = 6.0  # radii, of the nearest starts
+_PATH_POINTS = 5
+_STEADY = 48  # points of a scan with no turn, after which no more is expected
+
+
+@lean
+def radius_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) -> float:
+    """`step` is about half a standard error, with the sign of the way to look. It is inf for an endless parabola."""
+    fall = 0.0
+    for _ in range(_LEAPS):
+        expected, fall = fall * _LEAP**2, f - value_with(surface, peak, j, peak[j] + step)
+        if fall == inf or (expected > 1 and not 1 / _BENT < fall / expected < _BENT) or fall < expected / _LEAP**2 / 2:
+            return abs(step) / _LEAP
+        step *= _LEAP
+    return inf
+
+
+@lean
+def lobe_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) -> float:
+    """The distance after which the likelihood rises again, looking from `step` on. It is inf if it does not."""
+    lowest = f
+    for stride in range(_STRIDES):
+        value = value_with(surface, peak, j, peak[j] + step * _STRIDE)
+        if exceeds(value, lowest):
+            return abs(step)
+        plunges = stride >= _LEAST_STRIDES and f - value > _STRIDE * (f - lowest)
+        if value == -inf or plunges:
+            break
+        lowest, step = value if value < lowest else lowest, step * _STRIDE
+    return inf
+
+
+@lean
+def scan(surface: Surface, point: Floats, j: int, origin: float, step: float, values: Floats, count: int) -> int:
+    """Fill `values` at even steps along an axis, and return how many there are before a bound or the last turn."""
+    steady, endless = 0, surface.last[j] - surface.first[j] > count * abs(step)
+    for i in range(count):
+        x = origin + (i + 0.5) * step
+        if not surface.first[j] <= x <= surface.last[j] or (endless and steady == _STEADY):
+            return i
+        values[i] = value_with(surface, point, j, x)
+        turns = i > 1 and (values[i] > values[i - 1]) != (values[i - 1] > values[i - 2])
+        steady = 0 if turns else steady + 1
+    return count
+
+
+@lean
+def spread_start(surface: Surface, peak: Floats, radii: Floats, number: int, point: Floats) -> float:
+    """Put a start in `point`, and return its log-likelihood. They come in opposite pairs, ever further from the peak.
+
+    A rival is often the peak's image in some plane, and one of each pair lies towards that.
+    """
+    pair = number // 2
+    below, above = surface.anchors[1 + BELOW], surface.anchors[1 + ABOVE]
+    for j in range(surface.k):
+        u = share(pair, j)
+        u = 1 - u if number % 2 else u
+        first, last, reach = surface.first[j], surface.last[j], _REACH * radii[j] * (1 + pair // 2 % 4)
+        x = peak[j] + reach * (u if u > 0.5 else u - 1)
+        if last - first < 16 * reach:
+            x = first + u * (last - first)
+        elif pair >= 2 and pair % 2 == 0 and below < peak[j] < above:  # perhaps it is a location
+            x = below + u * (above - below)
+        if not first < x < last:
+            wall = first if x <= first else last
+            x = wall + (peak[j] - wall + (peak[j] - x) / _REACH * (peak[j] == wall)) * (0.1 + u / 2)
+        point[j] = x
+    for _ in range(8):
+        value = log_likelihood(surface, point)
+        if value > -inf:
+            return value
+        for j in range(surface.k):
+            point[j] = (point[j] + peak[j]) / 2
+    return -inf
+
+
+@lean
+def _leads_to(surface: Surface, point: Floats, f: float, peak: Floats, spare: Floats) -> bool:
+    """Whether the likelihood rises all along the line from a point to a peak."""
+    for i in range(1, _PATH_POINTS + 1):
+        for j in range(surface.k):
+            spare[j] = point[j] + (peak[j] - point[j]) * i / (_PATH_POINTS + 1)
+        before, f = f, log_likelihood(surface, spare)
+        if f < before:
+            return False
+    return True
+
+
+@lean
+def returns_to(surface: Surface, point: Floats, f: float, peak: Floats, radii: Floats, spare: Floats) -> bool:
+    """Whether a climb from a point may be spared, since steps of one radius lead uphill from it to the peak."""
+    for _ in range(4):
+        before, home = f, True
+        for j in range(surface.k):
+            step = radii[j] if peak[j] > point[j] else -radii[j]
+            for steps in range(32):
+                value = value_with(surface, point, j, point[j] + step)
+                if value > f:
+                    f, point[j] = value, point[j] + step
+                elif steps:
+                    break
+                else:
+                    step = -step
+            home &= abs(point[j] - peak[j]) < radii[j]
+        if home:
+            return True
+        if f == before:
+            break
+    return _leads_to(surface, point, f, peak, spare)
