@@ -13,6 +13,7 @@ Density = Callable[..., Value]  # a log-density or a log-tail, from the paramete
 Integrand = Callable[[Density, np.ndarray], np.ndarray]  # from one of those and the places: nodes × elements × …
 _REACH = 5.0  # of the variable v, where sinh(sinh v) is 1e32
 _FIXED_RULE = np.linspace(-_REACH, _REACH, 161)
+_FAR = 1e4  # interquartile ranges. A place measured from an end beyond that would lose its digits
 _MOST_TERMS, _TERMS_AT_ONCE = 1 << 23, 1 << 19
 
 
@@ -34,17 +35,20 @@ class Observed:
         over = np.exp(family.log_tails(above, *values)[1]) if np.isfinite(above).any() else 0.0
         shares = np.array([[0.25], [0.5], [0.75]]) * (1 - under - over)
         self.quartiles = family.ppf(under + shares, over + shares[::-1], *values)
+        far = _FAR * (self.quartiles[2] - self.quartiles[0])
+        self._low = np.where(self.quartiles[0] - self.low <= far, self.low, -np.inf)
+        self._high = np.where(self.high - self.quartiles[2] <= far, self.high, np.inf)
         first, self._centre, third = self._unbounded(self.quartiles)
         self._width = (third - first) / 2
 
     def _unbounded(self, x: np.ndarray) -> np.ndarray:
-        has_low, has_high = np.isfinite(self.low), np.isfinite(self.high)
+        has_low, has_high = np.isfinite(self._low), np.isfinite(self._high)
         logs = np.where(has_low, np.log(x - self.low), 0.0) - np.where(has_high, np.log(self.high - x), 0.0)
         return np.where(has_low | has_high, logs, x)
 
     def nodes(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Places, and the density of v there: nodes × elements. Where that vanishes, the place is the median."""
-        low, high, inner = self.low, self.high, np.sinh(v)[:, None]
+        low, high, inner = self._low, self._high, np.sinh(v)[:, None]
         t, rate = self._centre + self._width * np.sinh(inner), self._width * np.cosh(inner) * np.cosh(v)[:, None]
         share = 1 / (1 + np.exp(np.abs(t)))
         cases = [
@@ -55,7 +59,7 @@ class Observed:
         between = np.where(t < 0, low + (high - low) * share, high - (high - low) * share)
         x = np.select(cases, [between, low + np.exp(t), high - np.exp(-t)], t)
         rate = rate * np.select(cases, [(high - low) * share * (1 - share), np.exp(t), np.exp(-t)], 1.0)
-        is_inside = (x > low) & (x < high) & (np.abs(x) < 1e150) & (rate > 1e-290)
+        is_inside = (x > self.low) & (x < self.high) & (np.abs(x) < 1e150) & (rate > 1e-290)
         weights = np.exp(self.family.logpdf(np.where(is_inside, x, self.quartiles[1]), *self.values)) * rate
         counts = is_inside & (weights > 1e-40) & np.isfinite(weights)
         return np.where(counts, x, self.quartiles[1]), np.where(counts, weights, 0.0)

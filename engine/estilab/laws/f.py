@@ -3,7 +3,6 @@
 from math import inf, nan
 
 import numpy as np
-from scipy import special
 
 from estilab.compiler import (
     Lanes,
@@ -33,7 +32,10 @@ def log_density(z: Value, dfn: Value, dfd: Value) -> Value:
 
 def tails(z: Value, dfn: Value, dfd: Value) -> tuple[Value, Value]:
     a, b = dfn / 2, dfd / 2
-    return np.log(special.betainc(a, b, a * z / (a * z + b))), np.log(special.betainc(b, a, b / (a * z + b)))
+    share, rest = a * z / (a * z + b), b / (a * z + b)
+    pairs = zip(beta.tails(share, a, b), beta.tails(rest, b, a)[::-1], strict=True)
+    lower, upper = (np.where(share < rest, *pair) for pair in pairs)  # the smaller of the two has all its digits
+    return lower, upper
 
 
 def quantile(p: Value, q: Value, dfn: Value, dfd: Value) -> Value:

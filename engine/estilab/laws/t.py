@@ -49,7 +49,7 @@ def information(df: Value) -> Triangle:
 
 
 def moments(df: Value) -> Values:
-    return np.where(df > 1, 0.0, nan), np.where(df > 2, df / (df - 2), nan), 0.0, np.where(df > 4, 6 / (df - 4), nan)
+    return [np.where(df > order, x, nan) for order, x in enumerate((0.0, df / (df - 2), 0.0, 6 / (df - 4)), 1)]
 
 
 def start(x: Value, df: Value, loc: Value, scale: Value) -> Values:

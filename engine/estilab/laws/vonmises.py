@@ -40,8 +40,8 @@ def log_density(z: Value, kappa: Value) -> Value:
 def tails(z: Value, kappa: Value) -> tuple[Value, Value]:
     """Within ±π, by Gauss's rule over the nearer tail, as far as the density matters."""
     angle = np.minimum(abs(z), pi)
-    half_sine = np.sqrt(np.minimum(np.sin(angle / 2) ** 2 + 20 / kappa, 1.0))
-    half = np.arctan2(half_sine, np.sqrt(1 - half_sine**2)) - angle / 2
+    reach = np.sin(angle / 2) ** 2 + 20 / kappa  # sin² of half the angle at which the density is e^40 times less
+    half = np.where(reach < 1, np.arctan2(np.sqrt(reach), np.sqrt(1 - reach)), pi / 2) - angle / 2
     terms = (w * np.exp(log_density(angle + half * (1 + x), kappa)) for x, w in zip(_NODES, _WEIGHTS, strict=True))
     outer = half * sum(terms)
     return np.log(np.where(z < 0, outer, 1 - outer)), np.log(np.where(z < 0, 1 - outer, outer))

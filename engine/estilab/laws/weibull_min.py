@@ -35,7 +35,7 @@ def quantile(p: Value, q: Value, c: Value) -> Value:
 
 def information(c: Value) -> Triangle:
     moment = special.gamma(2 - 1 / c)
-    with_loc = moment * (1 / (c - 1) - 1 - special.digamma(2 - 1 / c))
+    with_loc = moment * (1 / (c - 1) - special.digamma(2 - 1 / c))
     of_loc = np.where(c > 2, (c - 1) ** 2 * special.gamma(1 - 2 / c), inf)
     return [[(pi**2 / 6 + _SLOPE**2) / c**2], [with_loc, of_loc], [-_SLOPE, c * c * moment, c * c]]
 

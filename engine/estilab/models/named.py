@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import cache
 from math import inf
 from typing import Any
 
@@ -21,6 +22,7 @@ def is_named(given: object) -> bool:
     return given.strip().lower().startswith(PREFIX) if isinstance(given, str) else family_of(given) is not None
 
 
+@cache
 def univariate_names() -> list[str]:
     from scipy import stats
 

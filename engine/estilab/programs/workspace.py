@@ -74,8 +74,8 @@ class Workspace:
         self.set(data=self.data[lead:] if data else self.data, scratch=self.scratch)
 
     def start_trace(self) -> None:
-        self.trace = np.zeros(_TRACE_ROOM + 2)
-        self.trace[1] = _TRACE_ROOM
+        self.trace = np.empty(_TRACE_ROOM + 2)
+        self.trace[:2] = 0, _TRACE_ROOM
         self.set(trace=self.trace, tracing=1)
 
     def take_trace(self) -> np.ndarray | None:
