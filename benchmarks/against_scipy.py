@@ -132,7 +132,9 @@ def case(name, n, count):
             [peak - n * np.log(unit) - log_likelihood(name, x, fit) if fit else np.nan for peak, x, fit in pairs]
         )
         allowed = np.array([ROUNDING if np.isfinite(list((fit or {}).values())).all() else LIMIT for *_, fit in pairs])
-        rows.append((name, n, unit, len(gaps), np.isnan(gaps).sum(), np.sum(gaps > allowed), np.nanmax(gaps)))
+        rows.append(
+            (name, n, unit, len(gaps), np.isnan(gaps).sum(), np.sum(gaps > allowed), np.nanmax(gaps, initial=-np.inf))
+        )
     return rows
 
 

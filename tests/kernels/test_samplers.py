@@ -12,7 +12,7 @@ from estilab.laws.bernoulli import bernoulli_bits
 from estilab.laws.cauchy import standard_cauchy
 from estilab.laws.gamma import standard_gamma
 from estilab.laws.norm import normal_pair
-from estilab.laws.rayleigh import rayleigh as rayleigh_of
+from estilab.laws.rayleigh import with_squared_scale
 
 SIZE = 1 << 22
 TAILS = np.array([1e-5, 1e-4, 1e-3, 0.003])
@@ -46,7 +46,7 @@ def _normal(stream, a, b, _):
 normal = sampler(_normal)
 bernoulli = sampler(_successes)
 gamma = sampler(lambda stream, shape, _, __: standard_gamma(stream, shape, normal_pair(stream)[0]))
-rayleigh = sampler(lambda stream, b, _, __: rayleigh_of(stream, b))
+rayleigh = sampler(lambda stream, b, _, __: with_squared_scale(stream, b))
 cauchy = sampler(lambda stream, *_: standard_cauchy(stream))
 poisson = sampler(lambda stream, lam, _, scratch: counts.draw_count(stream, counts.poisson_law(scratch, lam)))
 binomial = sampler(lambda stream, n, p, scratch: counts.binomial(stream, n, p, scratch))

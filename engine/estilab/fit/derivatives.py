@@ -18,6 +18,7 @@ from estilab.kernels import Block, Step, inner, readers, series
 Number = TypeVar("Number", float, np.ndarray)
 STEP = 1e-3  # of a difference: its bias and its rounding are both near 1e-7 standard errors
 _OVER_NOISE = 10_000
+_LONGEST = 1e120  # step, whose square must not overflow
 
 
 class Turn(NamedTuple):
@@ -192,7 +193,7 @@ def differentiate(problem: Problem, at: Local, f: float) -> None:
     wanted, measured = wanted_fall(at, f), False
     for j in range(len(at.point)):
         x, slope, bend, foretold = at.point[j], 0.0, 0.0, inf
-        ceiling = (problem.high[j] - problem.low[j]) / 4
+        ceiling = minimum((problem.high[j] - problem.low[j]) / 4, _LONGEST)
         for attempt in range(12):
             h = (x + maximum(minimum(at.h[j], ceiling), abs(x) * 1e-15)) - x
             side = 1 if x - 1.5 * h < problem.low[j] else -1 if x + 1.5 * h > problem.high[j] else 0
@@ -206,7 +207,7 @@ def differentiate(problem: Problem, at: Local, f: float) -> None:
             bend = fall / (h * h)
             slope = rise / h + side * h * bend
             at.h[j] = h
-            if abs(fall) > 4 * foretold and not measured:  # a shorter step would only go deeper into any noise
+            if 4 * foretold < abs(fall) < 1 and not measured:  # a shorter step would only go deeper into any noise
                 at.noise[0], measured = maximum(at.noise[0], noise(problem, at, f)), True
                 wanted = wanted_fall(at, f)
             window = 16.0 if wanted > _OVER_NOISE * at.noise[0] else 3.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estilab.compiler import lean, pointer_cast, sqrt
+from estilab.compiler import lean, maximum, pointer_cast, sqrt
 from estilab.fit.climb import Climb
 from estilab.fit.climbing import GAVE_UP
 from estilab.fit.derivatives import Local, Problem, new_local, unturned, value_at, wanted_fall
@@ -10,6 +10,8 @@ from estilab.fit.peaks import is_peak, levels_off
 from estilab.fit.ridges import ascend
 from estilab.kernels import Block, Step, inner
 
+_RESTARTS = 2  # beside one for each bound
+_ESCAPED = 0.01  # a gain, in the test of a peak, which shows that the climb had only stuck, as on a saddle
 _step_at = pointer_cast(Step.one)
 
 
@@ -29,7 +31,7 @@ def _move_onto_bounds(problem: Problem, at: Local, f: float) -> bool:
                 moved = True
             else:
                 at.point[j] = x
-                if not at.free[j]:
+                if not at.free[j] and not levels_off(problem, at, f):
                     (problem.low if bound == low else problem.high)[j] = x
     return moved
 
@@ -42,13 +44,18 @@ def summit(block: Block, climb: Climb) -> int:
     for j in range(k):
         at.point[j], low[j], high[j] = climb.point[j], climb.low[j], climb.high[j]
     climb.iterations = 0
-    for _ in range(k + 1):
+    for _ in range(k + _RESTARTS):
         f, steps, ending, shape = ascend(problem, at, climb.method, climb.tolerance, climb.limit)
-        climb.iterations += steps
-        if ending == GAVE_UP or not _move_onto_bounds(problem, at, f):
+        climb.iterations, climb.value, converged, smooth = climb.iterations + steps, f, False, False
+        if ending == GAVE_UP:
             break
-    converged, smooth = (False, False) if ending == GAVE_UP else is_peak(problem, at, f, ending, shape)
-    climb.value = f if smooth or ending == GAVE_UP else max(f, value_at(problem, at.point))
+        if _move_onto_bounds(problem, at, f):
+            continue
+        converged, smooth = is_peak(problem, at, f, ending, shape)
+        if not smooth:
+            climb.value = maximum(f, value_at(problem, at.point))
+        if climb.value < f + _ESCAPED:
+            break
     climb.converged, climb.smooth = converged, smooth
     climb.levels_off = not converged and levels_off(problem, at, climb.value)
     for j in range(k):

@@ -46,6 +46,7 @@ ESTIMATES, RATES, FINALS, MEMO = 0, MOST_UNKNOWN, 2 * MOST_UNKNOWN, 3 * MOST_UNK
 _NUMBERS = MEMO + 2 + entry(MOST_UNKNOWN + 1, 0)
 _FEW, _SOME = 100, 1000  # observations, beyond which a likelihood is ever less likely to have a second peak
 _HIGHER = 1e-9
+_RIVALS_LIMIT = 100  # iterations
 _ITERATIONS, _UNCONVERGED, _STATUS = (FIELD[name] for name in ("iterations", "unconverged", "status"))
 
 
@@ -139,7 +140,7 @@ def climb_from_each_start(block: Block, fit: Fit) -> int:
     best, iterations, wanted = reals(-inf), reals(0.0), reals(1.0)
     for attempt in range(starts):
         fit.share, a.marks[ACTIVE] = (attempt - 0.5) / (starts - 1) if attempt else -1.0, wanted
-        noted = steps_noted(block)
+        noted, a.limit = steps_noted(block), min(fitter.limit, _RIVALS_LIMIT) if attempt else fitter.limit
         call(fitter.start, block, a)
         call(fitter.ascend, block, a)
         call(fitter.finish, block, a)

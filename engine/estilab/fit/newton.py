@@ -32,6 +32,7 @@ from estilab.kernels import Block
 VALUE, NEEDED, ITERATIONS, CONVERGED, ACTIVE = range(5)
 _ARMIJO = 1e-4
 _NEARLY = 1e-4  # squared standard errors to go, within which rounding may end a climb
+_SHORT = 0.01  # of the longest step. Towards infinity the gains dwindle, but the steps do not
 _SINGULAR = 1e-13  # a pivot's share of its diagonal entry
 _MOST_HALVINGS = 60
 
@@ -186,11 +187,10 @@ def ascend(block: Block, a: Ascent) -> int:
                 onward += a.gradient[j] * a.direction[j]
             keeps_up = (halvings == 0.0) & (onward > 0.2 * to_go)
             left, is_newtons, reach = _move(a, moved)
+            is_close = is_newtons & (left < _NEARLY) & (reach < _SHORT)
+            gained_nothing = is_settled & (left >= to_go) & (marks[VALUE] - f < 0.1 * to_go)  # so the rest is rounding
+            has_arrived = is_newtons & (reach < _SHORT) & ((left < a.tolerance**2) | (is_close & gained_nothing))
             f, iterations = where(moved, marks[VALUE], f), where(moved, iterations + 1, iterations)
-            is_close = is_newtons & (left < _NEARLY) & (reach < 0.01)
-            has_arrived = (
-                is_newtons & (reach < 0.01) & ((left < a.tolerance**2) | (is_settled & is_close & (left >= to_go)))
-            )
             is_settled, converged = (moved & is_close) | (~moved & is_settled), converged | (moved & has_arrived)
             active &= ~(moved & (has_arrived | ~(left < inf) | (iterations >= a.limit)))
             stride = where(moved, where(keeps_up, 2 * stride, 1.0), stride)

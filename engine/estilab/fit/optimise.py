@@ -8,16 +8,14 @@ from numba import types
 from estilab.compiler import Floats, Ints, fetch, lean, sqrt
 from estilab.compiler.memory import address_of, array_start, call, floats, keep_alive, local, offset, pointer_cast
 from estilab.estimates import Estimate
-from estilab.fit.anchors import ANCHORS
 from estilab.fit.climb import Climb
-from estilab.fit.search import SEARCH_ROOM, Search, search
-from estilab.fit.starts import place
-from estilab.fit.surface import Surface, copy, log_likelihood
+from estilab.fit.starts import find_magnitude
+from estilab.fit.surface import Surface, copy, log_likelihood, unoptimised
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
 from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
-_LIKELIHOOD, _CLIMBER, _ANCHORS, _TARGETS = range(4)  # the inner steps
+_LIKELIHOOD, _CLIMBER, _SEARCHER, _TARGETS = range(4)  # the inner steps
 _RANGES = 5  # numbers for each parameter: its bounds, its span and its period
 
 
@@ -74,18 +72,7 @@ def _report(block: Block, step: Step, climb: Climb, slopes: Floats) -> None:
     report_targets(block, step, _TARGETS, climb, slopes)
 
 
-@lean
-def _find_anchors(surface: Surface, step: Step) -> None:
-    """A single climb from a given start needs none, and its step has no outputs."""
-    block = surface.block[0]
-    if step.outputs:
-        call(step.stage, block, step)
-    for i in range(ANCHORS):
-        anchor = series(block, step.out + i * FIELDS)[block.index] if step.outputs else 0.0
-        surface.anchors[i] = anchor if abs(anchor) < inf else 0.0
-
-
-@lean
+@unoptimised
 def _take_start(surface: Surface, sources: Ints, origin: int) -> None:
     """One beyond a bound is put on it, or well inside if there is no likelihood on it."""
     block, climb = surface.block[0], surface.climb[0]
@@ -95,37 +82,39 @@ def _take_start(surface: Surface, sources: Ints, origin: int) -> None:
     for j in range(climb.k):
         on_bound = climb.point[j] == climb.low[j] or climb.point[j] == climb.high[j]
         if on_bound and log_likelihood(surface, climb.point) == -inf:
-            place(surface, climb.point, j, -inf)
+            find_magnitude(surface, climb.point, j, -inf)
 
 
 _read = fetch(readers(("places", "places", "lookup", "int", "int", "int", "int", "float", "int")))
 _blocks, _steps = pointer_cast(Block.many), pointer_cast(Step.many)
-_climbs, _surface, _search = pointer_cast(Climb.many), pointer_cast(Surface.one), pointer_cast(Search.one)
-_climb_room, _surface_room, _search_room = (
-    local(types.int64, record.dtype.itemsize // 8) for record in (Climb, Surface, Search)
-)
+_climbs, _surface = pointer_cast(Climb.many), pointer_cast(Surface.one)
+_climb_room, _surface_room = (local(types.int64, record.dtype.itemsize // 8) for record in (Climb, Surface))
 
 
 def maximise(block: Block, step: Step) -> int:
-    """A stage. It is not told where the truth lies, unless that is its start."""
+    """A stage. It is not told where the truth lies, unless that is its start.
+
+    Its searcher has no stage if all that is wanted is one climb from a given start.
+    """
     places, sources, declared, k, origin, starts, method, tolerance, limit = _read(block, step.slots, 0, 0)
-    memory = np.empty(ANCHORS + k * (_RANGES + 2 + 2 * k + SEARCH_ROOM))
-    ranges = offset(array_start(memory), ANCHORS)
+    memory = np.empty(k * (_RANGES + 3 + k))
+    ranges, slopes = array_start(memory), offset(array_start(memory), _RANGES * k)
     copy(declared, ranges, _RANGES * k)  # the search may narrow them for this data set
-    surface, climber = _surface(_surface_room()), inner(step, _CLIMBER)
+    surface, climber, searcher = _surface(_surface_room()), inner(step, _CLIMBER), inner(step, _SEARCHER)
     surface.block, surface.likelihood = _blocks(block), _steps(inner(step, _LIKELIHOOD))
     surface.climber, surface.climb, surface.k, surface.places = climber.stage, _climbs(_climb_room()), k, places
     surface.first, surface.last, surface.period = offset(ranges, 2 * k), offset(ranges, 3 * k), offset(ranges, 4 * k)
-    surface.anchors, room = array_start(memory), offset(ranges, _RANGES * k)
+    surface.given, surface.starts = origin != SEARCH, starts
     climb = surface.climb[0]
     climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, ranges, offset(ranges, k)
     climb.method, climb.tolerance, climb.limit = method, tolerance, limit
-    climb.point, climb.h, climb.factor = room, offset(room, k), offset(room, 2 * k)
-    room = offset(room, k * (2 + k))
-    _find_anchors(surface, inner(step, _ANCHORS))
-    if origin != SEARCH:
+    climb.point, climb.h, climb.factor = offset(slopes, k), offset(slopes, 2 * k), offset(slopes, 3 * k)
+    if surface.given:
         _take_start(surface, sources, origin)
-    search(surface, _search(_search_room()), room, origin != SEARCH, starts)
-    _report(block, step, climb, room)
+    if searcher.stage:
+        call(searcher.stage, surface, searcher)
+    else:
+        call(climber.stage, block, climb)
+    _report(block, step, climb, slopes)
     keep_alive(memory)
     return 0

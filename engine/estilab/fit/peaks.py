@@ -33,15 +33,17 @@ def levels_off(problem: Problem, at: Local, f: float) -> bool:
         if away < _NEARLY_FLAT:
             away = maximum(away, _fall_on_ray(problem, at, f, ray, 2.0))
         if away < _NEARLY_FLAT:
-            back = _fall_on_ray(problem, at, f, ray, 1e-3)
-            if away <= 1e-9 + rounding and back > 1e-4 + rounding:
-                return True
-            for factor in (1e-6, 1e-9, 1e-12, 1e-15):
-                fall = _fall_on_ray(problem, at, f, ray, factor)
-                wobble = abs(_fall_on_ray(problem, at, f, ray, factor * (1 + 1e-7)) - fall)
-                if not back < _NEARLY_FLAT or wobble > 1e-5 * (abs(fall) + 1) + rounding:  # the rounding lies that way
+            for power in range(1, 6):
+                factor = 1e-3**power
+                back = _fall_on_ray(problem, at, f, ray, factor)
+                wobble = abs(_fall_on_ray(problem, at, f, ray, factor * (1 + 1e-7)) - back)
+                if wobble > 1e-5 * (abs(back) + 1) + rounding:  # the rounding lies that way, as just inside a bound
                     break
-                if fall > 10 * _NEARLY_FLAT:
+                if power == 1 and away <= 1e-9 + rounding and back > 1e-4 + rounding:
+                    return True
+                if power == 1 and not back < _NEARLY_FLAT:
+                    break
+                if back > 10 * _NEARLY_FLAT:
                     return True
     return False
 

@@ -6,32 +6,40 @@ that depends on the model's form and not on the data's precision, and so does th
 
 from math import inf
 
-from estilab.compiler import Floats, lean
+from estilab.compiler import Floats
 from estilab.fit.anchors import ABOVE, BELOW
 from estilab.fit.starts import share
-from estilab.fit.surface import Surface, exceeds, log_likelihood, value_with
+from estilab.fit.surface import Surface, exceeds, log_likelihood, unoptimised, value_with
 
 _LEAP, _LEAPS = 4.0, 12  # steps over the parabola
 _STRIDE, _LEAST_STRIDES, _STRIDES = 1.6, 6, 14  # steps beyond it
-_BENT = 1.4  # the ratio to a parabola's fall at which that has ended
+_EXACT, _BENT = 0.01, 0.35  # departures from a parabola's fall, as shares of it
 _REACH = 6.0  # radii, of the nearest starts
 _PATH_POINTS = 5
 _STEADY = 48  # points of a scan with no turn, after which no more is expected
+_LEAST_TURNS, _TURNS_A_NUMBER = 64, 3  # of an endless scan: n numbers tell about n frequencies apart
 
 
-@lean
+@unoptimised
 def radius_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) -> float:
     """`step` is about half a standard error, with the sign of the way to look. It is inf for an endless parabola."""
-    fall = 0.0
+    fall, drift, most, radius = 0.0, 0.0, _EXACT, inf
     for _ in range(_LEAPS):
-        expected, fall = fall * _LEAP**2, f - value_with(surface, peak, j, peak[j] + step)
-        if fall == inf or (expected > 1 and not 1 / _BENT < fall / expected < _BENT) or fall < expected / _LEAP**2 / 2:
+        before, fall = fall, f - value_with(surface, peak, j, peak[j] + step)
+        if fall == inf or fall < before / 2:
             return abs(step) / _LEAP
+        if before > 0.1:
+            change = fall / (before * _LEAP**2) - 1
+            drift += change
+            if abs(drift) > _BENT:
+                return abs(step) / _LEAP
+            if abs(change) > most:  # where it bends most will do, if it never bends much
+                most, radius = abs(change), abs(step) / _LEAP
         step *= _LEAP
-    return inf
+    return radius
 
 
-@lean
+@unoptimised
 def lobe_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) -> float:
     """The distance after which the likelihood rises again, looking from `step` on. It is inf if it does not."""
     lowest = f
@@ -46,21 +54,23 @@ def lobe_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) 
     return inf
 
 
-@lean
+@unoptimised
 def scan(surface: Surface, point: Floats, j: int, origin: float, step: float, values: Floats, count: int) -> int:
     """Fill `values` at even steps along an axis, and return how many there are before a bound or the last turn."""
-    steady, endless = 0, surface.last[j] - surface.first[j] > count * abs(step)
+    turns, turned_at, endless = 0, 0, surface.last[j] - surface.first[j] > count * abs(step)
+    most_turns = _LEAST_TURNS + _TURNS_A_NUMBER * surface.anchors[0]
     for i in range(count):
         x = origin + (i + 0.5) * step
-        if not surface.first[j] <= x <= surface.last[j] or (endless and steady == _STEADY):
+        has_seen_all = endless and (i > _STEADY + 2 * turned_at or turns > most_turns)
+        if has_seen_all or not surface.first[j] <= x <= surface.last[j]:
             return i
         values[i] = value_with(surface, point, j, x)
-        turns = i > 1 and (values[i] > values[i - 1]) != (values[i - 1] > values[i - 2])
-        steady = 0 if turns else steady + 1
+        if i > 1 and (values[i] > values[i - 1]) != (values[i - 1] > values[i - 2]):
+            turns, turned_at = turns + 1, i
     return count
 
 
-@lean
+@unoptimised
 def spread_start(surface: Surface, peak: Floats, radii: Floats, number: int, point: Floats) -> float:
     """Put a start in `point`, and return its log-likelihood. They come in opposite pairs, ever further from the peak.
 
@@ -70,9 +80,9 @@ def spread_start(surface: Surface, peak: Floats, radii: Floats, number: int, poi
     below, above = surface.anchors[1 + BELOW], surface.anchors[1 + ABOVE]
     for j in range(surface.k):
         u = share(pair, j)
-        u = 1 - u if number % 2 else u
-        first, last, reach = surface.first[j], surface.last[j], _REACH * radii[j] * (1 + pair // 2 % 4)
-        x = peak[j] + reach * (u if u > 0.5 else u - 1)
+        u, sign = 1 - u if number % 2 else u, 1 - 2 * ((number + (pair >> j % 3)) % 2)
+        first, last, reach = surface.first[j], surface.last[j], _REACH * radii[j] * (1 + pair % 4)
+        x = peak[j] + sign * reach * (1 + share(pair, j)) / 2
         if last - first < 16 * reach:
             x = first + u * (last - first)
         elif pair >= 2 and pair % 2 == 0 and below < peak[j] < above:  # perhaps it is a location
@@ -90,7 +100,7 @@ def spread_start(surface: Surface, peak: Floats, radii: Floats, number: int, poi
     return -inf
 
 
-@lean
+@unoptimised
 def _leads_to(surface: Surface, point: Floats, f: float, peak: Floats, spare: Floats) -> bool:
     """Whether the likelihood rises all along the line from a point to a peak."""
     for i in range(1, _PATH_POINTS + 1):
@@ -102,7 +112,7 @@ def _leads_to(surface: Surface, point: Floats, f: float, peak: Floats, spare: Fl
     return True
 
 
-@lean
+@unoptimised
 def returns_to(surface: Surface, point: Floats, f: float, peak: Floats, radii: Floats, spare: Floats) -> bool:
     """Whether a climb from a point may be spared, since steps of one radius lead uphill from it to the peak."""
     for _ in range(4):

@@ -3,19 +3,20 @@
 from math import inf, sqrt
 
 import numpy as np
+from numba import types
 
-from estilab.compiler import Floats, Record, array_start, call, jitable, keep_alive, lean, offset
+from estilab.compiler import Floats, Record, array_start, call, keep_alive, local, minimum, offset, pointer_cast
+from estilab.fit.anchors import ANCHORS
 from estilab.fit.rivals import lobe_towards, radius_towards, returns_to, scan, spread_start
 from estilab.fit.starts import bound_at_pole, fresh_start
-from estilab.fit.surface import Surface, copy, origin_of, value_with
-from estilab.kernels import forget_steps, steps_noted
+from estilab.fit.surface import Surface, copy, origin_of, unoptimised, value_with
+from estilab.kernels import FIELDS, Step, forget_steps, inner, series, steps_noted
 
 _EQUAL = 1e-6  # log-likelihoods
 _APART = 100  # steps of a difference, between two peaks
 _FRESH_STARTS, _FRESH_CLIMBS = 48, 6  # at most, in search of a first peak
 _ROUNDS = 4  # of looking around a new highest peak
-_POINTS_A_LOBE, _LEAST_POINTS, _MOST_POINTS = 4, 512, 16384  # of a scan, each way
-_POINTS_A_NUMBER = 12  # n numbers tell about n frequencies apart, and a lobe is half of one
+_POINTS_A_LOBE, _MOST_POINTS = 4, 16384  # of a scan, each way
 _CONTENDING = 0.75  # of the way from a scan's mean to its highest value
 _CLIMBS_A_SCAN = 6  # each way, beside that from its highest point
 _EXCHANGED = 6  # parameters, at most
@@ -34,17 +35,16 @@ class Search(Record):
     lobes: Floats  # for each axis, how soon the likelihood rises again, or inf
     base: Floats  # the point through which a scan goes
     spare: Floats
+    values: Floats  # of a scan
     rivals: int  # whether there is any sign of a second peak
     positions: int  # parameters of either sign, along which the likelihood is no parabola
+    fresh_starts: int
     climbs: int
     spent_climbs: int  # those that ran out of iterations
     iterations: int
 
 
-SEARCH_ROOM = 6  # floats for each parameter, beside k more
-
-
-@lean
+@unoptimised
 def _is_plainer(found: Search, point: Floats, k: int) -> bool:
     """Of two equal peaks, as from a sign or an alias, the positive one is reported, or else the one nearer to zero."""
     verdict = 0
@@ -58,7 +58,7 @@ def _is_plainer(found: Search, point: Floats, k: int) -> bool:
     return verdict > 0
 
 
-@lean
+@unoptimised
 def _climb(surface: Surface, found: Search) -> None:
     """Climb from the climb's point, and keep the end if it is the best.
 
@@ -67,17 +67,18 @@ def _climb(surface: Surface, found: Search) -> None:
     block, climb, k = surface.block[0], surface.climb[0], surface.k
     noted = steps_noted(block)
     call(surface.climber, block, climb)
-    f, elsewhere, equal = climb.value, False, _EQUAL
+    f, elsewhere, resolution = climb.value, False, 0.0
     found.climbs, found.iterations = found.climbs + 1, found.iterations + climb.iterations
     found.spent_climbs += climb.iterations >= climb.limit
     for j in range(k):
         if surface.period[j] < inf and not surface.first[j] <= climb.point[j] <= surface.last[j]:
             climb.point[j] -= surface.period[j] * np.floor((climb.point[j] - surface.first[j]) / surface.period[j])
         elsewhere |= abs(climb.point[j] - found.point[j]) > _APART * found.point[k + j]
-        equal += 1e-17 * (abs(climb.point[j]) + abs(found.point[j])) / climb.h[j]  # a far alias has more rounding
+        resolution += abs(climb.point[j]) / climb.h[j] + abs(found.point[j]) / found.point[k + j]
     if climb.converged and found.converged:
         found.rivals |= elsewhere
         if elsewhere:
+            equal = minimum(_EQUAL + 1e-17 * resolution, 0.01)  # a far alias has more rounding
             better = f > found.value + equal or (f > found.value - equal and _is_plainer(found, climb.point, k))
         else:
             better = climb.smooth > found.smooth
@@ -89,7 +90,7 @@ def _climb(surface: Surface, found: Search) -> None:
     forget_steps(block, 0 if better else noted, noted if better else steps_noted(block))
 
 
-@lean
+@unoptimised
 def _look_around(surface: Surface, found: Search) -> None:
     """Measure the best peak's radii, and note each axis along which the likelihood rises again."""
     k, peak, f = surface.k, found.point, found.value
@@ -114,10 +115,11 @@ def _look_around(surface: Surface, found: Search) -> None:
         found.positions += widest > 0 and surface.first[j] < 0 < surface.last[j]
 
 
-@lean
-def _climb_crests(surface: Surface, found: Search, j: int, origin: float, values: Floats, most: int) -> int:
+@unoptimised
+def _climb_crests(surface: Surface, found: Search, j: int, origin: float) -> int:
     """Scan each way from `origin`, and climb from the highest crests, nearest first. Returns how many crests there are."""
     point, step, crests = surface.climb[0].point, found.lobes[j] / _POINTS_A_LOBE, 0
+    values, most = found.values, _MOST_POINTS
     ahead = scan(surface, found.base, j, origin, step, offset(values, most), most)
     behind = scan(surface, found.base, j, origin, -step, values, most)
     highest, total, finite = -inf, 0.0, 0
@@ -140,29 +142,40 @@ def _climb_crests(surface: Surface, found: Search, j: int, origin: float, values
     return crests if covered or crests >= _WAVY else -1
 
 
-@jitable
+@unoptimised
 def _scan_axes(surface: Surface, found: Search) -> None:
-    """Climb from the crests along each axis through the base that has lobes. One with few is not scanned again."""
-    for j in range(surface.k):
-        if found.lobes[j] < inf:
-            most = _LEAST_POINTS + _POINTS_A_NUMBER * int(surface.anchors[0])
-            if most > _MOST_POINTS or surface.last[j] - surface.first[j] < inf:
-                most = _MOST_POINTS
-            values = np.empty(2 * most)
-            crests = _climb_crests(surface, found, j, origin_of(surface, j), array_start(values), most)
-            if crests < 0:
-                crests = _climb_crests(surface, found, j, found.base[j], array_start(values), most)
-            if crests < _WAVY or surface.period[j] < 8 * found.lobes[j]:
-                found.lobes[j] = inf
-            keep_alive(values)
+    """Climb from the crests along each axis that has lobes."""
+    k, base = surface.k, found.base
+    for j in range(k):
+        if found.lobes[j] == inf:
+            continue
+        origin, flipped = origin_of(surface, j), False
+        copy(found.point, base, k)
+        for turn in range(3):
+            crests, changed = _climb_crests(surface, found, j, origin), False
+            if crests < 0 and turn == 0:  # the lobes lie far from zero
+                origin = base[j]
+                continue
+            for i in range(k):  # an amplitude of the wrong sign makes troughs of the crests
+                if found.lobes[i] == inf and surface.first[i] < -base[i] < surface.last[i] and not flipped:
+                    base[i], changed = -base[i], True
+            if crests < _WAVY or not changed:
+                break
+            flipped = True
 
 
-@lean
+@unoptimised
+def _is_wary(found: Search) -> bool:
+    """Whether a rival is likely enough to be worth whole climbs. A position in a plane often has a mirror image."""
+    return found.rivals != 0 or found.positions > 1
+
+
+@unoptimised
 def _try_images(surface: Surface, found: Search) -> None:
     """Climb from the peak with a sign changed, if that is as high, or with two parameters exchanged, as in a mixture."""
     point = surface.climb[0].point
     for j in range(surface.k):
-        for i in range(j if found.rivals and surface.k <= _EXCHANGED else 0):
+        for i in range(j if _is_wary(found) and surface.k <= _EXCHANGED else 0):
             copy(found.point, point, surface.k)
             point[i], point[j] = point[j], point[i]
             if surface.first[i] < point[i] < surface.last[i] and value_with(surface, point, j, point[j]) > -inf:
@@ -175,50 +188,76 @@ def _try_images(surface: Surface, found: Search) -> None:
             _climb(surface, found)
 
 
-@jitable
-def search(surface: Surface, found: Search, room: Floats, given: bool, starts: int) -> None:
-    """Leave the highest peak in the climb, whose point is the first start if that is `given`.
-
-    `starts` is the least number of climbs, or 0 to leave that to the search. With 1 it looks for no rival.
-    """
-    climb, k = surface.climb[0], surface.k
-    found.radii, found.lobes, found.base, found.spare = room, offset(room, k), offset(room, 2 * k), offset(room, 3 * k)
-    found.point, found.value = offset(room, 4 * k), -inf
-    found.converged = found.smooth = found.rivals = 0
-    found.climbs = found.spent_climbs = found.iterations = 0
-    for i in range(k * (SEARCH_ROOM + k)):
-        room[i] = inf
-    if given:
+@unoptimised
+def _climb_afresh(surface: Surface, found: Search) -> None:
+    found.fresh_starts += 1
+    if fresh_start(surface, surface.climb[0].point, found.fresh_starts - 1, found.spare) > -inf:
         _climb(surface, found)
-    for number in range(_FRESH_STARTS + starts):
-        enough = starts == 1 or found.climbs >= _FRESH_CLIMBS or found.spent_climbs >= 2
-        if found.converged or (enough and found.climbs >= starts):
-            break
-        if fresh_start(surface, climb.point, number, found.spare) > -inf:
-            _climb(surface, found)
-    if _LEAST_LIMIT + _PATIENCE * found.iterations < climb.limit and found.converged:
+
+
+@unoptimised
+def _seek_rivals(surface: Surface, found: Search, starts: int) -> None:
+    """Look around each new highest peak, and try starts that are spread about it."""
+    climb, looked_at, was_smooth, rounds, number = surface.climb[0], -inf, 0, 0, 0
+    if _LEAST_LIMIT + _PATIENCE * found.iterations < climb.limit:
         climb.limit = _LEAST_LIMIT + _PATIENCE * found.iterations
-    looked_at, rounds, number = -inf, 0, 0
-    while found.converged and starts != 1:
-        if found.value > looked_at + _EQUAL and rounds < _ROUNDS:
-            looked_at, rounds = found.value, rounds + 1
+    while True:
+        if (found.value > looked_at + _EQUAL or found.smooth > was_smooth) and rounds < _ROUNDS:
+            looked_at, was_smooth, rounds = found.value, found.smooth, rounds + 1
             _look_around(surface, found)
-            copy(found.point, found.base, k)
             _scan_axes(surface, found)
             continue
-        wanted = (2 if k == 1 else 4 if k == 2 else 6) * (3 if found.rivals else 1)
+        wanted = 2 * (surface.k if surface.k < 3 else 3) * (2 if found.rivals else 1)
         if number >= wanted and (found.climbs >= starts or number >= 4 * starts):
-            _try_images(surface, found)
             break
-        f = spread_start(surface, found.point, found.radii, number, found.base)
-        if number < 2 and k > 1:  # at the peak another parameter, such as an amplitude, may hide a rival from a scan
-            _scan_axes(surface, found)
-        copy(found.base, climb.point, k)
-        due = found.rivals or found.positions > 1 or found.climbs < starts
+        f = spread_start(surface, found.point, found.radii, number, climb.point)
+        due = _is_wary(found) or found.climbs < starts
         if f > -inf and (due or not returns_to(surface, climb.point, f, found.point, found.radii, found.spare)):
             _climb(surface, found)
+        if due and number % 4 == 3:  # this peak may be a poor guide to the others
+            _climb_afresh(surface, found)
         number += 1
+    _try_images(surface, found)
+
+
+@unoptimised
+def _find_anchors(surface: Surface, step: Step) -> None:
+    block = surface.block[0]
+    call(step.stage, block, step)
+    for i in range(ANCHORS):
+        anchor = series(block, step.out + i * FIELDS)[block.index]
+        surface.anchors[i] = anchor if abs(anchor) < inf else 0.0
+
+
+_search_at, _search_room = pointer_cast(Search.one), local(types.int64, Search.dtype.itemsize // 8)
+SEARCHER = types.int64(Surface.one, Step.one)
+
+
+def search(surface: Surface, step: Step) -> int:
+    """A stage of the signature SEARCHER, which leaves the highest peak in the climb. Its inner step gives anchors."""
+    climb, found, k, starts = surface.climb[0], _search_at(_search_room()), surface.k, surface.starts
+    used = k * (6 + k)
+    memory = np.empty(ANCHORS + used + 2 * _MOST_POINTS)
+    surface.anchors, room = array_start(memory), offset(array_start(memory), ANCHORS)
+    _find_anchors(surface, inner(step, 0))
+    found.radii, found.lobes, found.base, found.spare = room, offset(room, k), offset(room, 2 * k), offset(room, 3 * k)
+    found.point, found.values, found.value = offset(room, 4 * k), offset(room, used), -inf
+    found.converged = found.smooth = found.rivals = 0
+    found.fresh_starts = found.climbs = found.spent_climbs = found.iterations = 0
+    for i in range(used):
+        room[i] = inf
+    if surface.given:
+        _climb(surface, found)
+    while not found.converged and found.fresh_starts < _FRESH_STARTS + starts:
+        enough = starts == 1 or found.climbs >= _FRESH_CLIMBS or found.spent_climbs >= 2
+        if enough and found.climbs >= starts:
+            break
+        _climb_afresh(surface, found)
+    if found.converged and starts != 1:
+        _seek_rivals(surface, found, starts)
     if found.climbs:
         copy(found.point, climb.point, k * (2 + k))
     climb.value, climb.iterations = found.value, found.iterations
     climb.converged, climb.smooth = found.converged, found.smooth
+    keep_alive(memory)
+    return 0

@@ -2,9 +2,9 @@
 
 from math import inf, sqrt
 
-from estilab.compiler import Floats, lean
+from estilab.compiler import Floats
 from estilab.fit.anchors import ANCHORS, CENTRE, PER_ARRAY, SPREAD
-from estilab.fit.surface import Surface, copy, exceeds, log_likelihood, origin_of, value_with
+from estilab.fit.surface import Surface, copy, exceeds, log_likelihood, origin_of, unoptimised, value_with
 
 _RUNG = 4.0  # the ratio of one magnitude to the next
 _RUNGS, _LEVEL_RUNGS = 250, 24  # at most: in all, and over ground that is level or has no likelihood
@@ -14,47 +14,71 @@ _FEW = 6  # parameters, of which every pair can be tried
 _GRID = 12  # points across a finite span
 
 
-@lean
+@unoptimised
 def share(number: int, j: int) -> float:
     """For parameter j of point `number`, a number between 0 and 1. The points cover a cube evenly (Weyl, 1916)."""
     turns = 0.5 + (number + 1) * sqrt(4.0 * j + 2.0 + j % 2)  # no such number is a square
     return turns - int(turns)
 
 
-@lean
-def _offer(surface: Surface, point: Floats, j: int, x: float, value: float, f: float) -> float:
-    """Move a parameter to x, where the log-likelihood is `value`, if that gains on f. Returns the new f.
+@unoptimised
+def _is_real(surface: Surface, point: Floats, j: int, x: float, value: float, change: float, width: float) -> bool:
+    """Whether a change in the log-likelihood, to `value` at x, is far more than its roughness over a relative width.
 
-    Where large terms cancel, rounding can feign any gain. But it does not survive a nudge.
+    Where large terms cancel, rounding can feign any change.
     """
-    if not exceeds(value, f):
-        return f
-    if not abs(point[j]) / _FAR < abs(x) < abs(point[j]) * _FAR or abs(x) > 1e9 or abs(x) < 1e-9:
-        for nudge in range(1, 4):
-            if not abs(value_with(surface, point, j, x * (1 - nudge * nudge * 1e-13)) - value) < 0.02 * (value - f):
-                return f
-    point[j] = x
-    return value
+    for nudge in range(1, 3):
+        by = x * width * nudge
+        bend = value_with(surface, point, j, x + by) + value_with(surface, point, j, x - by) - 2 * value
+        if abs(change) * 0.02 < abs(bend) < inf:
+            return False
+    return True
 
 
-@lean
+@unoptimised
 def _walk(surface: Surface, point: Floats, j: int, reach: float, factor: float, f: float) -> float:
-    """Multiply a parameter's distance from its origin until that stops gaining. Level ground before a gain is crossed."""
-    origin, before = origin_of(surface, j), f
-    for rung in range(_RUNGS):
-        reach *= factor
-        if not surface.first[j] < origin + reach < surface.last[j]:
+    """Multiply a parameter's distance from its origin until that stops gaining, and return the log-likelihood.
+
+    A climb is lost on level ground, so a walk that starts there goes on to its edge.
+    """
+    origin, start, level, before = origin_of(surface, j), f, 0, f
+    for _ in range(_RUNGS):
+        last, reach = origin + reach, reach * (factor * factor if level else factor)
+        x = origin + reach
+        if not surface.first[j] < x < surface.last[j]:
             break
-        value, last = value_with(surface, point, j, origin + reach), f
-        f = _offer(surface, point, j, origin + reach, value, f)
-        if f == last:
-            if f > before or exceeds(f, value) or rung == _LEVEL_RUNGS:
+        value = value_with(surface, point, j, x)
+        if exceeds(value, f):
+            if level and not (
+                _is_real(surface, point, j, last, before, 0.1, 0.01)
+                and _is_real(surface, point, j, x, value, value - f, 0.01)
+            ):
                 break
-            reach *= factor
+            point[j], f, level = x, value, 0
+        elif f > start or level == _LEVEL_RUNGS:
+            break
+        elif exceeds(f, value):
+            if level > 2 and value > -inf and _is_real(surface, point, j, last, before, 0.1, 0.01):
+                point[j], f = last, before
+            break
+        else:
+            level, before = level + 1, value
     return f
 
 
-@lean
+@unoptimised
+def find_magnitude(surface: Surface, point: Floats, j: int, f: float) -> float:
+    """Give one parameter the right magnitude, with the others held. It takes and returns the log-likelihood."""
+    x, origin = point[j], origin_of(surface, j)
+    for walk in range(4):  # outward and inward, and then so on the other side if there is no likelihood yet
+        reach = x - origin if x != origin or f > -inf else 1.0
+        if point[j] != x or not reach or (walk == 2 and f > -inf):
+            break
+        f = _walk(surface, point, j, reach if walk < 2 else -reach, 1 / _RUNG if walk % 2 else _RUNG, f)
+    return f
+
+
+@unoptimised
 def bound_at_pole(surface: Surface, point: Floats, j: int) -> None:
     """Make 0 a bound if the log-likelihood has a term in the parameter's logarithm.
 
@@ -74,47 +98,42 @@ def bound_at_pole(surface: Surface, point: Floats, j: int) -> None:
                 climb.high[j] = surface.last[j] = 0.0
 
 
-@lean
-def place(surface: Surface, point: Floats, j: int, f: float) -> float:
+@unoptimised
+def _place(surface: Surface, point: Floats, j: int, f: float) -> float:
     """Give one parameter its rough value, with the others held. It takes and returns the log-likelihood."""
     bound_at_pole(surface, point, j)
-    first, last, origin = surface.first[j], surface.last[j], origin_of(surface, j)
-    if last - first < inf:
-        for i in range(_GRID):
-            x = first + (last - first) * (i + 0.5) / _GRID
-            f = _offer(surface, point, j, x, value_with(surface, point, j, x), f)
-    for side in range(2):
-        reach = point[j] - origin
-        if f == -inf:
-            reach = (abs(reach) if reach else 1.0) * (1 - 2 * side)
-        elif side or not reach:
-            break
-        before, f = f, _walk(surface, point, j, reach, _RUNG, f)
-        if f == before:
-            f = _walk(surface, point, j, reach, 1 / _RUNG, f)
+    first, last = surface.first[j], surface.last[j]
+    for i in range(_GRID if last - first < inf else 0):
+        x = first + (last - first) * (i + 0.5) / _GRID
+        value = value_with(surface, point, j, x)
+        if exceeds(value, f):
+            point[j], f = x, value
+    f = find_magnitude(surface, point, j, f)
     for i in range(1, ANCHORS):
         x = surface.anchors[i]
         value = value_with(surface, point, j, x) if x and first < x < last else -inf
-        if value > f + 1:  # more than a walk leaves to gain on a plateau, where a climb would be lost
-            f = _offer(surface, point, j, x, value, f)
+        if exceeds(value, f + 1):  # more than a walk leaves to gain on a plateau
+            is_near = 1 / _FAR < x / point[j] < _FAR
+            if is_near or _is_real(surface, point, j, x, value, value - f, 1e-12):
+                point[j], f = x, value
     return f
 
 
-@lean
+@unoptimised
 def _sweep(surface: Surface, point: Floats, f: float, backwards: int) -> tuple[float, int]:
     """Place each parameter in turn, until none moves far. It also returns the number of sweeps."""
     for sweeps in range(1, _SWEEPS):
         far = False
         for turn in range(surface.k):
             j = surface.k - 1 - turn if backwards else turn
-            before, f = point[j], place(surface, point, j, f)
+            before, f = point[j], _place(surface, point, j, f)
             far |= point[j] != before and not 1 / _FAR < point[j] / before < _FAR
         if not far or surface.k == 1:
             return f, sweeps
     return f, _SWEEPS
 
 
-@lean
+@unoptimised
 def _inside(surface: Surface, j: int, x: float) -> float:
     """A guess, or one in its stead that lies in the parameter's span."""
     first, last = surface.first[j], surface.last[j]
@@ -126,7 +145,7 @@ def _inside(surface: Surface, j: int, x: float) -> float:
     return first + step if first > -inf else last - step
 
 
-@lean
+@unoptimised
 def _best_guess(surface: Surface, point: Floats, spare: Floats) -> float:
     """Of zeros, ones, and each way to read two parameters as the data's location and scale, with the rest small."""
     k, best = surface.k, -inf
@@ -144,7 +163,7 @@ def _best_guess(surface: Surface, point: Floats, spare: Floats) -> float:
     return best
 
 
-@lean
+@unoptimised
 def _other_guess(surface: Surface, point: Floats, number: int) -> float:
     """Ones, zeros, and then mixtures of small numbers and the data's anchors."""
     for j in range(surface.k):
@@ -161,10 +180,12 @@ def _other_guess(surface: Surface, point: Floats, number: int) -> float:
     return log_likelihood(surface, point)
 
 
-@lean
+@unoptimised
 def fresh_start(surface: Surface, point: Floats, number: int, spare: Floats) -> float:
     """Put a start in `point`, another for each number, and return its log-likelihood, which may be −inf."""
     f = _other_guess(surface, point, number) if number else _best_guess(surface, point, spare)
+    if number == 2:  # placing has twice led nowhere, so try a guess as it is
+        return f if f > -inf else _best_guess(surface, point, spare)
     copy(point, spare, surface.k)
     forwards, sweeps = _sweep(surface, point, f, number % 2)
     if sweeps > 1:  # the first parameter to move may have made up for another's units

@@ -2,9 +2,15 @@
 
 from math import inf
 
-from estilab.compiler import Floats, Ints, Pointer, Record, call, floats, lean
+from numba.extending import register_jitable
+
+from estilab.compiler import OPTIONS, Floats, Ints, Pointer, Record, call, floats, lean
+from estilab.compiler.options import Compiling
 from estilab.fit.climb import Climb
 from estilab.kernels import Block, Step, series
+
+# As `lean`, for a function whose time goes in the log-likelihood's calls. LLVM would optimise it anew in each caller.
+unoptimised: Compiling = register_jitable(_nrt=False, _dbg_optnone=True, no_rewrites=True, **OPTIONS)
 
 
 class Surface(Record):
@@ -18,6 +24,8 @@ class Surface(Record):
     last: Floats
     period: Floats  # inf where there is none
     anchors: Floats  # see anchors.py
+    given: int  # whether the climb's point holds a start
+    starts: int  # the least number of climbs, or 0 to leave that to the search. With 1 it looks for no rival
 
 
 @lean

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from estilab.compiler import LANE_ARRAY, offset, pointer_cast
-from estilab.compiler.samples import Sample
+from estilab.compiler.options import inline
+from estilab.compiler.samples import Sample, alone
 from estilab.compiler.tracing import Slots, Traced, traced
 from estilab.laws.family import Family, Values
 from estilab.laws.jets import Jet, Value
@@ -76,3 +77,9 @@ def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
         return 1
 
     return stage
+
+
+def summed(family: Family) -> Callable[..., float]:
+    """A kernel function of a vector of observations and the family's parameters: their log-likelihood."""
+    total = traced(lambda x, *values: family.logpdf(x, *values).sum())
+    return inline(lambda x, *values: total((alone(x), *values))[0])

@@ -47,13 +47,13 @@ def start(x: Value, loc: Value, scale: Value) -> Values:
 
 
 @inline
-def rayleigh(stream: Stream, squared_scale: float) -> Lanes:
+def with_squared_scale(stream: Stream, squared_scale: float) -> Lanes:
     return sqrt(2 * squared_scale * exponential(stream))
 
 
 @inline
 def draw(source: Source) -> Lanes:
-    return rayleigh(source.stream, 1.0)
+    return with_squared_scale(source.stream, 1.0)
 
 
 family = Family("rayleigh", {}, HALF_LINE, log_density, tails, quantile, information, moments, start, draw)

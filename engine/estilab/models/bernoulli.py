@@ -3,10 +3,12 @@
 import numpy as np
 from scipy import special
 
-from estilab.compiler import Floats, Lanes, maximum, minimum, sqrt, x_log_ratio
+from estilab.compiler import Floats, Lanes, maximum, minimum, sqrt
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
+from estilab.laws import bernoulli
 from estilab.laws.counts import binomial
+from estilab.laws.densities import summed
 from estilab.models import counting
 from estilab.models.counting import Outcomes, bernoulli_kl, observe_successes, wilson
 from estilab.models.interface import COUNT, PROBABILITY, Model
@@ -29,8 +31,11 @@ def outcomes(n: int, p: float) -> list[Outcomes]:
     return [counting.binomial_support(n, p)]
 
 
+_summed = summed(bernoulli.family)
+
+
 def log_likelihood(x: np.ndarray, p: float) -> float:
-    return -x_log_ratio(x.sum(), p) - x_log_ratio(len(x) - x.sum(), 1 - p)
+    return _summed(x, p, 0.0)
 
 
 def fisher(n: int, p: float) -> list[list[float]]:

@@ -9,7 +9,9 @@ from estilab.compiler.library.selection import median_of
 from estilab.compiler.samples import Sample, alone, observation, places, pooled, read, side_by_side, unpadded
 from estilab.estimates import Estimate
 from estilab.kernels import Columns, Sink, Stream
+from estilab.laws import cauchy
 from estilab.laws.cauchy import standard_cauchy
+from estilab.laws.densities import summed
 from estilab.models import COUNT, REAL, Divergence, Information, Likelihood, Model, Parameter
 from estilab.models.location import median_on_lanes, middle
 from estilab.models.parts import LaneSampler
@@ -38,8 +40,11 @@ def _log_likelihood(x: Sample, loc: Lanes, scale: float) -> Lanes:
     return -pooled(x, logs + log(product))
 
 
+_summed = summed(cauchy.family)
+
+
 def log_likelihood(x: np.ndarray, loc: float, scale: float) -> float:
-    return _log_likelihood(alone(x), reals(loc), scale)[0] - len(x) * log(np.pi * scale)
+    return _summed(x, loc, scale)
 
 
 def fisher(n: int, scale: float) -> list[list[float]]:

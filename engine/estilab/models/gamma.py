@@ -9,6 +9,8 @@ from estilab.compiler import Lanes, fma, inline, log, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
+from estilab.laws import gamma
+from estilab.laws.densities import summed
 from estilab.laws.gamma import standard_gamma
 from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic
@@ -50,8 +52,11 @@ def _digamma_gap(a: float) -> tuple[Lanes, Lanes]:
     return gap + where(small, near_gap, 0.0), a * (slope + where(small, near_slope, 0.0))
 
 
+_summed = summed(gamma.family)
+
+
 def log_likelihood(x: np.ndarray, shape: float, scale: float) -> float:
-    return (shape - 1) * np.log(x).sum() - x.sum() / scale - len(x) * (lgamma(shape) + shape * log(scale))
+    return _summed(x, shape, 0.0, scale)
 
 
 def fisher(n: int, shape: float, scale: float) -> list[list[float]]:

@@ -6,10 +6,11 @@ from scipy import special
 from estilab.compiler import Lanes, fma, inline, log, maximum, reals, sqrt
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
+from estilab.laws import norm
+from estilab.laws.densities import summed
 from estilab.laws.gamma import standard_gamma
 from estilab.laws.norm import normal_pair
 from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter, Target
-from estilab.models.location import mean_and_squares
 from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Statistic
 
 
@@ -34,9 +35,11 @@ def summarise(x: np.ndarray) -> dict[str, object]:
     return {"n": len(x), "mean": x.mean(), "squares": np.sum((x - x.mean()) ** 2)}
 
 
+_summed = summed(norm.family)
+
+
 def log_likelihood(x: np.ndarray, mu: float, sigma: float) -> float:
-    mean, squares = mean_and_squares(x)
-    return -len(x) * log(sigma) - (squares + len(x) * (mean - mu) ** 2) / (2 * sigma**2)
+    return _summed(x, mu, sigma)
 
 
 def fisher(n: int, sigma: float) -> list[list[float]]:

@@ -66,9 +66,12 @@ class LawOf:
         )
 
     def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that it takes, with its own copies of arrays."""
+        """Those that it takes. Each float and array is an object of its own, which a law can be seen to hold."""
         named = {name: values[name] for name in arguments(self._function) if name in values}
-        return {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in named.items()}
+        return {
+            name: x.copy() if isinstance(x, np.ndarray) else x * 1.0 if type(x) is float else x
+            for name, x in named.items()
+        }
 
     def __call__(self, **named: object) -> Any:
         with np.errstate(all="ignore"):

@@ -7,7 +7,9 @@ from estilab.compiler import Floats, Lanes, maximum, reals, sqrt, x_log_ratio
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
+from estilab.laws import poisson
 from estilab.laws.counts import draw_count, poisson_law
+from estilab.laws.densities import summed
 from estilab.models.counting import Outcomes, likely_counts
 from estilab.models.interface import COUNT, MAX_N, NON_NEGATIVE, Model, Target
 from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Rules, Statistic, Support
@@ -46,14 +48,17 @@ def summarise(x: np.ndarray) -> dict[str, object]:
 
 
 def outcomes(n: int, lam: float) -> list[Outcomes]:
-    from scipy.stats import poisson
+    from scipy import stats
 
     low, high = likely_counts(n * lam, n * lam, np.inf, deviations=9)
-    return [(range(low, high + 1), lambda k: poisson.pmf(k, n * lam))]
+    return [(range(low, high + 1), lambda k: stats.poisson.pmf(k, n * lam))]
+
+
+_summed = summed(poisson.family)
 
 
 def log_likelihood(x: np.ndarray, lam: float) -> float:
-    return -x_log_ratio(x.sum(), lam) - len(x) * lam
+    return _summed(x, lam, 0.0)
 
 
 def fisher(n: int, lam: float) -> list[list[float]]:
@@ -69,11 +74,11 @@ def kl(lam_hat: Lanes, lam: float) -> Lanes:
 
 
 def entropy(lam: np.ndarray) -> np.ndarray:
-    from scipy.stats import poisson
+    from scipy import stats
 
     large = np.maximum(lam, 500)  # from there on the series of Evans and Boersma (1988) is exact in float64
     series = (1 + np.log(2 * np.pi * large)) / 2 - 1 / (12 * large) - 1 / (24 * large**2) - 19 / (360 * large**3)
-    small = [special.entr(poisson.pmf(np.arange(800), one)).sum() for one in np.minimum(lam, 500)]
+    small = [special.entr(stats.poisson.pmf(np.arange(800), one)).sum() for one in np.minimum(lam, 500)]
     return np.where(lam < 500, small, series)
 
 

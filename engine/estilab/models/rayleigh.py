@@ -6,9 +6,10 @@ from estilab.compiler import Lanes, fma, log, reals, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
+from estilab.laws import rayleigh
+from estilab.laws.densities import summed
 from estilab.laws.gamma import standard_gamma
 from estilab.laws.norm import normal_pair
-from estilab.laws.rayleigh import rayleigh
 from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic, Target
 from estilab.models.parts import LaneSampler
 
@@ -16,7 +17,7 @@ from estilab.models.parts import LaneSampler
 def observe(stream: Stream, data: Sink, n: int, b: float) -> tuple[Lanes, Lanes]:
     energy = total = reals(0.0)
     for i in range(n):
-        data[i] = x = rayleigh(stream, b)
+        data[i] = x = rayleigh.with_squared_scale(stream, b)
         energy, total = fma(x, x, energy), total + x
     return energy, total
 
@@ -31,8 +32,11 @@ def summarise(x: np.ndarray) -> dict[str, object]:
     return {"n": len(x), "energy": np.sum(x**2), "total": x.sum()}
 
 
+_summed = summed(rayleigh.family)
+
+
 def log_likelihood(x: np.ndarray, b: float) -> float:
-    return -len(x) * log(b) - np.sum(x * x) / (2 * b)
+    return _summed(x, 0.0, sqrt(b))
 
 
 def fisher(n: int, b: float) -> list[list[float]]:

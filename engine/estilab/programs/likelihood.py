@@ -9,7 +9,7 @@ import numpy as np
 
 from estilab.compiler import kernel
 from estilab.errors import InputError
-from estilab.fit import anchors, derivatives, differencing, optimise
+from estilab.fit import anchors, derivatives, differencing, optimise, search
 from estilab.fit.climb import CLIMBER
 from estilab.functions import arguments
 from estilab.kernels import FIELDS
@@ -74,6 +74,9 @@ class LikelihoodSteps:
         return Call(kernel("summit", lambda: differencing.summit, CLIMBER).address, inner=[self.at_point])
 
     @cached_property
+    def _searcher(self) -> Call:
+        return Call(kernel("search", lambda: search.search, search.SEARCHER).address, inner=[self._anchors()])
+
     def _anchors(self) -> Call:
         """Compiled if the log-likelihood is, and the data allow it."""
         taken, out = {"x": DATA}, self._wiring.series(anchors.ANCHORS * FIELDS)
@@ -102,8 +105,8 @@ class LikelihoodSteps:
         settings = (len(ranges), origin, climbs, method, options["tolerance"], options["max_iterations"])
         taken = [self.places, wiring.places(starts), wiring.word("lookup", lambda _: [limits])]
         taken += map(wiring.constant, settings)
-        hints = self._anchors if origin == optimise.SEARCH or climbs > 1 else Call(0)
-        inner = [self.at_point, self.climber(variant), hints, *(self.target(name, self.point) for name in derived)]
+        searcher = self._searcher if origin == optimise.SEARCH or climbs > 1 else Call(0)
+        inner = [self.at_point, self.climber(variant), searcher, *(self.target(name, self.point) for name in derived)]
         return Call(fixed_stage(optimise.maximise), taken, out, count, inner=inner)
 
     def target(self, name: str, point: Arguments) -> Call:

@@ -82,6 +82,7 @@ class Compiled:
         if self.foreign:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
+            import estilab.compiler.library.array_maths
             import estilab.compiler.library.distributions  # noqa: F401
         dispatcher = compiling.compilable(self.function, "given" in self.kinds, self._stand_in)
         try:
