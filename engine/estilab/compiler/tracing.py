@@ -137,7 +137,7 @@ class Traced(NDArrayOperatorsMixin):
         builder = self._code.builder
         start, stride = (builder.extract_value(rows._sample, i) for i in range(2))
 
-        def body(place: Any, values: list[Any]) -> None:
+        def body(place: Any, counts: Any, values: list[Any]) -> None:
             for i, value in enumerate(values):
                 element = builder.gep(start, [builder.add(builder.mul(stride, stride.type(i)), place)])
                 builder.store(value, builder.bitcast(element, value.type.as_pointer()), align=8)
@@ -148,8 +148,7 @@ class Traced(NDArrayOperatorsMixin):
         code, builder = self._code, self._code.builder
         totals = [cgutils.alloca_once_value(builder, code.constant(nothing)) for _ in terms]
 
-        def body(place: Any, values: list[Any]) -> None:
-            counts = code.call(samples.unpadded, [SAMPLE, types.int64], [self._sample, place])
+        def body(place: Any, counts: Any, values: list[Any]) -> None:
             for total, value in zip(totals, values, strict=True):
                 before = builder.load(total)
                 builder.store(builder.select(counts, code.emit(name, [value, before]), before), total)
@@ -157,23 +156,33 @@ class Traced(NDArrayOperatorsMixin):
         self._loop(terms, body)
         return [Traced(code, code.call(pool, [SAMPLE, REALS], [self._sample, builder.load(x)])) for x in totals]
 
-    def _loop(self, terms: Sequence[Any], body: Callable[[Any, list[Any]], None]) -> None:
-        code, builder, done = self._code, self._code.builder, dict[int, Any]()
+    def _loop(self, terms: Sequence[Any], body: Callable[[Any, Any, list[Any]], None]) -> None:
+        """`body` gets a place, the mask of the lanes that count there, and the terms' values.
+
+        Two places go through each operation together, since one alone would wait on its own logarithm.
+        """
+        code, builder, done = self._code, self._code.builder, dict[int, list[Any]]()
         count, alone = (builder.extract_value(self._sample, i) for i in (2, 3))
         step = builder.select(alone, count.type(LANES), count.type(1))
 
-        def at(place: Any, term: Any) -> Any:
+        def at(places: list[Any], term: Any) -> list[Any]:
             if not _varies(term):
-                return _emitted(code, term)
+                return [_emitted(code, term)] * len(places)
             if id(term) not in done and term._operands:
-                done[id(term)] = code.emit(term._value, [at(place, operand) for operand in term._operands])
+                operands = [at(places, operand) for operand in term._operands]
+                done[id(term)] = [code.emit(term._value, list(each)) for each in zip(*operands, strict=True)]
             elif id(term) not in done:
-                kinds = SAMPLE, types.int64, types.float64
-                done[id(term)] = code.call(samples.read, kinds, [term._sample, place, ir.DoubleType()(1.0)])
+                kinds, padding = (SAMPLE, types.int64, types.float64), ir.DoubleType()(1.0)
+                done[id(term)] = [code.call(samples.read, kinds, [term._sample, place, padding]) for place in places]
             return done[id(term)]
 
-        with cgutils.for_range_slice(builder, count.type(0), count, step) as (place, _):
-            body(place, [at(place, term) for term in terms])
+        with cgutils.for_range_slice(builder, count.type(0), count, builder.add(step, step)) as (first, _):
+            has_second = builder.icmp_signed("<", builder.add(first, step), count)
+            places = [first, builder.select(has_second, builder.add(first, step), first)]
+            masks = [code.call(samples.unpadded, [SAMPLE, types.int64], [self._sample, place]) for place in places]
+            values = [at(places, term) for term in terms]
+            for i, mask in enumerate([masks[0], builder.and_(masks[1], splat(builder, has_second))]):
+                body(places[i], mask, [each[i] for each in values])
 
 
 def _varies(term: Any) -> bool:
