@@ -2,6 +2,7 @@
 
 import multiprocessing
 import warnings
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -107,6 +108,17 @@ def _in_processes(trial):
     return peer
 
 
+@estilab.model(unknown=["shape", "scale"], bounds={"shape": (0, None), "scale": (0, None)})
+def hand_written(rng, n, shape, scale):
+    return scale * rng.weibull(shape, n)
+
+
+@hand_written.log_likelihood
+def _(x, shape, scale):
+    logs = np.log(x / scale)
+    return len(x) * np.log(shape / scale) + np.sum((shape - 1) * logs - np.exp(shape * logs))
+
+
 def _weibull_trial(rng):
     x = 2 * rng.weibull(3, 50)
 
@@ -144,17 +156,18 @@ def against_libraries():
     """Each with its peer's name and floor, and the seconds for which to run it."""
     import sklearn.mixture  # noqa: F401  (before the fork, so that the peer does not pay for it)
 
-    weibull = estilab.Study.from_file("optimisers").model
+    started, grid = replace(hand_written, starter=lambda x: (1.0, x.mean())), {"n": 50, "shape": 3, "scale": 2}
     plane = {"n": 500, "weights": _WEIGHTS, "means": _MEANS.tolist(), "covariances": _COVARIANCES.tolist()}
     plain = estilab.estimator("mu", jit=False)(_trimmed)
     cases = [
         (
-            "numerical `mle`, Weibull, n 50",
-            {"model": weibull, "grid": {"n": 50, "shape": 3, "scale": 2}},
+            "`mle` on a Weibull log-likelihood, n 50, with a start",
+            {"model": started, "grid": grid},
             _weibull_trial,
             (50, "SciPy"),
             3,
         ),
+        ("the same, with a search", {"model": hand_written, "grid": grid}, _weibull_trial, (20, "SciPy"), 3),
         (
             "`em`, 3 components in 2 dimensions, n 500, one start",
             {"model": "gaussian_mixture", "estimators": [{"name": "em", "starts": 1}], "grid": plane},

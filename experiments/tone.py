@@ -5,26 +5,16 @@ import numpy as np
 import estilab
 
 
-def signal(n, freq, phase, amplitude):
-    return amplitude * np.exp(1j * (2 * np.pi * freq * np.arange(n) + phase))
-
-
 @estilab.model(unknown=["freq", "phase", "amplitude"], period={"freq": 1, "phase": 2 * np.pi})
-def tone(rng, n, snr_db, freq, phase, amplitude=1.0):
+def tone(n, snr_db, freq, phase, amplitude=1.0):
     """One complex tone in circular white noise, whose power is snr_db under 1."""
-    sd = np.sqrt(10 ** (-snr_db / 10) / 2)
-    return signal(n, freq, phase, amplitude) + sd * (rng.standard_normal(n) + 1j * rng.standard_normal(n))
+    signal = amplitude * np.exp(1j * (2 * np.pi * freq * np.arange(n) + phase))
+    return estilab.complex_normal(signal, 10 ** (-snr_db / 10))
 
 
 @tone.draw
 def phase(rng):
     return rng.uniform(-np.pi, np.pi)
-
-
-@tone.log_likelihood
-def _(x, snr_db, freq, phase, amplitude):
-    rest = x - signal(len(x), freq, phase, amplitude)
-    return -np.sum(rest.real**2 + rest.imag**2) * 10 ** (snr_db / 10)
 
 
 @estilab.estimator("freq")
