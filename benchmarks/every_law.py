@@ -2,7 +2,7 @@
 
     python benchmarks/every_law.py [LAW ...]
 
-Each has SciPy's own example of its shapes, all of them unknown, and its scale too. A study that outlasts its time is
+Each has SciPy's own example of its shapes, all of them unknown; or its scale, if it has none to fit. A study that outlasts its time is
 counted as slow. It exits with status 1 if any ends in something other than a table or a refusal.
 """
 
@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.stats._distr_params import distcont, distdiscrete
 
 import estilab
-from estilab.models.named import parameter_names, univariate_names
+from estilab.models.named import parameter_names, univariate_names, usual_unknowns
 
 SECONDS, TRIALS = 120, 4
 EXAMPLES = {name: shapes for name, shapes in reversed([*distcont, *distdiscrete]) if isinstance(name, str)}
@@ -27,7 +27,7 @@ EXAMPLES["vonmises_line"] = EXAMPLES["vonmises"]
 def outcome(name):
     model = f"scipy.stats:{name}"
     grid = {"n": 100} | dict(zip(parameter_names(model), EXAMPLES[name], strict=False))
-    if isinstance(getattr(stats, name), stats.rv_continuous) and name != "vonmises":
+    if isinstance(getattr(stats, name), stats.rv_continuous) and usual_unknowns(model) in (["scale"], ["loc", "scale"]):
         grid["scale"] = 2
     try:
         found = estilab.run(estilab.Study(model=model, grid=grid, trials=TRIALS), threads=1).to_pandas()

@@ -29,7 +29,7 @@ def first(x):
 
 @peers.inlined
 def _weibull_mle(rng, logs, n, shape, scale):
-    """Newton's method on the profile likelihood of the shape. It draws the logarithms, and never the data themselves."""
+    """Newton's method on the profile likelihood of the shape. It draws only the data's logarithms."""
     total = squares = 0.0
     for i in range(n):
         logs[i] = np.log(rng.standard_exponential()) / shape + np.log(scale)

@@ -38,6 +38,12 @@ def arguments(function: Callable[..., object]) -> Mapping[str, inspect.Parameter
     return {name: p for name, p in found.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
+def taking(function: Callable[..., object], parameters: Iterable[inspect.Parameter], name: str) -> Function:
+    """Declare the arguments of one that takes any."""
+    function.__signature__, function.__name__ = inspect.Signature(list(parameters)), name  # type: ignore[attr-defined]
+    return function
+
+
 def is_foreign(function: object) -> bool:
     """Whether it is from outside estilab, so that it is fingerprinted, checked, and kept from changing its inputs."""
     return not str(getattr(function, "__module__", "")).startswith("estilab.")

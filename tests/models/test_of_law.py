@@ -183,7 +183,8 @@ def test_a_file_does_not_blend_other_unknowns_or_an_edited_law():
     estilab.run(estilab.Study(**WEIBULL, trials=100), "named.h5")
     with pytest.raises(estilab.InputError, match="other parameters unknown"):
         estilab.run(estilab.Study(**WEIBULL, trials=200, known="c"), "named.h5")
-    code = "import estilab\nfrom scipy.stats import {} as law\nm = estilab.model(lambda n, mu: estilab.iid(law(mu), n), unknown='mu', name='m')"
+    code = "import estilab\nfrom scipy.stats import {} as law\n"
+    code += "m = estilab.model(lambda n, mu: estilab.iid(law(mu), n), unknown='mu', name='m')"
     write("s.toml", 'model = "m.py:m"\ntrials = 100\n[grid]\nn = 5\nmu = 0')
     write("m.py", code.format("norm"))
     cli("run", "s.toml")

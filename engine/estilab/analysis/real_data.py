@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from estilab.errors import InputError, choose
+from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.functions import apply, arguments, like
 from estilab.laws import plain
@@ -22,7 +22,7 @@ from estilab.programs.wiring import kind_of
 from estilab.runner.one_trial import Answer, answers
 from estilab.study import variants
 from estilab.study.laws import Forms, with_laws
-from estilab.study.models import find_model, found_model
+from estilab.study.models import chosen_unknowns, find_model, found_model
 from estilab.study.own_code import OwnCode
 from estilab.study.values import checked, kind_from, real_numbers
 from estilab.theory.exact import on_statistic
@@ -128,14 +128,11 @@ def _refuse_ignored(model: Model, variant: Variant, known: dict[str, Any]) -> No
 
 
 def _model_for_data(given: object, own_code: OwnCode, options: dict[str, object]) -> Model:
-    """One of SciPy's distributions has its usual unknowns, or those in the option `unknown`, less any that are given."""
+    """One of SciPy's distributions has its usual unknowns, or those in the option `unknown`, less any given."""
     if isinstance(found := found_model(given, own_code), Model):
         return find_model(found, own_code)
-    listed: Any = options.pop("unknown", None) or named_models.usual_unknowns(found)
     names = named_models.parameter_names(found)
-    unknown = [
-        choose(name, names, "parameter in `unknown`") for name in ([listed] if isinstance(listed, str) else listed)
-    ]
+    unknown = chosen_unknowns(options.pop("unknown", None), names) or named_models.usual_unknowns(found)
     known = [name for name in names if name in options or name not in (*unknown, "loc", "scale")]
     return find_model(found, own_code, [*unknown, *known], known)
 

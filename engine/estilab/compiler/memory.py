@@ -1,5 +1,6 @@
 """Named records and typed pointers, which let separately compiled stages share memory."""
 
+import ctypes
 import operator
 from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
@@ -130,6 +131,22 @@ def local(element: Any, count: int) -> Any:
         return cgutils.alloca_once(builder, context.get_value_type(element), size=count)
 
     return reserve
+
+
+def local_record(kind: type[Record]) -> Any:
+    """As `local`, for one record, whose fields are not yet set."""
+
+    @emitted(lambda: kind.one())
+    def reserve(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = cgutils.alloca_once(builder, ir.IntType(64), size=kind.dtype.itemsize // 8)
+        return builder.bitcast(words, context.get_value_type(kind.one))
+
+    return reserve
+
+
+def record_at(kind: type[Record], place: int) -> np.void:
+    """For Python: the record at an address."""
+    return np.ctypeslib.as_array((ctypes.c_uint8 * kind.dtype.itemsize).from_address(place)).view(kind.dtype)[0]
 
 
 @intrinsic

@@ -118,7 +118,7 @@ class Traced(NDArrayOperatorsMixin):
         return ((self - self.mean()) ** 2).mean()
 
     def std(self) -> "Traced":
-        return np.sqrt(self.var())
+        return self._apply("sqrt", self.var())
 
     def max(self) -> "Traced":
         return self._reduced([self], "maximum", -inf, samples.pooled_most)[0]

@@ -9,7 +9,6 @@ import numpy as np
 from numba import types
 
 from estilab.compiler import (
-    LANES,
     REALS,
     Floats,
     Ints,
@@ -30,7 +29,7 @@ from estilab.compiler import (
     store,
     where,
 )
-from estilab.compiler.memory import address_of
+from estilab.compiler.memory import address_of, local_record
 from estilab.estimates import Estimate
 from estilab.fit.climb import Climb
 from estilab.fit.newton import ACTIVE, CONVERGED, ITERATIONS, VALUE, Ascent, entry, lay_out, room_for, solve_lower
@@ -93,15 +92,15 @@ class Fit(Record):
 
 
 ON_FIT = types.int64(Block.one, Fit.one)
-fit_at, _fitters_at, _ascent_at = pointer_cast(Fit.one), pointer_cast(Fitter.many), pointer_cast(Ascent.one)
-_new_fit, _new_ascent = local(types.int64, len(Fit.dtype)), local(types.int64, len(Ascent.dtype))
+fit_at, _fitters_at = pointer_cast(Fit.one), pointer_cast(Fitter.many)
+_new_fit, _new_ascent = local_record(Fit), local_record(Ascent)
 _new_numbers, _new_known, _new_row = local(REALS, _NUMBERS), local(types.float64, SLOTS), local(REALS, MOST_UNKNOWN)
 _new_results = local(REALS, 3 * MOST_UNKNOWN + entry(MOST_UNKNOWN, 0) + ACTIVE)
 
 
 @inline
 def _keep(fit: Fit, a: Ascent, is_best: Lanes) -> None:
-    """An estimate on a bound leaves none with a standard error. One that is infinite, or an edge, only has none itself."""
+    """An estimate on a bound leaves none with a standard error. An infinite one, or an edge, only has none itself."""
     fitter, row, is_inside = fit.fitter[0], _new_row(), is_best
     for j in range(a.k):
         is_inside &= (a.free[j] > 0.0) | (a.point[j] >= fitter.limitless[j])
@@ -110,44 +109,42 @@ def _keep(fit: Fit, a: Ascent, is_best: Lanes) -> None:
         if j >= 0:
             for m in range(a.k):
                 row[m] = reals(1.0 if m == j else 0.0)
-            error = where(
-                is_inside & (a.free[j] > 0.0), fit.numbers[RATES + j] * sqrt(solve_lower(a.factor, row, a.k)), nan
-            )
+            rate, variance = fit.numbers[RATES + j], solve_lower(a.factor, row, a.k)
+            error = where(is_inside & (a.free[j] > 0.0), rate * sqrt(variance), nan)
             value = where(a.point[j] >= fitter.limitless[j], inf, value)
-            fit.rates[j] = where(is_best, fit.numbers[RATES + j], fit.rates[j])
+            fit.rates[j] = where(is_best, rate, fit.rates[j])
         fit.values[i], fit.errors[i] = where(is_best, value, fit.values[i]), where(is_best, error, fit.errors[i])
     for i in range(entry(a.k, 0)):
         fit.factor[i] = where(is_best, a.factor[i], fit.factor[i])
 
 
+@inline
+def _count_of_starts(fitter: Fitter, n: int) -> int:
+    if fitter.starts:
+        return fitter.starts
+    return min(fitter.most_starts, n + 8 if n <= _FEW else 6 if n <= _SOME else 4)
+
+
 def climb_from_each_start(block: Block, fit: Fit) -> int:
-    """A stage. The highest peak wins. A climb that reaches none, as towards an infinite likelihood, counts for nothing."""
-    fitter, a, layout = fit.fitter[0], _ascent_at(_new_ascent()), layout_at(fit.layout)
+    """A stage. The highest peak wins. A climb that finds none, as towards an infinite likelihood, does not count."""
+    fitter, a, layout = fit.fitter[0], _new_ascent(), layout_at(fit.layout)
     fit.n, fit.numbers, fit.known = fit.size // fitter.numbers_each, _new_numbers(), _new_known()
     for j in range(SLOTS):
         fit.known[j] = slot(layout.parts[0], layout.eta, j)[0]
     a.objective, a.note, a.subject, a.k = fitter.objective, fitter.note, address_of(fit), fitter.k
-    a.tolerance, a.limit, a.low, a.high, a.longest = (
-        fitter.tolerance,
-        fitter.limit,
-        fitter.low,
-        fitter.high,
-        fitter.longest,
-    )
-    room = room_for(a.k)
+    a.tolerance, a.low, a.high, a.longest = fitter.tolerance, fitter.low, fitter.high, fitter.longest
+    room, starts = room_for(a.k), _count_of_starts(fitter, fit.n)
     lay_out(a, room)
-    starts = fitter.starts or min(fitter.most_starts, fit.n + 8 if fit.n <= _FEW else 6 if fit.n <= _SOME else 4)
-    best, iterations, wanted = reals(-inf), reals(0.0), reals(1.0)
+    best, iterations, a.marks[ACTIVE] = reals(-inf), reals(0.0), reals(1.0)
     for attempt in range(starts):
-        fit.share, a.marks[ACTIVE] = (attempt - 0.5) / (starts - 1) if attempt else -1.0, wanted
-        noted, a.limit = steps_noted(block), min(fitter.limit, _RIVALS_LIMIT) if attempt else fitter.limit
+        fit.share = (attempt - 0.5) / (starts - 1) if attempt else -1.0
+        a.limit, noted = min(fitter.limit, _RIVALS_LIMIT) if attempt else fitter.limit, steps_noted(block)
         call(fitter.start, block, a)
         call(fitter.ascend, block, a)
         call(fitter.finish, block, a)
         value, iterations = a.marks[VALUE], iterations + a.marks[ITERATIONS]
-        is_best = (
-            (a.marks[CONVERGED] > 0.0) & (value > best + _HIGHER + 1e-14 * abs(value)) & (value > fitter.least_value)
-        )
+        is_answer = (a.marks[CONVERGED] > 0.0) & (value > fitter.least_value)
+        is_best = is_answer & (value > best + _HIGHER + 1e-14 * abs(value))
         best = where(is_best, value, best)
         _keep(fit, a, is_best | (attempt == 0))
         if any_lane(is_best):
@@ -155,8 +152,8 @@ def climb_from_each_start(block: Block, fit: Fit) -> int:
         elif attempt:
             forget_steps(block, noted, steps_noted(block))
         if fitter.least_value > -inf:
-            wanted = where(best > -inf, 0.0, 1.0)
-            if not any_lane(wanted > 0.0):
+            a.marks[ACTIVE] = where(best > -inf, 0.0, 1.0)
+            if not any_lane(best == -inf):
                 break
     fit.marks[ITERATIONS], fit.marks[CONVERGED] = iterations, where(best > -inf, 1.0, 0.0)
     keep_alive(room)
@@ -175,35 +172,18 @@ def note_step(block: Block, a: Ascent) -> int:
 
 
 @inline
-def fitted(
-    block: Block,
-    stage: int,
-    fitter: Ints,
-    layout: Ints,
-    x: Floats,
-    size: int,
-    alone: bool,
-    room: Ints,
-    results: LaneArray,
-) -> Fit:
-    fit = fit_at(room)
-    fit.fitter, fit.layout, fit.x, fit.stride, fit.size, fit.alone = (
-        _fitters_at(fitter),
-        layout,
-        x,
-        1 if alone else LANES,
-        size,
-        alone,
-    )
+def _set_up(fit: Fit, fitter: Ints, layout: Ints, results: LaneArray) -> None:
+    fit.fitter, fit.layout = _fitters_at(fitter), layout
     fit.values, fit.errors, fit.rates = results, offset(results, MOST_UNKNOWN), offset(results, 2 * MOST_UNKNOWN)
     fit.marks, fit.factor = offset(results, 3 * MOST_UNKNOWN), offset(results, 3 * MOST_UNKNOWN + ACTIVE)
-    call(stage, block, fit)
-    return fit
 
 
 def side_by_side(block: Block, sample: Columns, out: Outputs, stage: int, fitter: Ints, layout: Ints) -> None:
-    """An estimator on lanes."""
-    fit = fitted(block, stage, fitter, layout, sample.start, sample.size, False, _new_fit(), _new_results())
+    """An estimator on lanes. `stage` is the address of `climb_from_each_start`."""
+    fit = _new_fit()
+    _set_up(fit, fitter, layout, _new_results())
+    fit.x, fit.stride, fit.size, fit.alone = sample.start, sample.stride, sample.size, 0
+    call(stage, block, fit)
     converged = fit.marks[CONVERGED]
     for i in range(fit.fitter[0].unknown):
         put_estimate(out, i, Estimate(fit.values[i], fit.errors[i]))
@@ -215,14 +195,16 @@ def side_by_side(block: Block, sample: Columns, out: Outputs, stage: int, fitter
 
 _read = fetch(readers(("int", "places", "places", "places")))
 _new_point = local(types.float64, MOST_UNKNOWN * (3 + MOST_UNKNOWN))
-_new_climb, _climb_at = local(types.int64, len(Climb.dtype)), pointer_cast(Climb.one)
+_new_climb = local_record(Climb)
 
 
 def alone(block: Block, step: Step) -> int:
     """A stage for the data of the `Work` at its word. Its inner steps are further targets."""
     stage, fitter, layout, places = _read(block, step.slots, 0, 0)
-    work, climb, room = work_at(block.cell[step.word]), _climb_at(_new_climb()), _new_point()
-    fit = fitted(block, stage, fitter, layout, work.x, work.size, True, _new_fit(), _new_results())
+    work, fit, climb, room = work_at(block.cell[step.word]), _new_fit(), _new_climb(), _new_point()
+    _set_up(fit, fitter, layout, _new_results())
+    fit.x, fit.stride, fit.size, fit.alone = work.x, 1, work.size, 1
+    call(stage, block, fit)
     k = fit.fitter[0].unknown
     climb.k, climb.places, climb.point, climb.h, climb.factor = k, places, room, offset(room, k), offset(room, 3 * k)
     climb.converged, climb.iterations, climb.smooth = int(fit.marks[CONVERGED][0]), int(fit.marks[ITERATIONS][0]), 1
@@ -230,9 +212,10 @@ def alone(block: Block, step: Step) -> int:
         value, error = fit.values[i][0], fit.errors[i][0]
         put_numbers(block, step, i, Estimate(value, error, converged=climb.converged != 0, iterations=climb.iterations))
         climb.point[i], climb.smooth = value, climb.smooth and error == error
-    for i in range(k if climb.smooth else 0):  # the coordinates are then in the estimates' order
-        for j in range(i + 1):
-            climb.factor[i * k + j] = fit.factor[entry(i, j)][0] / fit.rates[i][0]
-        climb.h[i] = 1e-3 / climb.factor[i * k + i]
+    if climb.smooth:  # the coordinates are then in the estimates' order
+        for i in range(k):
+            for j in range(i + 1):
+                climb.factor[i * k + j] = fit.factor[entry(i, j)][0] / fit.rates[i][0]
+            climb.h[i] = 1e-3 / climb.factor[i * k + i]
     report_targets(block, step, 0, climb, offset(room, 2 * k))
     return 0

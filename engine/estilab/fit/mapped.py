@@ -6,7 +6,7 @@ Only the model's map from θ to the law's parameters η is differenced, and that
 from math import inf, nan
 
 import numpy as np
-from numba import carray, types
+from numba import carray
 
 from estilab.compiler import (
     LANES,
@@ -26,7 +26,6 @@ from estilab.compiler import (
     lean,
     load,
     load_padded,
-    local,
     offset,
     pointer_cast,
     reals,
@@ -35,7 +34,7 @@ from estilab.compiler import (
     total,
     where,
 )
-from estilab.compiler.memory import address_of
+from estilab.compiler.memory import address_of, local_record
 from estilab.fit.climb import Climb
 from estilab.fit.newton import (
     ACTIVE,
@@ -79,9 +78,9 @@ class Mapped(Record):
     weighted: Floats  # two rows, by element
 
 
-_mapped_at, _ascent_at, _step_at = pointer_cast(Mapped.one), pointer_cast(Ascent.one), pointer_cast(Step.one)
+_mapped_at, _step_at = pointer_cast(Mapped.one), pointer_cast(Step.one)
 _steps_at, _works_at = pointer_cast(Step.many), pointer_cast(Work.many)
-_new_mapped, _new_ascent = local(types.int64, len(Mapped.dtype)), local(types.int64, len(Ascent.dtype))
+_new_mapped, _new_ascent = local_record(Mapped), local_record(Ascent)
 
 
 @lean
@@ -305,30 +304,27 @@ def _is_peak(block: Block, a: Ascent, m: Mapped, value: float) -> bool:
 _read = fetch(readers(("int", "int", "int")))
 
 
-def climb(block: Block, c: Climb) -> int:
-    """A CLIMBER for the `Work` at its step's word. Its inner steps are the writer of η, and the differencing climber."""
-    step, a, m, k = _step_at(c.step), _ascent_at(_new_ascent()), _mapped_at(_new_mapped()), c.k
-    work, noted = work_at(block.cell[step.word]), steps_noted(block)
+@inline
+def _lay_out(a: Ascent, m: Mapped, work: Work, k: int) -> np.ndarray:
+    """Returns the memory, which must be kept alive."""
     size, stride = work.layout[0].eta_size, work.size + LANES
-    ascend, a.objective, a.note = _read(block, step.slots, 0, 0)
-    room, lanes = np.zeros(LANES + stride * (_MOST_TERMS + 2) + size * (3 + k) + k * (5 + 2 * k)), room_for(k)
-    work.rows, m.writer, m.work, m.places = (
-        floats(lane_array(room)),
-        _steps_at(inner(step, 0)),
-        _works_at(work),
-        c.places,
-    )
-    m.weighted = offset(work.rows, stride * _MOST_TERMS)
-    m.middle = offset(m.weighted, 2 * stride)
+    room = np.zeros(LANES + stride * (_MOST_TERMS + 2) + size * (3 + k) + k * (5 + 2 * k))
+    work.rows = floats(lane_array(room))
+    m.weighted, m.middle = offset(work.rows, stride * _MOST_TERMS), offset(work.rows, stride * (_MOST_TERMS + 2))
     m.other, m.slopes, m.jacobian = offset(m.middle, size), offset(m.middle, 2 * size), offset(m.middle, 3 * size)
     m.point = offset(m.jacobian, k * size)
-    m.moved, m.h, m.bends, a.longest = (
-        offset(m.point, k),
-        offset(m.point, 2 * k),
-        offset(m.point, 3 * k),
-        offset(m.point, 4 * k),
-    )
-    m.axes, m.along = offset(m.point, 5 * k), offset(m.point, k * (5 + k))
+    m.moved, m.h, m.bends = offset(m.point, k), offset(m.point, 2 * k), offset(m.point, 3 * k)
+    a.longest, m.axes, m.along = offset(m.point, 4 * k), offset(m.point, 5 * k), offset(m.point, k * (5 + k))
+    return room
+
+
+def climb(block: Block, c: Climb) -> int:
+    """A CLIMBER for the `Work` at its step's word. Its inner steps are η's writer, and the differencing climber."""
+    step, a, m, k = _step_at(c.step), _new_ascent(), _new_mapped(), c.k
+    work, noted = work_at(block.cell[step.word]), steps_noted(block)
+    ascend, a.objective, a.note = _read(block, step.slots, 0, 0)
+    m.writer, m.work, m.places = _steps_at(inner(step, 0)), _works_at(work), c.places
+    room, lanes = _lay_out(a, m, work, k), room_for(k)
     a.subject, a.k, a.low, a.high = address_of(m), k, c.low, c.high
     a.tolerance, a.limit = c.tolerance, min(c.limit, _MOST_ITERATIONS)
     lay_out(a, lanes)

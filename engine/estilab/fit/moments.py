@@ -28,7 +28,7 @@ def memo_size(k: int) -> int:
 
 
 def of_data(family: Family, unknown: Collection[int], x: Value, values: Values) -> Values:
-    """The centre, the unit, each of the moments in that unit, and the Cholesky factor of their influences' covariance."""
+    """The centre, the unit, the moments in that unit, and the Cholesky factor of their influences' covariance."""
     orders = _orders(family, unknown)
     centre = x.mean() if 1 in orders else values[len(family.shapes)]
     unit = np.sqrt(((x - centre) ** 2).mean())

@@ -81,11 +81,8 @@ def lay_out(a: Ascent, room: np.ndarray) -> None:
     a.marks, a.point = lanes, offset(lanes, ACTIVE + 1)
     a.trial, a.gradient, a.free = offset(a.point, k), offset(a.point, 2 * k), offset(a.point, 3 * k)
     a.slope, a.direction, a.curvature = offset(a.point, 4 * k), offset(a.point, 5 * k), offset(a.point, 6 * k)
-    a.safe, a.factor, a.spare = (
-        offset(a.curvature, triangle),
-        offset(a.curvature, 2 * triangle),
-        offset(a.curvature, 3 * triangle),
-    )
+    a.safe, a.factor = offset(a.curvature, triangle), offset(a.curvature, 2 * triangle)
+    a.spare = offset(a.curvature, 3 * triangle)  # a triangle, and then a row
 
 
 @lean
@@ -162,30 +159,41 @@ def _move(a: Ascent, moved: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return where(is_solved, to_go, inf), is_newtons, reach
 
 
+@lean
+def _try_step(a: Ascent, length: Lanes, active: Lanes) -> Lanes:
+    """Set the trial point, and return the gain that the slope promises there."""
+    promised = reals(0.0)
+    for j in range(a.k):
+        reached = where(active, a.point[j] + length * a.direction[j], a.point[j])
+        a.trial[j] = minimum(a.high[j], maximum(a.low[j], reached))
+        promised += a.slope[j] * (a.trial[j] - a.point[j])
+    return maximum(promised, 0.0)
+
+
+@inline
+def _slope_onward(a: Ascent) -> Lanes:
+    """At the trial point, along the step that led there."""
+    slope = reals(0.0)
+    for j in range(a.k):
+        slope += a.gradient[j] * a.direction[j]
+    return slope
+
+
 def ascend(block: Block, a: Ascent) -> int:
     """A stage. A step is halved until it gains enough (Armijo), and lengthened while the slope keeps up."""
-    active, marks = a.marks[ACTIVE] > 0.0, a.marks
-    f, to_go, iterations, length, stride, halvings = (
-        reals(-inf),
-        reals(inf),
-        reals(-1.0),
-        reals(1.0),
-        reals(1.0),
-        reals(0.0),
-    )
+    marks, active = a.marks, a.marks[ACTIVE] > 0.0
+    f, to_go, iterations, halvings = reals(-inf), reals(inf), reals(-1.0), reals(0.0)
+    length = stride = reals(1.0)
     is_settled = converged = every_lane(False)
-    marks[NEEDED] = f
     for j in range(a.k):
-        a.trial[j] = a.point[j] = minimum(a.high[j], maximum(a.low[j], a.point[j]))
         a.direction[j] = a.slope[j] = a.free[j] = reals(0.0)
+    marks[NEEDED] = f
+    _try_step(a, length, active)
     while any_lane(active):
         call(a.objective, block, a)
         moved = active & (marks[VALUE] > marks[NEEDED]) & (marks[VALUE] < inf)
         if any_lane(moved):
-            onward = reals(0.0)
-            for j in range(a.k):
-                onward += a.gradient[j] * a.direction[j]
-            keeps_up = (halvings == 0.0) & (onward > 0.2 * to_go)
+            keeps_up = (halvings == 0.0) & (_slope_onward(a) > 0.2 * to_go)
             left, is_newtons, reach = _move(a, moved)
             is_close = is_newtons & (left < _NEARLY) & (reach < _SHORT)
             gained_nothing = is_settled & (left >= to_go) & (marks[VALUE] - f < 0.1 * to_go)  # so the rest is rounding
@@ -197,21 +205,12 @@ def ascend(block: Block, a: Ascent) -> int:
             to_go, length = where(moved, left, to_go), where(moved, minimum(1 / reach, stride), length)
             if block.tracing:
                 call(a.note, block, a)
-        halvings, length = (
-            where(moved, 0.0, halvings + 1),
-            where(moved, length, length / where(halvings < 4.0, 2.0, 8.0)),
-        )
-        is_stuck = (
-            active & ~moved & ((f == -inf) | (halvings > _MOST_HALVINGS) | (length * to_go < 1e-15 * (1 + abs(f))))
-        )
+        halvings = where(moved, 0.0, halvings + 1)
+        length = where(moved, length, length / where(halvings <= 4.0, 2.0, 8.0))
+        is_hopeless = (f == -inf) | (halvings > _MOST_HALVINGS) | (length * to_go < 1e-15 * (1 + abs(f)))
+        is_stuck = active & ~moved & is_hopeless
         converged, active = converged | (is_stuck & is_settled), active & ~is_stuck
-        promised = reals(0.0)
-        for j in range(a.k):
-            a.trial[j] = minimum(
-                a.high[j], maximum(a.low[j], where(active, a.point[j] + length * a.direction[j], a.point[j]))
-            )
-            promised += a.slope[j] * (a.trial[j] - a.point[j])
         is_trusted = is_settled & (halvings == 0.0)  # its gain may be lost in the rounding of the value
-        marks[NEEDED] = where(is_trusted, f - 1e-7 - 1e-14 * abs(f), f + _ARMIJO * maximum(promised, 0.0))
+        marks[NEEDED] = where(is_trusted, f - 1e-7 - 1e-14 * abs(f), f + _ARMIJO * _try_step(a, length, active))
     marks[VALUE], marks[ITERATIONS], marks[CONVERGED] = f, maximum(iterations, 0.0), where(converged, 1.0, 0.0)
     return 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from estilab.compiler import offset
 from estilab.compiler.samples import Sample
-from estilab.compiler.tracing import Slots, Traced, traced
+from estilab.compiler.tracing import traced
 from estilab.fit import moments
 from estilab.fit.direct import ESTIMATES, FINALS, MEMO, RATES, fit_at
 from estilab.fit.newton import VALUE, Ascent
@@ -21,7 +21,7 @@ from estilab.laws.law import PartForm
 from estilab.laws.layout import ABOVE, BELOW
 
 LIMITLESS = 1e6  # degrees of freedom, from which a law is taken for its limit. Further on, rounding hides the slope
-_COORDINATES = {  # to a coordinate, and back
+_COORDINATES: dict[str, tuple[Callable[[Value], Value], ...]] = {  # to a coordinate, and back
     "itself": (lambda x: x, lambda u: u),
     "log": (np.log, np.exp),
     "logit": (lambda p: np.log(p / (1 - p)), lambda u: 1 / (1 + np.exp(-u))),
@@ -31,20 +31,20 @@ _IRRATIONAL = (5.236, 11.414, 7.732)  # their multiples of one share, less whole
 
 @dataclass
 class _Given:
-    """What a traced stage reads and writes."""
+    """What a traced stage reads and writes: two samples, a number, and the rest `Slots`."""
 
-    x: Traced
-    observed: Traced
-    known: Slots
-    share: Traced
-    limits: Slots
-    numbers: Slots
-    point: Slots
-    trial: Slots
-    marks: Slots
-    gradient: Slots
-    curvature: Slots
-    safe: Slots
+    x: Value
+    observed: Value
+    known: Value
+    share: Value
+    limits: Value
+    numbers: Value
+    point: Value
+    trial: Value
+    marks: Value
+    gradient: Value
+    curvature: Value
+    safe: Value
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Problem:
             for place, number in enumerate(moments.of_data(self.form.element, self.unknown, given.x, values)):
                 given.numbers[MEMO + place] = number
 
-    def _values(self, given: _Given, point: Slots) -> Values:
+    def _values(self, given: _Given, point: Value) -> Values:
         """All the parameters, with those that are climbed as jets."""
         values = self._known(given)
         for j, i in enumerate(self.climbed):

@@ -9,7 +9,7 @@ from estilab.compiler.options import inline
 from estilab.compiler.samples import Sample, alone
 from estilab.compiler.tracing import Slots, Traced, traced
 from estilab.laws.family import Family, Values
-from estilab.laws.jets import Jet, Value
+from estilab.laws.jets import Jet, Value, variables
 from estilab.laws.law import EACH, ONCE, PartForm
 from estilab.laws.layout import ABOVE, BELOW, Part, Work, elements, in_a_row, slot
 
@@ -47,7 +47,7 @@ def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
             None if not kind else each if kind == EACH else each.first
             for kind, each in zip(form.slots, slots, strict=True)
         ]
-        values = [Jet.variable(one, moving.index(i)) if i in moving else one for i, one in enumerate(given)]
+        values = variables(given, moving)
         terms = log_terms(form, x, observed, values[: len(form.element.parameters)], given[BELOW], given[ABOVE])
         if purpose != "derivatives":
             return x.totals([np.where(weights > 0, weights * terms, 0.0) if weighted else terms])[0]

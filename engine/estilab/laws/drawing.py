@@ -23,7 +23,7 @@ from estilab.compiler import (
     reals,
     store,
 )
-from estilab.compiler.memory import address_of
+from estilab.compiler.memory import address_of, local_record
 from estilab.compiler.tracing import Slots, traced
 from estilab.functions import Function
 from estilab.kernels import Sink, Source, Stream
@@ -31,12 +31,12 @@ from estilab.kernels.streams import new_stream
 from estilab.laws.family import Family
 from estilab.laws.jets import Value
 from estilab.laws.law import EACH, PartForm
-from estilab.laws.layout import ABOVE, BELOW, SLOTS, Drawing, Part, drawing_at, layout_at, slot
+from estilab.laws.layout import ABOVE, BELOW, SLOTS, Drawing, Part, layout_at, slot
 from estilab.laws.norm import normal_pair
 from estilab.laws.uniform import uniform
 
 stream_at = pointer_cast(types.CPointer(WORDS))
-new_drawing = local(types.int64, len(Drawing.dtype))
+new_drawing = local_record(Drawing)
 _for_each_slot, _value_and_flag = local(REALS, SLOTS), local(REALS, 2)
 
 
@@ -49,9 +49,9 @@ def _standard(form: PartForm, alone: bool) -> Function:
     """Draws the standard variate. A shape that is one number for a whole cell stays a float, for a table's sake."""
     family, draw = form.element, form.element.draw
     if draw is None:
-        inverse = traced(
-            lambda u, values: family.quantile(u, 1 - u, *map(values.__getitem__, range(len(family.shapes))))
-        )
+        quantile = family.quantile
+        assert quantile
+        inverse = traced(lambda u, values: quantile(u, 1 - u, *map(values.__getitem__, range(len(family.shapes)))))
         return inline(lambda source, values: inverse((uniform(source.stream), values)))
     whole, one = inline(lambda lanes: lanes), inline(lambda lanes: lanes[0])
     a, b = (whole if alone or kind == EACH else one for kind in form.slots[:2])
@@ -143,7 +143,7 @@ def part_sampler(form: PartForm, alone: bool) -> Callable[[Part, Drawing], int]:
 
 def draw_parts(stream: Stream, data: Sink, room: Floats, layout: Ints) -> None:
     """A sampler on lanes, for a law that is the same in every trial."""
-    law, drawing = layout_at(layout), drawing_at(new_drawing())
+    law, drawing = layout_at(layout), new_drawing()
     drawing.eta, drawing.stream, drawing.room = law.eta, address_of(stream), room
     drawing.start, drawing.size, drawing.trials = data
     for number in range(law.part_count):

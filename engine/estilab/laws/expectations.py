@@ -1,4 +1,4 @@
-"""Means over a univariate law, censored or not, by quadrature or summation. Each array has one number for each element."""
+"""Means over a univariate law, censored or not, by quadrature or summation. Arrays go by element."""
 
 from collections.abc import Callable
 from functools import partial

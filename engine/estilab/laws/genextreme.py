@@ -59,7 +59,7 @@ def information(c: Value) -> Triangle:
     """Near 0 it is the mean over a circle in the complex plane, as any analytic function is."""
     around = _prescott_walden(np.add.outer(c, _CIRCLE)).mean(axis=-1).real
     entries = np.where(c < 0.5, np.where(abs(c) < 0.06, around, _prescott_walden(c)), inf)
-    return [entries[:1], entries[1:3], entries[3:]]
+    return [list(entries[:1]), list(entries[1:3]), list(entries[3:])]
 
 
 def power_moments(c: Value) -> Values:

@@ -9,13 +9,13 @@ import numpy as np
 
 from estilab.laws.expectations import Density, Inexact, Observed, expectation
 from estilab.laws.family import Family, Values
-from estilab.laws.jets import Jet
+from estilab.laws.jets import Jet, variables
 from estilab.laws.law import Law
 from estilab.laws.layout import ABOVE, BELOW
 
 _STEP = 2.0**-17  # of a difference of SciPy's log-density, relative to the parameter
 _ROUNDING = 1e-13  # of a slot's largest number: a change of an irregular one that is put down to it
-_AT_THE_END = 1e-9  # of the law's spread
+_AT_THE_END = 1e-9  # of a parameter's unit
 
 
 class Irregular(Exception):
@@ -31,76 +31,76 @@ def _ends(family: Family, values: Values) -> np.ndarray:
     return np.array([loc + scale * end for end in family.ends(shapes)])
 
 
-def _by_quadrature(
-    family: Family, values: Values, below: np.ndarray, above: np.ndarray, moving: Sequence[int]
-) -> np.ndarray:
+class _Scores:
+    """The scores of some parameters, each in a unit of its own: nodes × elements × parameters."""
+
+    def __init__(self, family: Family, values: Values, spread: np.ndarray, moving: Sequence[int]) -> None:
+        self._family, self._values, self._moving, self._ends = family, values, moving, _ends(family, values)
+        self.units = [spread if i == len(family.shapes) else self._size(i) for i in moving]
+        self._speeds = []  # of the support's ends, with each parameter
+        for i, unit in zip(moving, self.units, strict=True):
+            shift = np.abs(_ends(family, _moved(values, i, _STEP * unit)) - self._ends)
+            self._speeds.append(np.nan_to_num(shift / (_STEP * unit), posinf=0))
+        self.shifting = [i for i, speed in zip(moving, self._speeds, strict=True) if speed.any()]
+
+    def _size(self, i: int) -> np.ndarray:
+        size, may_be_negative = np.abs(self._values[i]), list(self._family.parameters.values())[i].low < 0
+        return np.where(size == 0, 1.0, np.maximum(size, 0.1 * may_be_negative))
+
+    def _room(self, x: np.ndarray, place: int) -> np.ndarray:
+        """How many of its units a parameter must move for an end to reach x."""
+        speeds = self._speeds[place][:, None]
+        return np.where(speeds > 0, np.abs(x - self._ends[:, None]) / speeds, inf).min(axis=0) / self.units[place]
+
+    def _exact(self, density: Density) -> np.ndarray:
+        jet = Jet.of(density(*variables(self._values, self._moving)))
+        _, *slopes = np.broadcast_arrays(*jet.terms(len(self._moving))[: 1 + len(self._moving)])
+        return np.stack(slopes, axis=-1) * np.transpose(self.units)
+
+    def _differenced(self, density: Density, x: np.ndarray, step: float) -> np.ndarray:
+        found, values = [], self._values
+        for place, (i, unit) in enumerate(zip(self._moving, self.units, strict=True)):
+            room = self._room(x, place)
+            h = (values[i] + step * unit * np.minimum(16 * room, 1)) - values[i]
+            slope = (density(*_moved(values, i, h)) - density(*_moved(values, i, -h))) / (2 * h) * unit
+            found.append(np.where(room < _AT_THE_END, np.nan_to_num(slope, posinf=0, neginf=0), slope))
+        return np.stack(found, axis=-1)
+
+    def integrand(self, density: Density, x: np.ndarray) -> np.ndarray:
+        """The scores; their squares at a longer step; their squares if at a moving end; and all their products."""
+        if self._family.scipy:
+            scores, coarse = (self._differenced(density, x, step) for step in (_STEP, 8 * _STEP))
+        else:
+            scores = coarse = self._exact(density)
+        rooms = np.stack([self._room(x, place) for place in range(len(self._moving))], axis=-1)
+        products = (scores[..., None] * scores[..., None, :]).reshape(*scores.shape[:2], -1)
+        return np.concatenate([scores, coarse**2, scores**2 / (1 + rooms / _AT_THE_END), products], axis=-1)
+
+
+def _by_quadrature(family: Family, values: Values, limits: Values, moving: Sequence[int]) -> np.ndarray:
     """Elements × moving × moving.
 
     A parameter is irregular if its score has a mean, if much of its information lies at an end that it moves, or if
     that depends on the step of a difference, as at a cusp.
     """
-    count, spread = len(moving), np.ones(len(below))
-    if not family.discrete:
-        spread = np.ptp(Observed(family, values, below, above).quartiles, axis=0)
-    units = [spread if i == len(family.shapes) else np.where(values[i] == 0, 1.0, np.abs(values[i])) for i in moving]
-    units = [
-        np.maximum(unit, 0.1)
-        if i < len(family.shapes) and family.scipy and list(family.shapes.values())[i].low < 0
-        else unit
-        for i, unit in zip(moving, units, strict=True)
-    ]
-    ends = _ends(family, values)
-    speeds = [
-        np.nan_to_num(np.abs(_ends(family, _moved(values, i, _STEP * unit)) - ends) / (_STEP * unit), posinf=0)
-        for i, unit in zip(moving, units, strict=True)
-    ]
-
-    def room(x: np.ndarray, place: int) -> np.ndarray:
-        """How far a parameter must move for an end to reach x."""
-        gaps = np.abs(x - ends[:, None]) / speeds[place][:, None]
-        return np.where(speeds[place][:, None] > 0, gaps, inf).min(axis=0)
-
-    def scores(density: Density, x: np.ndarray, step: float) -> np.ndarray:
-        if not family.scipy:
-            jet = Jet.of(
-                density(*(Jet.variable(v, moving.index(i)) if i in moving else v for i, v in enumerate(values)))
-            )
-            return np.stack(np.broadcast_arrays(jet.value, *jet.terms(count)[1 : 1 + count])[1:], axis=-1)
-        found = []
-        for place, i in enumerate(moving):
-            h = (values[i] + np.minimum(step * units[place], 16 * step * room(x, place))) - values[i]
-            slope = (density(*_moved(values, i, h)) - density(*_moved(values, i, -h))) / (2 * h)
-            found.append(
-                np.where(room(x, place) < _AT_THE_END * units[place], np.nan_to_num(slope, posinf=0, neginf=0), slope)
-            )
-        return np.stack(found, axis=-1)
-
-    def integrand(density: Density, x: np.ndarray) -> np.ndarray:
-        s = scores(density, x, _STEP) * np.transpose(units)
-        coarse = scores(density, x, 8 * _STEP) * np.transpose(units) if family.scipy else s
-        nearness = np.stack(
-            [1 / (1 + room(x, place) / (_AT_THE_END * units[place])) for place in range(count)], axis=-1
-        )
-        products = (s[..., None] * s[..., None, :]).reshape(*s.shape[:2], -1)
-        return np.concatenate([s, coarse * coarse, nearness * s * s, products], axis=-1)
-
-    if family.discrete and any(speed.any() for speed in speeds):
-        raise Irregular(_moving_support(family, [i for i, speed in zip(moving, speeds, strict=True) if speed.any()]))
-    try:
-        mean, coarse, at_end, products = np.split(
-            expectation(family, values, below, above, integrand), np.arange(1, 4) * count, axis=1
-        )
-    except Inexact:
-        if shifting := [i for i, speed in zip(moving, speeds, strict=True) if speed.any()]:
-            raise Irregular(_moving_support(family, shifting)) from None
-        raise Irregular(f"the information of {family.name} is infinite here, or beyond numerical integration") from None
-    information, diagonal = products.reshape(-1, count, count), np.arange(count)
-    own = information[:, diagonal, diagonal]
-    is_irregular = (
-        (np.abs(mean) > 1e-4 * np.sqrt(own) + 1e-9) | (at_end > 1e-3 * own) | (np.abs(coarse - own) > 2e-3 * own)
+    (below, above), count = limits, len(moving)
+    spread = (
+        np.ones(len(below)) if family.discrete else np.ptp(Observed(family, values, below, above).quartiles, axis=0)
     )
-    information[:, diagonal, diagonal] = np.where(is_irregular, inf, own)
-    return information / (np.transpose(units)[:, :, None] * np.transpose(units)[:, None, :])
+    scores = _Scores(family, values, spread, moving)
+    if family.discrete and scores.shifting:
+        raise Irregular(_moving_support(family, scores.shifting))
+    try:
+        means = expectation(family, values, below, above, scores.integrand)
+    except Inexact:
+        hint = f", and {_moving_support(family, scores.shifting)}" if scores.shifting else ""
+        raise Irregular(f"the information of {family.name} is infinite, or beyond quadrature{hint}") from None
+    mean, coarse, at_end, products = np.split(means, np.arange(1, 4) * count, axis=1)
+    information, diagonal, units = products.reshape(-1, count, count), np.arange(count), np.transpose(scores.units)
+    own = information[:, diagonal, diagonal]
+    has_a_mean, has_a_cusp = np.abs(mean) > 1e-4 * np.sqrt(own) + 1e-9, np.abs(coarse - own) > 2e-3 * own
+    information[:, diagonal, diagonal] = np.where(has_a_mean | has_a_cusp | (at_end > 1e-3 * own), inf, own)
+    return information / (units[:, :, None] * units[:, None, :])
 
 
 def _moving_support(family: Family, slots: Sequence[int]) -> str:
@@ -124,7 +124,7 @@ def _of_distinct(family: Family, rows: bytes, moving: tuple[int, ...]) -> np.nda
     *shapes, below, above = np.frombuffer(rows).reshape(-1, len(family.shapes) + 2).T
     standard = [np.zeros(len(below)), np.ones(len(below))][: 2 - family.discrete]
     with warnings.catch_warnings(action="ignore"):
-        return _by_quadrature(family, [*shapes, *standard], below, above, moving)
+        return _by_quadrature(family, [*shapes, *standard], (below, above), moving)
 
 
 def _standard_limits(law: Law, slots: Values) -> list[np.ndarray]:

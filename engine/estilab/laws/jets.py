@@ -144,6 +144,11 @@ class Jet(NDArrayOperatorsMixin):
         return Jet(np.where(condition, a.value, b.value), chosen(a.slopes, b.slopes), chosen(a.bends, b.bends))
 
 
+def variables(values: Sequence[Value], moving: Sequence[int]) -> list[Value]:
+    """The values, with those in the places `moving` as variables, numbered in that order."""
+    return [Jet.variable(value, moving.index(i)) if i in moving else value for i, value in enumerate(values)]
+
+
 def _chained(y: Value, operands: list[Jet], first: Sequence[Value], second: dict[tuple[int, int], Value]) -> Jet:
     result = Jet(y, {}, {})
     for operand, partial in zip(operands, first, strict=True):

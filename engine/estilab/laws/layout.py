@@ -65,8 +65,7 @@ class Drawing(Record):
     first: int  # where the lanes hold one trial's elements: the first of them
 
 
-layout_at, work_at, drawing_at = pointer_cast(Layout.one), pointer_cast(Work.one), pointer_cast(Drawing.one)
-layouts_at = pointer_cast(Layout.many)
+layout_at, layouts_at, work_at = pointer_cast(Layout.one), pointer_cast(Layout.many), pointer_cast(Work.one)
 ON_WORK, ON_DRAWING = types.int64(Part.one, Work.one), types.int64(Part.one, Drawing.one)
 
 

@@ -19,23 +19,22 @@ from estilab.compiler import (
     ints,
     keep_alive,
     lean,
-    local,
     offset,
 )
 from estilab.compiler.calls import attempt, tuple_from
 from estilab.compiler.lanes import lane_numbers
 from estilab.compiler.lending import borrower
-from estilab.compiler.memory import address_of, floats
+from estilab.compiler.memory import address_of, floats, local_record
 from estilab.functions import Function
 from estilab.kernels import Block, Step, inner, readers, run_inner, series
 from estilab.kernels.streams import new_streams, seed
 from estilab.kernels.trial_stages import attemptable, note_ending
 from estilab.laws.drawing import new_drawing
 from estilab.laws.law import Censored, PartForm
-from estilab.laws.layout import Work, drawing_at, layout_at, layouts_at, slot, work_at
+from estilab.laws.layout import Work, layout_at, layouts_at, slot, work_at
 from estilab.laws.stand_ins import whole
 
-_new_work = local(types.int64, len(Work.dtype))
+_new_work = local_record(Work)
 _read_layout, _read_direct = fetch(readers(("places",))), fetch(readers(("places", "places", "int")))
 
 
@@ -60,7 +59,7 @@ def parameter_writer(function: Function, kinds: tuple[str, ...], data_type: type
 
 
 def write_directly(block: Block, step: Step) -> int:
-    """A stage that writes η where the unknowns are a law's own parameters. It reads them from words, and needs no model."""
+    """A stage that writes η from words, where the unknowns are a law's own parameters. It needs no model."""
     words, slots, count = _read_direct(block, step.slots, 0, 0)
     work = work_at(block.cell[step.word])
     layout = work.layout[0]
@@ -74,7 +73,7 @@ def write_directly(block: Block, step: Step) -> int:
 def draw_one(block: Block, step: Step) -> int:
     """A stage for a law with drawn parameters, which its inner step writes. Its series says if they were allowed."""
     (law,) = _read_layout(block, step.slots, 0, 0)
-    layout, work, drawing, streams = layout_at(law), work_at(_new_work()), drawing_at(new_drawing()), new_streams()
+    layout, work, drawing, streams = layout_at(law), _new_work(), new_drawing(), new_streams()
     eta, at = np.empty(layout.eta_size), block.index
     work.layout, work.eta, block.cell[step.word] = layouts_at(law), array_start(eta), address_of(work)
     is_allowed = call(inner(step, 0).stage, block, inner(step, 0))
@@ -185,7 +184,7 @@ def holder(data_type: types.Type) -> Function:
         if block.cell[step.word]:
             run_inner(block, step, 0, step.inner_count)
             return 0
-        (law,), data, work = _read_layout(block, step.slots, 0, 0), borrow(block.datum), work_at(_new_work())
+        (law,), data, work = _read_layout(block, step.slots, 0, 0), borrow(block.datum), _new_work()
         work.layout, work.size = layouts_at(law), _size(data)
         room = np.empty(work.size + work.layout[0].eta_size)
         work.x, work.eta, block.cell[step.word] = (
@@ -235,7 +234,7 @@ def of_data(block: Block, step: Step) -> int:
 def expected(block: Block, step: Step) -> int:
     """A stage: as `of_data`, but the mean over the cell's true law, up to a constant, from its layout's nodes."""
     (law,) = _read_layout(block, step.slots, 0, 0)
-    layout, work = layout_at(law), work_at(_new_work())
+    layout, work = layout_at(law), _new_work()
     eta = np.empty(layout.eta_size)
     work.layout, work.x, work.size, work.eta = layouts_at(law), layout.nodes, layout.size, array_start(eta)
     block.cell[step.word] = address_of(work)

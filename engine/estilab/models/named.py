@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError, choose
+from estilab.functions import taking
 from estilab.laws import stand_ins
 from estilab.laws.family import LINE, Family, Range, VectorFamily, family_of
 from estilab.laws.law import iid
@@ -74,10 +75,7 @@ def _model(given: Any, free: Collection[str], fixed: Mapping[str, object], of_on
         return one if of_one_draw else iid(one, values["n"])
 
     parameters = ({} if of_one_draw else {"n": COUNT}) | {name: replace(p, optional=False) for name, p in own.items()}
-    law.__signature__ = inspect.Signature(
-        [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in parameters]
-    )  # type: ignore[attr-defined]
-    law.__name__ = family.name
+    taking(law, (inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in parameters), family.name)
     unknown = [name for name, p in own.items() if p.kind == "float" and p.low < p.high]
     summary = f"n independent draws from SciPy's {family.name}"
     made = Model(PREFIX + family.name, summary, parameters, unknown, Sampler(law), law=law, of_one_draw=of_one_draw)

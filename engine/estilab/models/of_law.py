@@ -14,7 +14,7 @@ import numpy as np
 from estilab.compiler.usercode.compiling import uncompiled
 from estilab.errors import InputError
 from estilab.fit import through_scipy
-from estilab.functions import Function, arguments, is_foreign
+from estilab.functions import Function, arguments, is_foreign, taking
 from estilab.laws import plain, stand_ins
 from estilab.laws.law import EACH, Law, LawError, PartForm, censored, parts_of
 from estilab.laws.layout import ABOVE, BELOW
@@ -77,10 +77,10 @@ class LawOf:
         with np.errstate(all="ignore"):
             return self._quick(**named)
 
-    def parts(self, values: Mapping[str, object]) -> list[Law]:
+    def parts(self, values: Mapping[str, Any]) -> list[Law]:
         return parts_of(self(**self.given(values)))
 
-    def form(self, values: Mapping[str, object]) -> tuple[Form, list[Law]]:
+    def form(self, values: Mapping[str, Any]) -> tuple[Form, list[Law]]:
         law = self(**(given := self.given(values)))
         parts, limits, periods = parts_of(law), [], []
         for part in (part for part in parts if not part.is_vector and not part.is_complex):
@@ -95,7 +95,7 @@ class LawOf:
             tuple(part.form for part in parts), container, direct, tuple(limits), tuple(periods), has_n_numbers
         ), parts
 
-    def _direct(self, values: Mapping[str, object]) -> tuple[int, ...] | None:
+    def _direct(self, values: Mapping[str, Any]) -> tuple[int, ...] | None:
         """It calls the model with values that cannot be used, only handed on."""
         model = self.model
         marks = {name: _Untouched() for name in (*model.unknown, *model.priors)}
@@ -116,9 +116,8 @@ def _taking(body: Callable[..., object], first: str, model: Model, left_out: Col
     assert model.law
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     others = [p.replace(kind=p.KEYWORD_ONLY) for name, p in arguments(model.law).items() if name not in left_out]
-    body.__signature__ = inspect.Signature([inspect.Parameter(first, kind), *others] if first else others)  # type: ignore[attr-defined]
-    body.__name__, body.__module__ = model.law.__name__, model.law.__module__
-    return body
+    body.__module__ = model.law.__module__
+    return taking(body, [inspect.Parameter(first, kind), *others] if first else others, model.law.__name__)
 
 
 def censored_like_data(model: Model, side: str) -> Model:

@@ -130,7 +130,9 @@ class Design:
     def needs_processes(self) -> bool:
         """Whether users' plain Python runs for each trial."""
         models = [self.model, *(other.model for other in self.fitted.values())]
-        return not all(code.jit for code in (*models, *self.estimators, *self.losses))
+        return not all(
+            [*(m.jit for m in models), *(e.jit for e in self.estimators), *(loss.jit for loss in self.losses)]
+        )
 
     @property
     def runs_its_law(self) -> bool:

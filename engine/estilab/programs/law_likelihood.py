@@ -12,6 +12,7 @@ from estilab.fit.climb import CLIMBER
 from estilab.fit.objectives import LIMITLESS, Problem
 from estilab.kernels import STAGE
 from estilab.laws import plain, stages
+from estilab.laws.family import LINE
 from estilab.laws.layout import BELOW
 from estilab.models import STOPPING
 from estilab.programs import Design, Variant
@@ -82,38 +83,36 @@ class LawLikelihood(LikelihoodSteps):
         assert self._form.direct
         return Problem(self._form.parts[0]._replace(dimensions=0, written=()), self._form.direct)
 
+    @cached_property
+    def _limits(self) -> dict[int, tuple[float, float]]:
+        """By slot."""
+        return {i: self._model.limits[name] for i, name in zip(self._problem.unknown, self._model.unknown, strict=True)}
+
     def is_direct(self, variant: Variant) -> bool:
-        options = variant.options
-        if (
-            not self._form.direct
-            or options["method"] != "newton"
-            or options.get("start") is not None
-            or self._model.starter
-        ):
+        has_start = variant.options.get("start") is not None or self._model.starter
+        if not self._form.direct or variant.options["method"] != "newton" or has_start:
             return False
         if self._problem.form.is_censored and self._problem.finals:  # which a start gives only for whole data
             return False
-        limits = dict(zip(self._form.direct, map(self._model.limits.get, self._model.unknown), strict=True))
-        return not any(final.scales and limits[i] != (-inf, inf) for i, final in self._problem.finals.items())
+        return not any(final.scales and self._limits[i] != LINE for i, final in self._problem.finals.items())
 
     def _ranges(self, problem: Problem) -> dict[str, np.ndarray]:
         """The arrays of a `Fitter`."""
-        limits = dict(zip(problem.unknown, map(self._model.limits.get, self._model.unknown), strict=True))
-        ranges = list(problem.form.element.parameters.values())
-        limitless = [np.log(LIMITLESS) if ranges[i].has_limit and limits[i][1] == inf else inf for i in problem.climbed]  # type: ignore[index]
+        limits, climbed, ranges = self._limits, problem.climbed, list(problem.form.element.parameters.values())
+        limitless = np.array(
+            [np.log(LIMITLESS) if ranges[i].has_limit and limits[i][1] == inf else inf for i in climbed]
+        )
         with np.errstate(divide="ignore"):
-            low, high = np.reshape(
-                [problem.coordinate(i, np.array(limits[i], float)) for i in problem.climbed], (-1, 2)
-            ).T
+            low, high = (
+                np.array([problem.coordinate(i, np.float64(limits[i][end])) for i in climbed]) for end in (0, 1)
+            )
         return {
-            "low": np.array(low),
+            "low": low,
             "high": np.minimum(high, limitless),
-            "longest": np.array(list(map(problem.longest_step, problem.climbed)), float),
-            "limitless": np.array(limitless, float),
-            "finals": np.array([limits.get(i, (-inf, inf)) for i in range(BELOW)], float),
-            "coordinates": integers(
-                [problem.climbed.index(i) if i in problem.climbed else -1 for i in problem.unknown]
-            ),
+            "longest": np.array(list(map(problem.longest_step, climbed))),
+            "limitless": limitless,
+            "finals": np.array([limits.get(i, LINE) for i in range(BELOW)], float),
+            "coordinates": integers([climbed.index(i) if i in climbed else -1 for i in problem.unknown]),
         }
 
     def _fitter(self, variant: Variant, by_moments: bool) -> Argument:
@@ -130,9 +129,14 @@ class LawLikelihood(LikelihoodSteps):
             "ascend": fixed_stage(newton.ascend, newton.ON_ASCENT),
             "note": fixed_stage(direct.note_step, newton.ON_ASCENT),
             "start": stage("starts" if (starts or most) > 1 else "start"),
-            **{name: stage(name) for name in ("objective", "finish")},
-            **{"unknown": len(unknown), "k": len(problem.climbed), "numbers_each": 1 + problem.form.is_censored},
-            **{"starts": starts, "most_starts": most, "least_value": moments.LEAST_VALUE if by_moments else -inf},
+            "objective": stage("objective"),
+            "finish": stage("finish"),
+            "unknown": len(unknown),
+            "k": len(problem.climbed),
+            "numbers_each": 1 + problem.form.is_censored,
+            "starts": starts,
+            "most_starts": most,
+            "least_value": moments.LEAST_VALUE if by_moments else -inf,
             "tolerance": variant.options.get("tolerance", STOPPING["tolerance"].default),
             "limit": variant.options.get("max_iterations", STOPPING["max_iterations"].default),
         }

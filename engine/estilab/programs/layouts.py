@@ -11,6 +11,8 @@ from estilab.laws.densities import is_pooled
 from estilab.laws.law import EACH, Law, PartForm, mixed_in
 from estilab.laws.layout import Layout, Part
 
+Kernels = Sequence[dict[str, int]]  # for each part, its kernels' addresses
+
 
 class _Holding(np.ndarray):
     """Records, with the arrays that they point to."""
@@ -41,37 +43,40 @@ def _places(law: Law, first: int) -> tuple[list[np.ndarray | None], int]:
     return found, first
 
 
+def _part(law: Law, form: PartForm, start: int, places: Sequence[int], stretches: bool) -> dict[str, object]:
+    return {
+        "start": start,
+        "count": 0 if stretches else law.count,
+        "numbers": 1 + law.is_censored,
+        "shape": integers(law.shape),
+        "width": law.width if law.is_vector else 0,
+        "places": integers(places),
+        "steps": integers([kind == EACH for kind in form.slots]),
+        "moving": integers(form.written),
+        "moving_count": len(form.written),
+        "is_pooled": is_pooled(form),
+    }
+
+
 def layout(
-    laws: Sequence[Law],
-    forms: Sequence[PartForm],
-    kernels: Sequence[Mapping[str, int]],
-    stretches: bool,
-    **more: np.ndarray,
+    laws: Sequence[Law], forms: Sequence[PartForm], kernels: Kernels, stretches: bool, **more: np.ndarray
 ) -> np.ndarray:
-    """`kernels` are each part's addresses. A law that `stretches` is of one draw, and stands for any number."""
+    """A law that `stretches` is of one draw, and stands for any number."""
     parts, slots, index, start, place = [], list[np.ndarray](), list[np.ndarray](), 0, 1
     for law, form, addresses in zip(laws, forms, kernels, strict=True):
         own, (places, place) = law.slots(), _places(law, place)
-        part = {"start": start, "count": 0 if stretches else law.count, "numbers": 1 + law.is_censored, **addresses}
         firsts = list(accumulate(map(len, own), initial=sum(map(len, slots))))
-        described = {
-            "places": firsts,
-            "steps": [kind == EACH for kind in form.slots],
-            "shape": law.shape,
-            "moving": form.written,
-        }
-        sizes = {"width": law.width * law.is_vector, "moving_count": len(form.written), "is_pooled": is_pooled(form)}
-        parts.append(part | sizes | {name: integers(numbers) for name, numbers in described.items()})
+        parts.append(_part(law, form, start, firsts, stretches) | addresses)
         slots, index, start = slots + own, index + law.slots(places), start + law.size
-    eta, code = (
-        np.concatenate([*slots, [0.0]]),
-        reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code),
-    )
-    whole = {"parts": records(Part, *parts), "part_count": len(parts), "size": 0 if stretches else start, "code": code}
-    numbers = {
+    eta = np.concatenate([*slots, [0.0]])  # the last is where an empty slot points
+    fields = {
+        "parts": records(Part, *parts),
+        "part_count": len(parts),
+        "size": 0 if stretches else start,
         "eta": eta,
         "eta_size": len(eta),
         "index": np.concatenate([*index, [0]], dtype=np.int64),
         "given_size": place - 1,
+        "code": reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code),
     }
-    return records(Layout, whole | numbers | more)
+    return records(Layout, fields | more)

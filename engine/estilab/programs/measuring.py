@@ -202,12 +202,10 @@ class Measuring:
             self.pipeline.after.append(self.sampling.for_each_trial([step]))
 
     def _difference(self, variant: int, steps: list[Call], true_at: AtPoint, fitted_at: AtPoint, out: int) -> Call:
-        """Add the steps that give a log-likelihood at the truth and at the fit. It returns the one that compares them."""
+        """Add the steps for a log-likelihood at the truth and at the fit. It returns the one that compares them."""
         likelihood, fitted = self.estimating.likelihood_of(variant), self.design.fitted.get(variant, self.design)
-        targets, sources = (
-            fitted.model.unknown if fitted is not self.design else self.design.estimators[variant].targets,
-            list[int](),
-        )
+        targets = self.design.estimators[variant].targets if fitted is self.design else fitted.model.unknown
+        sources: list[int] = []
         if not steps:
             steps.append(true_at({}))
         for name in fitted.model.unknown:

@@ -132,7 +132,7 @@ class PythonSteps:
         }
         return readers[kind]
 
-    def caller(self, function: Function, taken: Arguments, call: Call) -> Body:
+    def caller(self, function: Callable[..., object], taken: Arguments, call: Call) -> Body:
         """Calls a function on the current trial. The data, if it takes them, go first and by position."""
         readers = {name: self._reader(argument) for name, argument in taken.items()}
         first = [readers.pop(name) for name, argument in taken.items() if argument.kind == "given"]

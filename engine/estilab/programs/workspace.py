@@ -10,7 +10,7 @@ from scipy import special
 from estilab.compiler import MAX_LANES, address, aligned
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
 from estilab.compiler.library.special import addresses
-from estilab.compiler.memory import Record
+from estilab.compiler.memory import record_at
 from estilab.kernels import FIELD, FIELDS, Block
 from estilab.laws.counts import TABLE_ROOM
 from estilab.laws.layout import Layout, Work
@@ -18,10 +18,6 @@ from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
 
 _TRACE_ROOM = 1 << 20
-
-
-def _record_at(kind: type[Record], place: int) -> np.void:
-    return np.frombuffer((ctypes.c_char * kind.dtype.itemsize).from_address(place), kind.dtype)[0]
 
 
 class Workspace:
@@ -85,9 +81,9 @@ class Workspace:
 
     def eta_at(self, word: int) -> np.ndarray:
         """That of the `Work` whose address is at a word of the cell."""
-        work = _record_at(Work, self.cell.item(word))
-        size = int(_record_at(Layout, int(work["layout"]))["eta_size"])
-        return np.frombuffer((ctypes.c_double * size).from_address(int(work["eta"])))
+        work = record_at(Work, self.cell.item(word))
+        size = int(record_at(Layout, int(work["layout"]))["eta_size"])
+        return np.ctypeslib.as_array((ctypes.c_double * size).from_address(int(work["eta"])))
 
     def outputs(self, first: int, count: int) -> np.ndarray:
         """Outputs × fields × trials."""

@@ -1,4 +1,4 @@
-"""The laws of a study's cells: refusing those that are not defined, and finding the forms by which cells are grouped."""
+"""The laws of a study's cells: refusing those that are not defined, and finding the forms that group the cells."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from estilab.compiler.usercode.compiling import NotCompiled
 from estilab.errors import InputError, describe
 from estilab.functions import apply
 from estilab.laws.law import SIDES, Law
@@ -29,7 +30,7 @@ class Forms(NamedTuple):
 
 
 @contextmanager
-def _blamed(model: Model, values: Mapping[str, object]) -> Iterator[None]:
+def _blamed(model: Model, values: Mapping[str, Any]) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -52,11 +53,11 @@ def _other(variant: Variant, model: Model, own: Form | None) -> Model:
     return other
 
 
-def _made_up(other: Model, variant: Variant, values: Mapping[str, object]) -> dict[str, object]:
+def _made_up(other: Model, variant: Variant, values: Mapping[str, Any]) -> dict[str, object]:
     """For its unknowns that the cell lacks."""
-    start, found = variant.options.get("start"), dict[str, object]()
+    start, found = variant.options.get("start"), dict[str, Any]()
     for name in (name for name in other.unknown if name not in values):
-        shaped = start[name] if isinstance(start, dict) else other.parameters[name].default
+        shaped: Any = start[name] if isinstance(start, dict) else other.parameters[name].default
         if other.parameters[name].kind == "array" and not np.ndim(shaped):
             raise InputError(f"{variant.label} needs a `start` with the shape of {name}")
         found[name] = np.full(np.shape(shaped), 0.5) if np.ndim(shaped) else 0.5
@@ -97,7 +98,7 @@ class Examiner:
                     law.check()
         return form, sum(law.size for law in laws)
 
-    def _of_other(self, number: int, own: Form | None, values: Mapping[str, object]) -> Form | None:
+    def _of_other(self, number: int, own: Form | None, values: Mapping[str, Any]) -> Form | None:
         variant = self._variants[number]
         if not (variant.fits and variant.fits.law):
             return None
@@ -133,26 +134,26 @@ def _is_one_real_array(design: Design) -> bool:
     return isinstance(data, np.ndarray) and not np.iscomplexobj(data)
 
 
-def _to_fit(design: Design, variant: Variant, form: Form | None, values: Mapping[str, object]) -> Design:
+def _to_fit(design: Design, variant: Variant, form: Form | None, values: Mapping[str, Any]) -> Design:
     other = _other(variant, design.model, design.form)
     if other.of_one_draw and not _is_one_real_array(design):
         raise InputError(
             f"{variant.label} fits {other.name} to one array of real numbers, which {design.model.name} does not give"
         )
     made_up = _made_up(other, variant, values)
-    given = {name: (values | made_up)[name] for name in other.unknown}  # type: ignore[operator]
-    shapes = design.shapes | {name: np.shape(x) for name, x in given.items()}
+    values = {**values, **made_up}
+    shapes = design.shapes | {name: np.shape(values[name]) for name in other.unknown}
     for name, target in other.targets.items():
-        with suppress(Exception), np.errstate(all="ignore"):
-            shapes[name] = np.shape(apply(target.truth, {**values, **given})) if target.truth else shapes[name]
+        with suppress(Exception), np.errstate(all="ignore"):  # it may need a value that this cell does not have
+            shapes[name] = np.shape(apply(target.truth, values)) if target.truth else shapes[name]
     for name in variant.estimator(design.model).targets:
-        if shapes.setdefault(name, ()) != design.shapes.get(name, shapes[name]):
+        if (shape := shapes.setdefault(name, ())) != design.shapes.get(name, shape):
             raise InputError(
-                f"{variant.label}: {name} has the shape {shapes[name]} in {other.name}, and {design.shapes[name]} in the truth"
+                f"{variant.label}: {name} has the shape {design.shapes[name]}, but {shape} in {other.name}"
             )
-    kinds = design.kinds | {name: kind_of(np.asarray(x, float)[()]) for name, x in given.items()}
-    own = {"model": of_form(other, form) if form else other, "form": form, "made_up": design.made_up | made_up}
-    return replace(design, kinds=kinds, shapes=shapes, variants=(), **own)  # type: ignore[arg-type]
+    kinds = design.kinds | {name: kind_of(np.asarray(values[name], float)[()]) for name in other.unknown}
+    design = replace(design, kinds=kinds, shapes=shapes, variants=(), made_up=design.made_up | made_up)
+    return replace(design, model=of_form(other, form) if form else other, form=form)
 
 
 def _compiled_if_it_can_be(drawn: Design, design: Design) -> Design:
@@ -164,7 +165,7 @@ def _compiled_if_it_can_be(drawn: Design, design: Design) -> Design:
     try:
         LawSteps(sampling, design).writer(point, 0)
     except InputError as refusal:
-        cause = str(refusal).partition(" Change that line")[0]
+        cause = refusal.cause if isinstance(refusal, NotCompiled) else str(refusal)
         note = f"the model {design.model.name} runs as plain Python, more slowly. {cause}"
         return replace(design, model=replace(design.model, jit=False), notes=(note,))
     return design

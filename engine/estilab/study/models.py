@@ -37,40 +37,36 @@ def find_model(given: object, own_code: OwnCode, in_grid: Collection[str] = (), 
     return model.knowing([name for name in model.unknown if name in names])
 
 
-def _take(table: dict[str, Any], name: str) -> Any:
-    return next(
-        (table.pop(key) for key in list(table) if key == name or key.lower() == name and name in ("model", "unknown")),
-        None,
-    )
+def chosen_unknowns(listed: Any, names: Collection[str]) -> list[str]:
+    """From the option `unknown`."""
+    listing = listed if isinstance(listed, list | tuple) else [] if listed is None else [listed]
+    return [choose(str(name), names, "parameter in `unknown`") for name in listing]
+
+
+def _with_unknowns(model: Model, unknown: list[str]) -> Model:
+    if added := [name for name in unknown if name not in model.unknown]:
+        model = replace(model, unknown=[*model.unknown, *added], starter=None, targets=dict(model.targets))
+    return model.knowing([name for name in model.unknown if name not in unknown])
+
+
+def _named_to_fit(given: object, truth: Model, listed: list[str], fixed: dict[str, object]) -> Model:
+    """Unless it is asked to, it does not read a true location that the study takes as unknown."""
+    unknown = listed or [name for name in named.usual_unknowns(given) if name not in fixed]
+    hidden = {*fixed, *truth.priors, *(["loc"] if "loc" in truth.unknown and not listed else [])}
+    taken = [name for name in named.parameter_names(given) if name in truth.parameters and name not in hidden]
+    return named.to_fit(given, unknown, taken, fixed)
 
 
 def model_to_fit(model: Model, table: dict[str, Any], own_code: OwnCode) -> tuple[Model, dict[str, object]]:
-    """It takes the options that describe the other model out of an estimator's table, and returns them as they are saved."""
-    found, listed = found_model(_take(table, "model"), own_code), _take(table, "unknown")
-    names = list(found.parameters) if isinstance(found, Model) else named.parameter_names(found)
-    unknown = [
-        choose(str(name), names, "parameter in `unknown`")
-        for name in ([listed] if isinstance(listed, str) else listed or ())
-    ]
-    fixed: dict[str, object] = {}
+    """It takes the options that describe it out of an estimator's table, and also returns those as they are saved."""
+    own = {key.lower(): table.pop(key) for key in list(table) if key.lower() in ("model", "unknown")}
+    found, fixed = found_model(own["model"], own_code), dict[str, object]()
     if isinstance(found, Model):
-        added = [name for name in unknown if name not in found.unknown]
-        other = (
-            replace(found, unknown=[*found.unknown, *added], starter=None, targets=dict(found.targets))
-            if added
-            else found
-        )
-        other = other.knowing([name for name in found.unknown if unknown and name not in unknown])
+        other = _with_unknowns(found, chosen_unknowns(own.get("unknown"), found.parameters) or list(found.unknown))
     else:
-        fixed = {
-            name: checked(name, Parameter(), "float", x) for name in names if (x := _take(table, name)) is not None
-        }
-        unknown = unknown or [name for name in named.usual_unknowns(found) if name not in fixed]
-        is_hidden = {
-            name: name in model.priors or (name == "loc" and name in model.unknown and not listed) for name in names
-        }
-        taken = [name for name in names if name in model.parameters and name not in fixed and not is_hidden[name]]
-        other = named.to_fit(found, unknown, taken, fixed)
+        names = named.parameter_names(found)
+        fixed = {name: checked(name, Parameter(), "float", table.pop(name)) for name in names if name in table}
+        other = _named_to_fit(found, model, chosen_unknowns(own.get("unknown"), names), fixed)
     if not other.is_searchable:
         raise InputError(f"mle cannot fit {other.name}, which lacks unknown parameters or a log-likelihood")
     for name, parameter in other.parameters.items():
@@ -79,7 +75,8 @@ def model_to_fit(model: Model, table: dict[str, Any], own_code: OwnCode) -> tupl
             remedy = "List it in `unknown`" + ("." if isinstance(found, Model) else ", or give it as an option.")
             raise InputError(f"{other.name} needs a value for {name}, which {model.name} does not have. {remedy}")
     if not numerical_mle(model, other).targets:
+        estimated = ", ".join(other.unknown)
         raise InputError(
-            f"{other.name} estimates {', '.join(other.unknown)}, and {model.name} has no parameter or target of such a name"
+            f"{other.name} estimates {estimated}, and {model.name} has no parameter or target of such a name"
         )
     return other, {"model": other.name, "unknown": list(other.unknown)} | fixed

@@ -133,6 +133,8 @@ def single(variants: Sequence[Variant], label: str, what: str) -> int:
 def resolve(model: Model, entries: Sequence[object] | None, own_code: OwnCode) -> tuple[Variant, ...]:
     if entries is None:
         entries = list(estimators_of(model))[:1]
+    if not entries and model.law and not model.unknown:
+        raise InputError(f"{model.name} has no unknown parameter that varies smoothly, and so no mle. Name an estimator.")
     if not entries:
         raise InputError(f"estimators: name at least one for {model.name}")
     variants: list[Variant] = []
@@ -147,9 +149,8 @@ def resolve(model: Model, entries: Sequence[object] | None, own_code: OwnCode) -
         start = variant.options.get("start")
         unknown = (variant.fits or model).unknown
         if variant.numerical and start == "truth" and not set(unknown) <= set(model.parameters):
-            raise InputError(
-                f"{variant.label} cannot start from the truth, which has no {' or '.join(set(unknown) - set(model.parameters))}"
-            )
+            lacking = " or ".join(name for name in unknown if name not in model.parameters)
+            raise InputError(f"{variant.label} cannot start from the truth, which has no {lacking}")
         if variant.numerical and isinstance(start, str) and start != "truth":
             other = variants[single(variants, start, "starting estimator")]
             if other.numerical and isinstance(other.options.get("start"), str) and other.options["start"] != "truth":

@@ -74,7 +74,7 @@ class _Point:
         """Each part's parameters that depend on the unknowns."""
         sizes = np.where(self.theta == 0, 1.0, np.abs(self.theta)) / np.sqrt(np.arange(len(self.theta)) + 1.3)
         changes = np.abs([self._change(share * sizes) for share in _PROBES])
-        moves = (changes > 0).any(axis=0) | np.isnan(changes).all()
+        moves = np.asarray((changes > 0).any(axis=0) | np.isnan(changes).all())
         return [
             tuple(i for i in range(len(law.given)) if moves[slots[i]].any())
             for law, slots in zip(self._laws, self._slots, strict=True)
@@ -117,7 +117,7 @@ class _Point:
             factor = 2.0**-8
         else:
             factor = 1.0 if max(error, rounding) < _EXACT or 3 * fine < coarse < 5 * fine else 2.0**7
-        return _Column(max(error, rounding), whitened, has_kink), factor
+        return _Column(float(max(error, rounding)), whitened, has_kink), factor
 
     def _check(self, change: Array) -> None:
         for whitener, slots in zip(self._whiteners, self._slots, strict=True):
@@ -167,15 +167,16 @@ def _factored(design: Design, law_of: LawOf, values: Mapping[str, Any]) -> tuple
 
 
 def _over_draws(design: Design, law_of: LawOf, cell: Mapping[str, object]) -> Derived:
-    given, inverses, (axes, scales) = {**cell, "rng": np.random.default_rng(0)}, list[Array](), (None, None)
+    """Each draw's inverse information is given along the first one's axes."""
+    given, inverses, first = {**cell, "rng": np.random.default_rng(0)}, list[Array](), list[Array]()
     while True:
         with seeded(design.model.foreign_functions()) as restart:
             restart(len(inverses))
             draws = [with_drawn(design.model, given) for _ in range(max(len(inverses) // 2, _LEAST_DRAWS))]
         for values in draws:
-            own, own_scales = _factored(design, law_of, values)
-            axes, scales = (own, own_scales) if axes is None else (axes, scales)
-            turned = np.linalg.solve(axes.T, own.T)
+            own = _factored(design, law_of, values)
+            axes, scales = first = first or list(own)
+            turned = np.linalg.solve(axes.T, own[0].T)
             inverses.append(turned @ turned.T)
         diagonals = np.einsum("rii->ri", np.array(inverses))
         error = (diagonals.std(axis=0) / diagonals.mean(axis=0)).max() / np.sqrt(len(inverses))

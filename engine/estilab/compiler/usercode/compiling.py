@@ -145,6 +145,15 @@ def uncompiled(function: Callable[..., Any], stand_in: StandIn | None = None, ji
     return _Copies(stand_in, jit).of(function, set())
 
 
+class NotCompiled(InputError):
+    @property
+    def cause(self) -> str:
+        return self.args[0]
+
+    def __str__(self) -> str:
+        return f"{self.cause} Change that line, or add jit=False to the decorator to run it as plain Python."
+
+
 def refusal(function: Callable[..., Any], error: Exception) -> InputError:
     """Numba's page of text as a file, a line, a cause and the remedy."""
     page = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
@@ -161,7 +170,4 @@ def refusal(function: Callable[..., Any], error: Exception) -> InputError:
     cause = cause.replace("'NoneType' object has no attribute 'args'", "an array cannot hold what is put into it")
     if re.search(r"(len|getitem)\(float64", cause):
         cause += " (annotate a vector parameter, as in beta: np.ndarray)"
-    return InputError(
-        f"{Path(name).name}, line {line}: Numba cannot compile {function.__name__}: {cause}. "
-        "Change that line, or add jit=False to the decorator to run it as plain Python."
-    )
+    return NotCompiled(f"{Path(name).name}, line {line}: Numba cannot compile {function.__name__}: {cause}.")
