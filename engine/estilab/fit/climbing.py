@@ -4,24 +4,26 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler import inline, jitable, lean, maximum, minimum
-from estilab.fit.derivatives import Local, Problem, cross_terms, differentiate, value_at
+from estilab.compiler import inline, jitable, lean, maximum, minimum, sqrt
+from estilab.fit.derivatives import Local, Problem, cross_terms, differentiate, margin, value_at
 from estilab.fit.linear import cholesky, solve
 from estilab.kernels import log_step
 
 BFGS, NEWTON, GRADIENT = range(3)
 ARRIVED, NEARLY, STALLED, GAVE_UP = range(4)
 _ARMIJO = 1e-4
+_HIDDEN = 10  # times the noise: a gain that values cannot confirm, though the gradient shows it
 
 
 @lean
-def factorise(at: Local) -> None:
-    """Where the curvature is not that of a peak, its diagonal is raised until it is."""
+def factorise(at: Local) -> bool:
+    """Whether the curvature is that of a peak. If not, its diagonal is raised until it is."""
     damping = 1e-3
     while not cholesky(at.curvature, at.factor) and damping < 1e12:
         for j in range(len(at.point)):
             at.curvature[j, j] = abs(at.curvature[j, j]) * (1 + damping)
         damping *= 4
+    return damping == 1e-3
 
 
 @inline
@@ -49,18 +51,24 @@ def _update_inverse(inverse: np.ndarray, moved: np.ndarray, change: np.ndarray, 
 
 @lean
 def _line_search(problem: Problem, at: Local, direction: np.ndarray, f: float) -> float:
-    """Halve the step until it gains enough (Armijo). Leaves the point in `at.trial`; −inf if none does."""
+    """Halve the step until it gains enough (Armijo). Leaves the point in `at.trial`; −inf if none does.
+
+    It stops just short of a bound: on one, as at an amplitude of 0, the other parameters may have no effect.
+    """
     length = 1.0
     for _ in range(60):
         promised = 0.0
         for j in range(len(direction)):
-            at.trial[j] = minimum(maximum(at.point[j] + length * direction[j], problem.low[j]), problem.high[j])
+            x, short = at.point[j], margin(at, f, j, at.gradient[j]) / 2
+            low, high = minimum(x, problem.low[j] + short), maximum(x, problem.high[j] - short)
+            at.trial[j] = minimum(maximum(x + length * direction[j], low), high)
             promised += at.gradient[j] * (at.trial[j] - at.point[j])
         if promised > 0:
             if promised < 2.0**-53 * abs(f):
                 break
             value = value_at(problem, at.trial)
-            if value > f and value >= f + _ARMIJO * promised:
+            hidden = promised < _HIDDEN * at.noise[0] and value > f - _HIDDEN * at.noise[0]
+            if (value > f and value >= f + _ARMIJO * promised) or (hidden and length == 1):
                 return value
         length /= 2
     return -inf
@@ -74,8 +82,9 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
         return f, 0, GAVE_UP
     inverse, direction, moved, change = np.zeros((k, k)), np.zeros(k), np.zeros(k), np.zeros(k)
     for j in range(k):
-        at.h[j] = 1e-4 * (abs(at.point[j]) if at.point[j] else 1.0)
-    afresh, before = True, 0.0
+        if not at.h[j]:
+            at.h[j] = 1e-4 * (abs(at.point[j]) if at.point[j] else sqrt(0.5))  # a round step may be a period
+    afresh, concave, before = True, False, 0.0
     for iteration in range(limit + 1):
         _note(problem, at, f)
         differentiate(problem, at, f)
@@ -86,7 +95,7 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
             _update_inverse(inverse, moved, change, direction)
         if method == NEWTON:
             cross_terms(problem, at, f, iteration > 0 and before < 1)
-            factorise(at)
+            concave = factorise(at)
             for j in range(k):
                 direction[j] = at.gradient[j]
             solve(at.factor, direction)
@@ -105,8 +114,10 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
         if iteration == limit:
             break
         value = _line_search(problem, at, direction, f)
-        if method == NEWTON and value > -inf and to_go < 1e-7 and to_go * to_go < tolerance**2 * before:
-            for j in range(k):  # what is left after this step is at most its length times the last contraction
+        # What is left after a Newton step is at most its length times the last contraction.
+        is_last = concave and to_go < 1e-7 and to_go * to_go < tolerance**2 * before
+        if value > -inf and (is_last or maximum(to_go, steepness) < _HIDDEN * at.noise[0]):
+            for j in range(k):
                 at.point[j] = at.trial[j]
             _note(problem, at, value)
             return value, iteration + 1, ARRIVED

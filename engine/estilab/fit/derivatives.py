@@ -4,7 +4,7 @@ They are central differences. Steps are in units of each parameter's standard er
 """
 
 from collections.abc import Callable
-from math import inf
+from math import expm1, inf
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,14 +18,16 @@ from estilab.kernels import Block, Step, inner, readers, series
 Number = TypeVar("Number", float, np.ndarray)
 STEP = 1e-3  # of a difference: its bias and its rounding are both near 1e-7 standard errors
 _OVER_NOISE = 10_000
+_LONGEST = 1e120  # step, whose square must not overflow
 
 
 class Turn(NamedTuple):
-    """Where `used`, a point stands for origin + Σ pointᵢ·axesᵢ, which must lie between low and high."""
+    """Where `used`, a point stands for the origin `shifted` by Σ pointᵢ·axesᵢ, which must lie between low and high."""
 
     used: bool
     origin: Floats
     axes: Floats
+    geometric: Floats  # 1 for each parameter that moves by factors
     low: Floats
     high: Floats
 
@@ -44,7 +46,7 @@ class Problem(NamedTuple):
 
 @inline
 def unturned() -> Turn:
-    return Turn(False, floats(0), floats(0), floats(0), floats(0))
+    return Turn(False, floats(0), floats(0), floats(0), floats(0), floats(0))
 
 
 class Local(NamedTuple):
@@ -68,15 +70,22 @@ def new_local(k: int) -> Local:
 
 
 @lean
+def shifted(turn: Turn, j: int, point: np.ndarray) -> float:
+    """The parameter j that a turned point stands for."""
+    shift, origin = 0.0, turn.origin[j]
+    for i in range(len(point)):
+        shift += turn.axes[i * len(point) + j] * point[i]
+    return origin + (origin * expm1(shift / origin) if turn.geometric[j] else shift)
+
+
+@lean
 def value_at(problem: Problem, point: np.ndarray) -> float:
     """It is −inf wherever the function is not finite."""
     block, turn, k = problem.block, problem.turn, len(point)
     for j in range(k):
         x = point[j]
         if turn.used:
-            x = turn.origin[j]
-            for i in range(k):
-                x += turn.axes[i * k + j] * point[i]
+            x = shifted(turn, j, point)
             if not turn.low[j] <= x <= turn.high[j]:
                 return -inf
         floats(block.cell)[problem.places[j]] = x
@@ -138,7 +147,7 @@ def _surprise(problem: Problem, at: Local, f: float, steps: float) -> float:
     """The log-likelihood less its tangent, so many steps away. A step is too short for any curvature to show."""
     for j in range(len(at.point)):
         x = at.point[j]
-        step = steps * minimum(1e-5 * at.h[j], 1e-13 * abs(x))
+        step = steps * minimum(maximum(1e-5 * at.h[j], 1e-14 * abs(x)), 1e-2 * at.h[j])
         at.trial[j] = x + step if problem.low[j] < x - abs(step) and x + abs(step) < problem.high[j] else x
         f += at.gradient[j] * (at.trial[j] - x)
     surprise = value_at(problem, at.trial) - f
@@ -153,30 +162,41 @@ def noise(problem: Problem, at: Local, f: float) -> float:
         first = maximum(abs(_surprise(problem, at, f, steps)), first)
     if first * _OVER_NOISE < STEP**2:
         return first
-    first, before, here = 0.0, _surprise(problem, at, f, -11.0), _surprise(problem, at, f, -10.0)
-    for place in range(-9, 12):  # a kink shows in only two second differences, so take the third largest
-        after = _surprise(problem, at, f, float(place))
-        bend, before, here = abs(before - 2 * here + after), here, after
+    first = before = here = behind = 0.0
+    place = -11.0
+    for i in range(20):  # a kink shows in only two second differences, so take the third largest
+        ahead = 0.5 + i * 0.618 % 1  # even steps could keep time with the rounding
+        place += ahead
+        after = _surprise(problem, at, f, place)
+        bend = abs((before * ahead + after * behind) / (behind + ahead) - here) if i > 1 else 0.0
         first, second, third = max(first, bend), max(second, min(first, bend)), max(third, min(second, bend))
-    return third / 2
+        before, here, behind = here, after, ahead
+    return third
 
 
-@inline
+@lean
 def wanted_fall(at: Local, f: float) -> float:
-    """Of the log-likelihood over a difference's step."""
-    return maximum(STEP**2 * maximum(1.0, sqrt(abs(f) * 1e-4)), minimum(_OVER_NOISE * at.noise[0], 0.01))
+    """Of the log-likelihood over a difference's step. Under much noise, the step's bias and rounding are balanced."""
+    least = maximum(STEP**2 * maximum(1.0, sqrt(abs(f) * 1e-4)), 1e-13 * abs(f))
+    return maximum(least, minimum(_OVER_NOISE * at.noise[0], 10 * sqrt(at.noise[0])))
+
+
+@lean
+def margin(at: Local, f: float, j: int, slope: float) -> float:
+    """A distance from a bound that is as good as none. Nearer, a likelihood may be all rounding, or undefined."""
+    return minimum(at.h[j], 4 * sqrt(wanted_fall(at, f)) / abs(slope))
 
 
 @lean
 def differentiate(problem: Problem, at: Local, f: float) -> None:
     """The gradient and the curvature's diagonal. Each h adapts until f falls about as wanted."""
-    wanted = wanted_fall(at, f)
+    wanted, measured = wanted_fall(at, f), False
     for j in range(len(at.point)):
-        x, slope, bend = at.point[j], 0.0, 0.0
-        ceiling = (problem.high[j] - problem.low[j]) / 4
+        x, slope, bend, foretold = at.point[j], 0.0, 0.0, inf
+        ceiling = minimum((problem.high[j] - problem.low[j]) / 4, _LONGEST)
         for attempt in range(12):
-            h = (x + minimum(maximum(at.h[j], abs(x) * 1e-15), ceiling)) - x
-            side = 1 if x - h < problem.low[j] else -1 if x + h > problem.high[j] else 0
+            h = (x + maximum(minimum(at.h[j], ceiling), abs(x) * 1e-15)) - x
+            side = 1 if x - 1.5 * h < problem.low[j] else -1 if x + 1.5 * h > problem.high[j] else 0
             up = value_beside(problem, at.point, j, (side + 1) * h, j, 0.0) if side >= 0 else f
             down = value_beside(problem, at.point, j, (side - 1) * h, j, 0.0) if side <= 0 else f
             middle = value_beside(problem, at.point, j, side * h, j, 0.0) if side else f
@@ -187,10 +207,16 @@ def differentiate(problem: Problem, at: Local, f: float) -> None:
             bend = fall / (h * h)
             slope = rise / h + side * h * bend
             at.h[j] = h
-            if wanted / 16 < abs(fall) < wanted * 16 or attempt == 11 or (h >= ceiling and abs(fall) < wanted):
+            if 4 * foretold < abs(fall) < 1 and not measured:  # a shorter step would only go deeper into any noise
+                at.noise[0], measured = maximum(at.noise[0], noise(problem, at, f)), True
+                wanted = wanted_fall(at, f)
+            window = 16.0 if wanted > _OVER_NOISE * at.noise[0] else 3.0
+            if wanted / window < abs(fall) < wanted * 16 or attempt == 11 or (h >= ceiling and abs(fall) < wanted):
                 break
-            at.h[j] = h * minimum(maximum(sqrt(wanted / abs(fall)), 1e-3), 30.0)
-        pressed = (x <= problem.low[j] and slope < 0) or (x >= problem.high[j] and slope > 0)
+            factor = minimum(maximum(sqrt(wanted / abs(fall)), 1e-3), 30.0)
+            at.h[j], foretold = h * factor, abs(fall) * factor**2 if factor < 1 else inf
+        gap = x - problem.low[j] if slope < 0 else problem.high[j] - x
+        pressed = gap < inf and abs(slope) > maximum(bend * gap, 0.0) and gap <= margin(at, f, j, slope)
         at.free[j], at.gradient[j] = not pressed, 0.0 if pressed else slope
         at.curvature[j, j] = bend if bend != 0 and not pressed else wanted / at.h[j] ** 2
 

@@ -5,17 +5,18 @@ from math import inf, nan
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, fetch, lean, maximum, minimum, sqrt
+from estilab.compiler import Floats, Ints, fetch, lean, sqrt
 from estilab.compiler.memory import address_of, array_start, call, floats, keep_alive, local, offset, pointer_cast
 from estilab.estimates import Estimate
 from estilab.fit.climb import Climb
-from estilab.fit.search import SEARCH_ROOM, search
-from estilab.fit.surface import Surface, output_at
+from estilab.fit.starts import find_magnitude
+from estilab.fit.surface import Surface, copy, log_likelihood, output_at, unoptimised
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
 from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
-_LIKELIHOOD, _CLIMBER, _TARGETS = range(3)  # the inner steps
+_LIKELIHOOD, _CLIMBER, _SEARCHER, _TARGETS = range(4)  # the inner steps
+_RANGES = 5  # numbers for each parameter: its bounds, its span and its period
 
 
 @lean
@@ -38,7 +39,7 @@ def _put(block: Block, step: Step, number: int, climb: Climb, value: float, slop
     return put_numbers(block, step, number, estimate)
 
 
-@lean
+@unoptimised
 def _report(surface: Surface, step: Step, slopes: Floats) -> None:
     """Write the parameters, then the targets, with errors by the delta method."""
     block, climb = surface.block[0], surface.climb[0]
@@ -62,34 +63,49 @@ def _report(surface: Surface, step: Step, slopes: Floats) -> None:
             number = _put(block, step, number, climb, output_at(surface, target, out, point), slopes)
 
 
-_read = fetch(readers(("places", "places", "lookup", "int", "int", "int", "float", "int")))
+@unoptimised
+def _take_start(surface: Surface, sources: Ints, origin: int) -> None:
+    """One beyond a bound is put on it, or well inside if there is no likelihood on it."""
+    block, climb = surface.block[0], surface.climb[0]
+    for j in range(climb.k):
+        start = series(block, sources[j])[block.index] if origin == FROM_SERIES else floats(block.cell)[sources[j]]
+        climb.point[j] = climb.low[j] if start < climb.low[j] else climb.high[j] if start > climb.high[j] else start
+    for j in range(climb.k):
+        on_bound = climb.point[j] == climb.low[j] or climb.point[j] == climb.high[j]
+        if on_bound and log_likelihood(surface, climb.point) == -inf:
+            find_magnitude(surface, climb.point, j, -inf)
+
+
+_read = fetch(readers(("places", "places", "lookup", "int", "int", "int", "int", "float", "int")))
 _blocks, _steps = pointer_cast(Block.many), pointer_cast(Step.many)
 _climbs, _surface = pointer_cast(Climb.many), pointer_cast(Surface.one)
 _climb_room, _surface_room = (local(types.int64, record.dtype.itemsize // 8) for record in (Climb, Surface))
 
 
 def maximise(block: Block, step: Step) -> int:
-    """A stage. It is not told where the truth lies, unless that is its start."""
-    places, starts, limits, k, origin, method, tolerance, limit = _read(block, step.slots, 0, 0)
-    memory = np.empty(k * (2 + 2 * k + SEARCH_ROOM))
-    room, low, high = array_start(memory), limits, offset(limits, k)
-    surface, climber = _surface(_surface_room()), inner(step, _CLIMBER)
+    """A stage. It is not told where the truth lies, unless that is its start.
+
+    Its searcher has no stage if all that is wanted is one climb from a given start.
+    """
+    places, sources, declared, k, origin, starts, method, tolerance, limit = _read(block, step.slots, 0, 0)
+    memory = np.empty(k * (_RANGES + 3 + k))
+    ranges, slopes = array_start(memory), offset(array_start(memory), _RANGES * k)
+    copy(declared, ranges, _RANGES * k)  # the search may narrow them for this data set
+    surface, climber, searcher = _surface(_surface_room()), inner(step, _CLIMBER), inner(step, _SEARCHER)
     surface.block, surface.likelihood = _blocks(block), _steps(inner(step, _LIKELIHOOD))
-    surface.climber, surface.climb = climber.stage, _climbs(_climb_room())
-    surface.k, surface.places, surface.low, surface.high = k, places, low, high
+    surface.climber, surface.climb, surface.k, surface.places = climber.stage, _climbs(_climb_room()), k, places
+    surface.first, surface.last, surface.period = offset(ranges, 2 * k), offset(ranges, 3 * k), offset(ranges, 4 * k)
+    surface.given, surface.starts = origin != SEARCH, starts
     climb = surface.climb[0]
-    climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, low, high
+    climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, ranges, offset(ranges, k)
     climb.method, climb.tolerance, climb.limit = method, tolerance, limit
-    climb.point, climb.h, climb.factor = room, offset(room, k), offset(room, 2 * k)
-    room = offset(room, k * (2 + k))
-    if origin == SEARCH:
-        search(surface, room)
+    climb.point, climb.h, climb.factor = offset(slopes, k), offset(slopes, 2 * k), offset(slopes, 3 * k)
+    if surface.given:
+        _take_start(surface, sources, origin)
+    if searcher.stage:
+        call(searcher.stage, surface, searcher)
     else:
-        for j in range(k):
-            place = starts[j]
-            start = series(block, place)[block.index] if origin == FROM_SERIES else floats(block.cell)[place]
-            climb.point[j] = minimum(high[j], maximum(low[j], start))
-        call(surface.climber, block, climb)
-    _report(surface, step, room)
+        call(climber.stage, block, climb)
+    _report(surface, step, slopes)
     keep_alive(memory)
     return 0

@@ -4,7 +4,7 @@ from math import inf, nan
 
 from estilab.compiler import jitable, lean, maximum, minimum
 from estilab.fit.climbing import ARRIVED, STALLED
-from estilab.fit.derivatives import Local, Problem, differentiate, value_at, value_beside
+from estilab.fit.derivatives import Local, Problem, differentiate, value_at, value_beside, wanted_fall
 
 ROUND, FLAT, ROUGH = range(3)  # the curvature is that of a peak, is not, or is not defined
 _NEARLY_FLAT = 0.1  # a fall of the log-likelihood
@@ -33,11 +33,17 @@ def levels_off(problem: Problem, at: Local, f: float) -> bool:
         if away < _NEARLY_FLAT:
             away = maximum(away, _fall_on_ray(problem, at, f, ray, 2.0))
         if away < _NEARLY_FLAT:
-            back = _fall_on_ray(problem, at, f, ray, 1e-3)
-            if away <= 1e-9 + rounding and back > 1e-4 + rounding:
-                return True
-            for factor in (1e-6, 1e-9, 1e-12, 1e-15):
-                if back < _NEARLY_FLAT and _fall_on_ray(problem, at, f, ray, factor) > 10 * _NEARLY_FLAT:
+            for power in range(1, 6):
+                factor = 1e-3**power
+                back = _fall_on_ray(problem, at, f, ray, factor)
+                wobble = abs(_fall_on_ray(problem, at, f, ray, factor * (1 + 1e-7)) - back)
+                if wobble > 1e-5 * (abs(back) + 1) + rounding:  # the rounding lies that way, as just inside a bound
+                    break
+                if power == 1 and away <= 1e-9 + rounding and back > 1e-4 + rounding:
+                    return True
+                if power == 1 and not back < _NEARLY_FLAT:
+                    break
+                if back > 10 * _NEARLY_FLAT:
                     return True
     return False
 
@@ -65,8 +71,8 @@ def is_smooth(problem: Problem, at: Local, f: float, j: int) -> bool:
 @lean
 def _is_parabola(problem: Problem, at: Local, f: float, j: int, strictly: bool) -> bool:
     """Whether the fall well beyond h is what the curvature foretells for a peak."""
-    if not _has_room(problem, at, j):
-        return False
+    if not _has_room(problem, at, j) or at.curvature[j, j] * at.h[j] ** 2 > 32 * wanted_fall(at, f):
+        return False  # no step gave the fall that was wanted, so this one spans many kinks
     off = abs(fall_ratio(problem, at, f, j, _FAR) - 1)
     if off < 0.03 and not strictly and abs(fall_ratio(problem, at, f, j, -_FAR / 3) - 1) < 0.03:
         return True
@@ -109,6 +115,23 @@ def _falls(problem: Problem, at: Local, f: float, j: int, sign: int) -> bool:
     return False
 
 
+@lean
+def is_all_rounding(problem: Problem, at: Local, f: float) -> bool:
+    """Whether a parameter's last digits move the log-likelihood on both sides, which a jump does not.
+
+    Differences cannot measure so much noise, so this raises `at.noise`.
+    """
+    for j in range(len(at.point)):
+        up = down = 0.0
+        for nudge in range(1, 7):
+            by = nudge * nudge * 1e-14 * at.point[j]
+            above, below = _shifted(problem, at, j, by), _shifted(problem, at, j, -by)
+            if above > -inf and below > -inf:
+                up, down = maximum(up, abs(above - f)), maximum(down, abs(below - f))
+        at.noise[0] = maximum(at.noise[0], minimum(up, down))
+    return at.noise[0] > _NEARLY_FLAT / 10
+
+
 @jitable
 def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> tuple[bool, bool]:
     """Whether the point is a maximum, and whether it is smooth enough for standard errors.
@@ -124,6 +147,8 @@ def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> t
     if smooth:
         return shape == ROUND, shape == ROUND
     f, kinks, enclosed = _polish(problem, at, f), 0, True
+    if is_all_rounding(problem, at, f):
+        return False, False
     differentiate(problem, at, f)
     for j in range(k):
         kinks += _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True)

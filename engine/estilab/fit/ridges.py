@@ -8,7 +8,7 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler import array_start, jitable, lean
+from estilab.compiler import array_start, jitable, keep_alive, lean, sqrt
 from estilab.fit import derivatives
 from estilab.fit.climbing import ARRIVED, GAVE_UP, NEARLY, NEWTON, climb, factorise
 from estilab.fit.derivatives import Local, Problem, Turn, cross_terms, differentiate, value_beside, wanted_fall
@@ -55,18 +55,48 @@ def _compose(factor: np.ndarray, more: np.ndarray, axes: np.ndarray) -> None:
         backward(factor, axes[i])
 
 
+@lean
+def _steepness(turned: Problem, own: Local, f: float) -> float:
+    """The falls over a unit step each way along every axis. A ridge that bends away from an axis adds to them."""
+    falls = 0.0
+    for j in range(len(own.point)):
+        up, down = value_beside(turned, own.point, j, 1.0, j, 0.0), value_beside(turned, own.point, j, -1.0, j, 0.0)
+        falls += abs(2 * f - up - down)
+    return falls
+
+
+@lean
+def _straighten(turned: Problem, own: Local, f: float) -> None:
+    """Choose which parameters move by factors. That straightens a ridge along which a product is fixed."""
+    k, turn, least = len(own.point), turned.turn, _steepness(turned, own, f)
+    for trial in range(k + 1):  # all of them, and then each
+        if least < 2 * k:
+            break
+        for undo in range(2):
+            for j in range(k):
+                if trial in (0, j + 1):
+                    turn.geometric[j] = turn.origin[j] != 0 and not turn.geometric[j]
+            falls = inf if undo else _steepness(turned, own, f)
+            if falls < least:
+                least = falls
+                break
+
+
 @jitable
 def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit: int) -> tuple[float, int, int, int]:
     k, before, iterations, ending, regular = len(at.point), f, 0, GAVE_UP, False
     own, factor, axes, endless = derivatives.new_local(k), np.eye(k), np.eye(k), np.full(k, inf)
-    turn = Turn(True, array_start(at.point), array_start(axes), array_start(problem.low), array_start(problem.high))
+    geometric, low, high = np.zeros(k), array_start(problem.low), array_start(problem.high)
+    turn = Turn(True, array_start(at.point), array_start(axes), array_start(geometric), low, high)
     turned = Problem(problem.block, problem.step, problem.series, problem.places, -endless, endless, turn)
     factorise(at)
     _compose(factor, at.factor, axes)
     for _ in range(_TURNS):
         own.noise[0] = at.noise[0]
+        _straighten(turned, own, f)
         f, steps, ending = climb(turned, own, NEWTON, tolerance, min(limit, _STINT))
         iterations += steps
+        own.noise[0] = at.noise[0] = derivatives.noise(turned, own, f)
         differentiate(turned, own, f)
         cross_terms(turned, own, f, True)
         regular = ending in (ARRIVED, NEARLY)
@@ -76,16 +106,21 @@ def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit:
             own.curvature[j, j] *= derivatives.extrapolated(ratio, 1.0, 3.0) if regular else 1.0
         regular = regular and _is_round(own, f)
         for j in range(k):
+            x = derivatives.shifted(turn, j, own.point)
             for i in range(k):
-                at.point[j] += axes[i, j] * own.point[i]
-        own.point[:] = 0.0
+                factor[j, i] *= at.point[j] / x if geometric[j] else 1.0
+            at.point[j] = x
+        for j in range(k):
+            own.point[j] = own.h[j] = 0.0
         factorise(own)
         _compose(factor, own.factor, axes)
         if regular:
             break
-    for j in range(k):  # 0.03 standard errors should cost 0.00045 either way, which on a plateau they do not
-        for reach in (-0.03, 0.03):
-            regular &= 5e-5 < f - value_beside(turned, own.point, j, reach, j, 0.0) < 0.5
+    reach = max(0.03, sqrt(100 * at.noise[0]))
+    for j in range(k):  # so many standard errors should cost half their square either way, but not on a plateau
+        for sign in (-1.0, 1.0):
+            regular &= 0.05 < (f - value_beside(turned, own.point, j, sign * reach, j, 0.0)) / reach**2 < 500
+    keep_alive(geometric)
     differentiate(problem, at, f)
     for i in range(k):
         for j in range(k):
@@ -98,7 +133,7 @@ def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit:
 @jitable
 def ascend(problem: Problem, at: Local, method: int, tolerance: float, limit: int) -> tuple[float, int, int, int]:
     """As `climb`, and also the shape where it ended. If that is ROUND, `at.factor` is that of the curvature."""
-    at.noise[0], iterations = 0.0, 0
+    iterations = 0
     while True:
         stint = min(limit - iterations, _STINT if method == NEWTON else limit)
         f, more, ending = climb(problem, at, method, tolerance, stint)
@@ -106,8 +141,8 @@ def ascend(problem: Problem, at: Local, method: int, tolerance: float, limit: in
         if ending == GAVE_UP and (iterations >= limit or f == -inf):
             return f, iterations, ending, ROUGH
         assumed = wanted_fall(at, f)
-        at.noise[0] = max(at.noise[0], derivatives.noise(problem, at, f))
-        if wanted_fall(at, f) > 2 * assumed:
+        at.noise[0] = derivatives.noise(problem, at, f)
+        if not assumed / 16 < wanted_fall(at, f) < 2 * assumed:
             f, more, ending = climb(problem, at, NEWTON, tolerance, min(limit, _STINT))
             iterations += more
         cross_terms(problem, at, f, True)

@@ -1,157 +1,265 @@
-"""Finding a likelihood's highest peak from the data alone: a climb, and wider scans if there are signs of a rival."""
+"""Finding a likelihood's highest peak from the data alone: a first peak, a look around it, and climbs to its rivals."""
 
-from math import inf, sinh
+from math import inf, sqrt
 
-from estilab.compiler import Floats, call, inline, lean, offset
-from estilab.fit.surface import Surface, copy, log_likelihood
-from estilab.kernels import forget_steps, steps_noted
+import numpy as np
+from numba import types
 
-# Each attempt of a search scans so far from zero, at up to so many points; one tries a ladder of magnitudes.
-_REACHES, _POINTS, _LADDER = (0.0, 0.5, -0.5, 4.0, 0.0, -4.0, 100.0), (0, 512, 512, 2048, 0, 2048, 4096), 4
-_LEAST_POINTS, _POINTS_A_LOBE = 48, 16
-_GLANCE_POINTS, _PATH_POINTS = 6, 5
-SEARCH_ROOM = 5  # floats for each parameter, beside k more
-_EQUAL = 1e-6
-_NOTICEABLE = 0.1  # a fall or a rise of the log-likelihood
-_STRIDE, _STRIDES = 1.6, 14  # a look along an axis goes in growing steps, to some hundreds of standard errors
+from estilab.compiler import Floats, Record, array_start, call, keep_alive, local, minimum, offset, pointer_cast
+from estilab.fit.anchors import ANCHORS
+from estilab.fit.rivals import lobe_towards, radius_towards, returns_to, scan, spread_start
+from estilab.fit.starts import bound_at_pole, fresh_start
+from estilab.fit.surface import Surface, copy, origin_of, value_with, unoptimised
+from estilab.kernels import FIELDS, Step, forget_steps, inner, series, steps_noted
+
+_EQUAL, _NEARLY_EQUAL = 1e-6, 1e-3  # log-likelihoods
+_APART = 100  # steps of a difference, between two peaks
+_FRESH_STARTS, _FRESH_CLIMBS = 48, 6  # at most, in search of a first peak
+_ROUNDS = 4  # of looking around a new highest peak
+_POINTS_A_LOBE, _MOST_POINTS = 4, 16384  # of a scan, each way
+_CONTENDING = 0.75  # of the way from a scan's mean to its highest value
+_CLIMBS_A_SCAN = 6  # each way, beside that from its highest point
+_EXCHANGED = 6  # parameters, at most
+_PATIENCE, _LEAST_LIMIT = 4, 100  # a rival's climb gets so many times the first peak's iterations
+_WAVY = 4  # crests in a scan
 
 
-@lean
-def _scan(surface: Surface, point: Floats, attempt: int, lobes: Floats, backwards: bool) -> None:
-    """Choose a start, one coordinate at a time, more widely at each attempt. `lobes` are widths, or 0 if unknown.
+class Search(Record):
+    """The best end of any climb so far, and what has been seen from there."""
 
-    Going backwards it sets out from ones, since a parameter at 0, such as an amplitude, can hide all the others.
+    value: float
+    converged: int
+    smooth: int
+    point: Floats  # followed by its h and its factor, as in the climb
+    radii: Floats
+    lobes: Floats  # for each axis, how soon the likelihood rises again, or inf
+    base: Floats  # the point through which a scan goes
+    spare: Floats
+    values: Floats  # of a scan
+    rivals: int  # whether there is any sign of a second peak
+    positions: int  # parameters of either sign, along which the likelihood is no parabola, nor like a regression's
+    fresh_starts: int
+    climbs: int
+    spent_climbs: int  # those that ran out of iterations
+    iterations: int
+
+
+@unoptimised
+def _is_plainer(found: Search, point: Floats, k: int) -> bool:
+    """Of two equal peaks, as from a sign or an alias, the positive one is reported, or else the one nearer to zero."""
+    verdict = 0
+    for j in range(k):
+        near, x, other = _APART * found.point[k + j], point[j], found.point[j]
+        if abs(x - other) > near:
+            if abs(x + other) < near:
+                return x > 0
+            if not verdict:
+                verdict = 1 if abs(x) < abs(other) else -1
+    return verdict > 0
+
+
+@unoptimised
+def _climb(surface: Surface, found: Search) -> None:
+    """Climb from the climb's point, and keep the end if it is the best.
+
+    A peak beats any other end, whose value may be all rounding, or lie on the way up an endless spike.
     """
-    best, choice = -inf, 1.0
-    for turn in range(3):
-        guess = 1.0 if backwards else (0.0, 1.0, choice)[turn]  # the last turn returns to the better of the two
-        for j in range(surface.k):
-            low, high = surface.low[j], surface.high[j]
-            inside = low < guess < high
-            within = (low + high) / 2 if high - low < inf else low + 1 if low > -inf else high - 1
-            point[j] = guess if inside else within
-        value = log_likelihood(surface, point)
-        if value > best:
-            best, choice = value, guess
-    glance = True  # where no axis shows a rival
-    for j in range(surface.k):
-        glance &= lobes[j] == inf
-    for turn in range(surface.k * (1 if glance or attempt == 0 or surface.k == 1 else 2)):
-        j = (-1 - turn if backwards else turn) % surface.k
-        low, high, chosen = surface.low[j], surface.high[j], point[j]
-        bounded, ladder = high - low < inf, attempt == _LADDER or (attempt == 0 and best == -inf)
-        count = min(16 << 2 * attempt, 16384) if bounded else 96 if ladder else _POINTS[attempt]
-        if glance:
-            count = _GLANCE_POINTS + attempt % 2
-        elif lobes[j] and (bounded or not ladder):
-            span = high - low if bounded else abs(_REACHES[attempt])
-            count = int(min(count, _LEAST_POINTS + attempt + _POINTS_A_LOBE * span / lobes[j]))
-        for i in range(count):
-            share = (i + 0.5) / count
-            if bounded:
-                point[j] = low + (share + attempt * j * 0.382 / count) % 1 * (high - low)
-            else:  # outward from zero or from the one bound, so that of equal peaks the nearest is found
-                reach = sinh(60 * (share - 0.5)) / 1e3 if ladder else _REACHES[attempt] * share
-                point[j] = low + abs(reach) if low > -inf else high - abs(reach) if high < inf else reach
-            value = log_likelihood(surface, point)
-            if value > best:
-                best, chosen = value, point[j]
-        point[j] = chosen
-
-
-@lean
-def _look_around(surface: Surface, f: float, lobes: Floats, rival: Floats) -> bool:
-    """Whether the likelihood rises again along some axis. It notes how soon, and the highest point past a dip."""
-    highest, at = -inf, surface.climb[0]
-    for j in range(surface.k):
-        lobe = inf
-        for sign in (-1.0, 1.0):
-            distance, lowest, strides = 512 * at.h[j], f, 0
-            for _ in range(_STRIDES + 12):  # much further along a plateau, only rounding would rise
-                if strides == _STRIDES or not surface.low[j] <= at.point[j] + sign * distance <= surface.high[j]:
-                    break
-                middle = at.point[j]
-                at.point[j] += sign * distance
-                value, at.point[j] = log_likelihood(surface, at.point), middle
-                if value > lowest + _NOTICEABLE + 1e-9 * abs(lowest):
-                    lobe = min(lobe, distance / _STRIDE)
-                    if value > highest:
-                        highest = value
-                        for i in range(surface.k):
-                            rival[i] = at.point[i] + (sign * distance if i == j else 0.0)
-                if value == -inf:
-                    break
-                lowest = min(lowest, value)
-                strides += lowest < f - _NOTICEABLE
-                distance *= _STRIDE if strides else 4.0
-        lobes[j] = min(lobes[j], lobe) if lobes[j] else lobe
-    return highest > -inf
-
-
-@lean
-def _leads_to(surface: Surface, peak: Floats, trial: Floats) -> bool:
-    """Whether the likelihood rises all along the line from the point to a peak, so that a climb can be spared."""
-    before, at = -inf, surface.climb[0]
-    for i in range(_PATH_POINTS + 1):
-        for j in range(surface.k):
-            trial[j] = at.point[j] + (peak[j] - at.point[j]) * i / _PATH_POINTS
-        value = log_likelihood(surface, trial)
-        if not value >= before:
-            return False
-        before = value
-    return True
-
-
-@inline
-def _is_better(f: float, converged: bool, spent: bool, top: float, top_converged: bool, top_spent: bool) -> bool:
-    """A peak beats a dead end, whose value may be all rounding. A climb that ran out of steps goes by its value."""
-    if converged and not top_converged:
-        return f > top - _EQUAL or not top_spent
-    return f > top + _EQUAL and (converged or spent or not top_converged)
-
-
-@lean
-def search(surface: Surface, room: Floats) -> None:
-    """Leave in the climb the highest peak of some attempts, which scan coarsely unless there are signs of a rival."""
     block, climb, k = surface.block[0], surface.climb[0], surface.k
-    iterations, exhausted, rivals = 0, 0, False
-    top, top_converged, top_smooth, top_exhausted = -inf, False, False, False
-    rival, lobes, trial, best = room, offset(room, k), offset(room, 2 * k), offset(room, 3 * k)
-    for i in range(k * (SEARCH_ROOM + k)):
-        room[i] = 0.0
-    attempt, scans = -1, len(_REACHES)
-    while attempt < (2 * scans if k > 1 else scans):
-        attempt += 1
-        settled = top_converged and not rivals
-        if attempt == scans:  # between the scans forwards and those backwards, the rival itself
-            if not rivals:
+    noted = steps_noted(block)
+    call(surface.climber, block, climb)
+    f, elsewhere, resolution = climb.value, False, 0.0
+    found.climbs, found.iterations = found.climbs + 1, found.iterations + climb.iterations
+    found.spent_climbs += climb.iterations >= climb.limit
+    for j in range(k):
+        if surface.period[j] < inf and not surface.first[j] <= climb.point[j] <= surface.last[j]:
+            climb.point[j] -= surface.period[j] * np.floor((climb.point[j] - surface.first[j]) / surface.period[j])
+        elsewhere |= abs(climb.point[j] - found.point[j]) > _APART * found.point[k + j]
+        resolution += abs(climb.point[j]) / climb.h[j] + abs(found.point[j]) / found.point[k + j]
+    if climb.converged and found.converged:
+        found.rivals |= elsewhere
+        if elsewhere:
+            rounding = 1e-17 * resolution if climb.smooth == found.smooth else inf  # a far alias has much
+            equal = _EQUAL + minimum(rounding, _NEARLY_EQUAL)
+            better = f > found.value + equal or (f > found.value - equal and _is_plainer(found, climb.point, k))
+        else:
+            better = climb.smooth > found.smooth
+    else:
+        better = not found.converged and (climb.converged != 0 or found.climbs == 1 or f > found.value)
+    if better:
+        found.value, found.converged, found.smooth = f, climb.converged, climb.smooth
+        copy(climb.point, found.point, k * (2 + k))
+    forget_steps(block, 0 if better else noted, noted if better else steps_noted(block))
+
+
+@unoptimised
+def _look_around(surface: Surface, found: Search) -> None:
+    """Measure the best peak's radii, and note each axis along which the likelihood rises again."""
+    k, peak, f = surface.k, found.point, found.value
+    found.positions = 0
+    for j in range(k):
+        bound_at_pole(surface, peak, j)
+        step, widest, is_tame = 512 * peak[k + j], 0.0, False
+        if found.smooth:  # the curvature tells the same more exactly
+            curvature = 0.0
+            for i in range(j + 1):
+                curvature += peak[(2 + j) * k + i] ** 2
+            step = 0.5 / sqrt(curvature)
+        for side in range(2):
+            sign = 1.0 - 2 * side
+            radius = radius_towards(surface, peak, f, j, sign * step)
+            if radius == inf:
                 break
-            copy(rival, climb.point, k)
-        elif settled and 0 < abs(_REACHES[attempt]) < 1:  # it would only find that peak again
+            lobe, straightens = lobe_towards(surface, peak, f, j, sign * radius)
+            widest, is_tame = radius if radius > widest else widest, is_tame or straightens
+            if lobe < found.lobes[j]:
+                found.lobes[j], found.rivals = lobe, 1
+        found.radii[j] = widest if widest else abs(peak[j]) + step
+        found.positions += widest > 0 and not is_tame and surface.first[j] < 0 < surface.last[j]
+
+
+@unoptimised
+def _climb_crests(surface: Surface, found: Search, j: int, origin: float) -> int:
+    """Scan each way from `origin`, and climb from the highest crests, nearest first. Returns how many crests there are."""
+    point, step, crests = surface.climb[0].point, found.lobes[j] / _POINTS_A_LOBE, 0
+    values, most = found.values, _MOST_POINTS
+    ahead = scan(surface, found.base, j, origin, step, offset(values, most), most)
+    behind = scan(surface, found.base, j, origin, -step, values, most)
+    highest, total, finite = -inf, 0.0, 0
+    for i in range(behind + ahead):
+        value = values[i if i < behind else i - behind + most]
+        if value > -inf:
+            highest, total, finite = value if value > highest else highest, total + value, finite + 1
+    contending = highest - (1 - _CONTENDING) * (highest - total / finite)
+    for side in range(2):
+        line, count, climbs = offset(values, (1 - side) * most), behind if side else ahead, 0
+        for i in range(count):
+            if (i and line[i - 1] >= line[i]) or (i + 1 < count and line[i + 1] > line[i]):
+                continue
+            crests += 1
+            if line[i] == highest or (line[i] > contending and climbs < _CLIMBS_A_SCAN):
+                copy(found.base, point, surface.k)
+                point[j], climbs = origin + (i + 0.5) * step * (1 - 2 * side), climbs + 1
+                _climb(surface, found)
+    covered = origin - behind * step <= found.base[j] <= origin + ahead * step
+    return crests if covered or crests >= _WAVY else -1
+
+
+@unoptimised
+def _scan_axes(surface: Surface, found: Search) -> None:
+    """Climb from the crests along each axis that has lobes."""
+    k, base = surface.k, found.base
+    for j in range(k):
+        if found.lobes[j] == inf:
             continue
-        else:
-            _scan(surface, climb.point, attempt % (scans + 1), lobes, attempt > scans)
-        if settled and _leads_to(surface, best, trial):
+        origin, flipped = origin_of(surface, j), False
+        copy(found.point, base, k)
+        for turn in range(3):
+            crests, changed = _climb_crests(surface, found, j, origin), False
+            if crests < 0 and turn == 0:  # the lobes lie far from zero
+                origin = base[j]
+                continue
+            for i in range(k):  # an amplitude of the wrong sign makes troughs of the crests
+                if found.lobes[i] == inf and surface.first[i] < -base[i] < surface.last[i] and not flipped:
+                    base[i], changed = -base[i], True
+            if crests < _WAVY or not changed:
+                break
+            flipped = True
+
+
+@unoptimised
+def _is_wary(found: Search) -> bool:
+    """Whether a rival is likely enough to be worth whole climbs. A position in a plane often has a mirror image."""
+    return found.rivals != 0 or found.positions > 1
+
+
+@unoptimised
+def _try_images(surface: Surface, found: Search) -> None:
+    """Climb from the peak with a sign changed, if that is as high, or with two parameters exchanged, as in a mixture."""
+    point = surface.climb[0].point
+    for j in range(surface.k):
+        for i in range(j if _is_wary(found) and surface.k <= _EXCHANGED else 0):
+            copy(found.point, point, surface.k)
+            point[i], point[j] = point[j], point[i]
+            if surface.first[i] < point[i] < surface.last[i] and value_with(surface, point, j, point[j]) > -inf:
+                _climb(surface, found)
+    for j in range(surface.k):
+        x = found.point[j]
+        if value_with(surface, found.point, j, -x) > found.value + (_EQUAL if x >= 0 else -_EQUAL):
+            copy(found.point, point, surface.k)
+            point[j] = -x
+            _climb(surface, found)
+
+
+@unoptimised
+def _climb_afresh(surface: Surface, found: Search) -> None:
+    found.fresh_starts += 1
+    if fresh_start(surface, surface.climb[0].point, found.fresh_starts - 1, found.spare) > -inf:
+        _climb(surface, found)
+
+
+@unoptimised
+def _seek_rivals(surface: Surface, found: Search, starts: int) -> None:
+    """Look around each new highest peak, and try starts that are spread about it."""
+    climb, looked_at, was_smooth, rounds, number = surface.climb[0], -inf, 0, 0, 0
+    if _LEAST_LIMIT + _PATIENCE * found.iterations < climb.limit:
+        climb.limit = _LEAST_LIMIT + _PATIENCE * found.iterations
+    while True:
+        if (found.value > looked_at + _EQUAL or found.smooth > was_smooth) and rounds < _ROUNDS:
+            looked_at, was_smooth, rounds = found.value, found.smooth, rounds + 1
+            _look_around(surface, found)
+            _scan_axes(surface, found)
             continue
-        noted = steps_noted(block)
-        call(surface.climber, block, climb)
-        f, converged, spent = climb.value, climb.converged != 0, climb.iterations >= climb.limit
-        iterations, exhausted = iterations + climb.iterations, exhausted + spent
-        earlier_peak = top_converged
-        if _is_better(f, converged, spent, top, top_converged, top_exhausted):
-            top, top_converged, top_smooth, top_exhausted = f, converged, climb.smooth != 0, spent
-            copy(climb.point, best, k * (2 + k))  # h and the factor follow the point
-            forget_steps(block, 0, noted)
-            if converged:
-                copy(climb.point, rival, k)
-                if (_look_around(surface, f, lobes, rival) or earlier_peak) and not rivals:
-                    rivals, attempt = True, 0  # the scans so far were too coarse
-            elif not rivals and climb.levels_off:  # as under separation: coarse scans will do
-                for j in range(k):
-                    lobes[j] = inf
-        else:
-            forget_steps(block, noted, steps_noted(block))
-        if not rivals and (k == 1 if top_converged else exhausted == 2):  # one axis has been seen whole
+        wanted = 2 * (surface.k if surface.k < 3 else 3) * (2 if found.rivals else 1)
+        if number >= wanted and (found.climbs >= starts or number >= 4 * starts):
             break
-    copy(best, climb.point, k * (2 + k))
-    climb.value, climb.iterations, climb.converged, climb.smooth = top, iterations, top_converged, top_smooth
+        f = spread_start(surface, found.point, found.radii, number, climb.point)
+        due = _is_wary(found) or found.climbs < starts
+        if f > -inf and (due or not returns_to(surface, climb.point, f, found.point, found.radii, found.spare)):
+            _climb(surface, found)
+        if due and number % 4 == 3:  # this peak may be a poor guide to the others
+            _climb_afresh(surface, found)
+        number += 1
+    _try_images(surface, found)
+
+
+@unoptimised
+def _find_anchors(surface: Surface, step: Step) -> None:
+    block = surface.block[0]
+    call(step.stage, block, step)
+    for i in range(ANCHORS):
+        anchor = series(block, step.out + i * FIELDS)[block.index]
+        surface.anchors[i] = anchor if abs(anchor) < inf else 0.0
+
+
+_search_at, _search_room = pointer_cast(Search.one), local(types.int64, Search.dtype.itemsize // 8)
+SEARCHER = types.int64(Surface.one, Step.one)
+
+
+def search(surface: Surface, step: Step) -> int:
+    """A stage of the signature SEARCHER, which leaves the highest peak in the climb. Its inner step gives anchors."""
+    climb, found, k, starts = surface.climb[0], _search_at(_search_room()), surface.k, surface.starts
+    used = k * (6 + k)
+    memory = np.empty(ANCHORS + used + 2 * _MOST_POINTS)
+    surface.anchors, room = array_start(memory), offset(array_start(memory), ANCHORS)
+    _find_anchors(surface, inner(step, 0))
+    found.radii, found.lobes, found.base, found.spare = room, offset(room, k), offset(room, 2 * k), offset(room, 3 * k)
+    found.point, found.values, found.value = offset(room, 4 * k), offset(room, used), -inf
+    found.converged = found.smooth = found.rivals = 0
+    found.fresh_starts = found.climbs = found.spent_climbs = found.iterations = 0
+    for i in range(used):
+        room[i] = inf
+    if surface.given:
+        _climb(surface, found)
+    while not found.converged and found.fresh_starts < _FRESH_STARTS + starts:
+        enough = starts == 1 or found.climbs >= _FRESH_CLIMBS or found.spent_climbs >= 2
+        if enough and found.climbs >= starts:
+            break
+        _climb_afresh(surface, found)
+    if found.converged and starts != 1:
+        _seek_rivals(surface, found, starts)
+    if found.climbs:
+        copy(found.point, climb.point, k * (2 + k))
+    climb.value, climb.iterations = found.value, found.iterations
+    climb.converged, climb.smooth = found.converged, found.smooth
+    keep_alive(memory)
+    return 0

@@ -1,28 +1,38 @@
 """The steps that read a model's log-likelihood: its derivatives at the truth, and its maximum."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from estilab.compiler import kernel
 from estilab.errors import InputError
-from estilab.fit import derivatives, differencing, optimise
+from estilab.fit import anchors, derivatives, differencing, optimise, search
 from estilab.fit.climb import CLIMBER
 from estilab.functions import arguments
+from estilab.kernels import FIELDS
 from estilab.models import Model
 from estilab.models.catalogue import METHODS
 from estilab.programs import Design, Values, Variant
+from estilab.programs.binding import DATA
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import fixed_stage
 from estilab.programs.wiring import Argument, Arguments, Call, elements
 
 
-def _search_range(model: Model, name: str) -> tuple[float, float]:
-    """Bounds that span a whole period are no walls: a peak just past one is the same as one just inside the other."""
+def _search_range(model: Model, name: str) -> tuple[float, ...]:
+    """The walls of a climb, the span in which a search looks, and the period if that span is one.
+
+    Bounds that span a whole period are no walls: a peak just past one is the same as one just inside the other.
+    """
     low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))
     period = model.period.get(name, np.inf)
-    return (low - period / 4, high + period / 4) if np.inf > high - low >= 0.99 * period else (low, high)
+    if period == np.inf or high - low < 0.99 * period:
+        return low, high, low, high, np.inf
+    first = low if low > -np.inf else high - period if high < np.inf else -period / 2
+    return -np.inf, np.inf, first, first + period, period
 
 
 class LikelihoodSteps:
@@ -63,6 +73,19 @@ class LikelihoodSteps:
         """A step whose stage has the signature CLIMBER."""
         return Call(kernel("summit", lambda: differencing.summit, CLIMBER).address, inner=[self.at_point])
 
+    @cached_property
+    def _searcher(self) -> Call:
+        return Call(kernel("search", lambda: search.search, search.SEARCHER).address, inner=[self._anchors()])
+
+    def _anchors(self) -> Call:
+        """Compiled if the log-likelihood is, and the data allow it."""
+        taken, out = {"x": DATA}, self._wiring.series(anchors.ANCHORS * FIELDS)
+        if self._model.jit:
+            with suppress(InputError):
+                call = self._sampling.estimator(anchors.of_compiled_data, taken, True, out, anchors.ANCHORS)
+                return replace(call, copies_data=False)
+        return self._sampling.estimator(anchors.of_any_data, taken, False, out, anchors.ANCHORS)
+
     def probe(self, directions: Callable[[Values], list[np.ndarray]], most: int) -> Call:
         """See `derivatives.probe`. Each cell has at most so many directions."""
         taken = [self.places, self._wiring.places(self.true_words), self._wiring.word("lookup", directions)]
@@ -78,10 +101,12 @@ class LikelihoodSteps:
         ranges = np.repeat([_search_range(model, name) for name in model.unknown], sizes, axis=0)
         limits = np.array(ranges.T, float, order="C")
         method = METHODS.index(options["method"])
-        settings = (len(ranges), origin, method, options["tolerance"], options["max_iterations"])
+        climbs = options.get("starts") or int(origin != optimise.SEARCH)
+        settings = (len(ranges), origin, climbs, method, options["tolerance"], options["max_iterations"])
         taken = [self.places, wiring.places(starts), wiring.word("lookup", lambda _: [limits])]
         taken += map(wiring.constant, settings)
-        inner = [self.at_point, self.climber(variant), *(self.target(name, self.point) for name in derived)]
+        searcher = self._searcher if origin == optimise.SEARCH or climbs > 1 else Call(0)
+        inner = [self.at_point, self.climber(variant), searcher, *(self.target(name, self.point) for name in derived)]
         return Call(fixed_stage(optimise.maximise), taken, out, count, inner=inner)
 
     def target(self, name: str, point: Arguments) -> Call:
