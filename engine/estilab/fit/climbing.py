@@ -4,8 +4,9 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler import inline, jitable, lean, maximum, minimum
+from estilab.compiler import inline, jitable, lean, maximum, minimum, sqrt
 from estilab.fit.derivatives import Local, Problem, cross_terms, differentiate, margin, value_at
+from estilab.fit.linear import cholesky, solve
 from estilab.kernels import log_step
 from estilab.kernels.linear import cholesky, solve
 
@@ -83,7 +84,7 @@ def climb(problem: Problem, at: Local, method: int, tolerance: float, limit: int
     inverse, direction, moved, change = np.zeros((k, k)), np.zeros(k), np.zeros(k), np.zeros(k)
     for j in range(k):
         if not at.h[j]:
-            at.h[j] = 1e-4 * (abs(at.point[j]) if at.point[j] else 1.0)
+            at.h[j] = 1e-4 * (abs(at.point[j]) if at.point[j] else sqrt(0.5))  # a round step may be a period
     afresh, concave, before = True, False, 0.0
     for iteration in range(limit + 1):
         _note(problem, at, f)

@@ -6,7 +6,7 @@ from estilab.compiler import lean, maximum, pointer_cast, sqrt
 from estilab.fit.climb import Climb
 from estilab.fit.climbing import GAVE_UP
 from estilab.fit.derivatives import Local, Problem, new_local, unturned, value_at, wanted_fall
-from estilab.fit.peaks import is_peak, levels_off
+from estilab.fit.peaks import is_all_rounding, is_peak, levels_off
 from estilab.fit.ridges import ascend
 from estilab.kernels import Block, Step, inner
 
@@ -31,7 +31,7 @@ def _move_onto_bounds(problem: Problem, at: Local, f: float) -> bool:
                 moved = True
             else:
                 at.point[j] = x
-                if not at.free[j] and not levels_off(problem, at, f):
+                if not at.free[j] and not (is_all_rounding(problem, at, f) or levels_off(problem, at, f)):
                     (problem.low if bound == low else problem.high)[j] = x
     return moved
 

@@ -116,9 +116,11 @@ def _falls(problem: Problem, at: Local, f: float, j: int, sign: int) -> bool:
 
 
 @lean
-def _jitter(problem: Problem, at: Local, f: float) -> float:
-    """How far a change in a parameter's last digits moves the log-likelihood, on both sides: a jump has only one."""
-    jitter = 0.0
+def is_all_rounding(problem: Problem, at: Local, f: float) -> bool:
+    """Whether a parameter's last digits move the log-likelihood on both sides, which a jump does not.
+
+    Differences cannot measure so much noise, so this raises `at.noise`.
+    """
     for j in range(len(at.point)):
         up = down = 0.0
         for nudge in range(1, 7):
@@ -126,8 +128,8 @@ def _jitter(problem: Problem, at: Local, f: float) -> float:
             above, below = _shifted(problem, at, j, by), _shifted(problem, at, j, -by)
             if above > -inf and below > -inf:
                 up, down = maximum(up, abs(above - f)), maximum(down, abs(below - f))
-        jitter = maximum(jitter, minimum(up, down))
-    return jitter
+        at.noise[0] = maximum(at.noise[0], minimum(up, down))
+    return at.noise[0] > _NEARLY_FLAT / 10
 
 
 @jitable
@@ -145,8 +147,7 @@ def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> t
     if smooth:
         return shape == ROUND, shape == ROUND
     f, kinks, enclosed = _polish(problem, at, f), 0, True
-    at.noise[0] = maximum(at.noise[0], _jitter(problem, at, f))
-    if at.noise[0] > _NEARLY_FLAT / 10:
+    if is_all_rounding(problem, at, f):
         return False, False
     differentiate(problem, at, f)
     for j in range(k):

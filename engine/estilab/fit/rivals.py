@@ -9,11 +9,12 @@ from math import inf
 from estilab.compiler import Floats
 from estilab.fit.anchors import ABOVE, BELOW
 from estilab.fit.starts import share
-from estilab.fit.surface import Surface, exceeds, log_likelihood, unoptimised, value_with
+from estilab.fit.surface import Surface, exceeds, log_likelihood, value_with, unoptimised
 
 _LEAP, _LEAPS = 4.0, 12  # steps over the parabola
 _STRIDE, _LEAST_STRIDES, _STRIDES = 1.6, 6, 14  # steps beyond it
 _EXACT, _BENT = 0.01, 0.35  # departures from a parabola's fall, as shares of it
+_STRAIGHT = _STRIDE**1.25  # the growth of a fall over one of them, when it is nearly linear
 _REACH = 6.0  # radii, of the nearest starts
 _PATH_POINTS = 5
 _STEADY = 48  # points of a scan with no turn, after which no more is expected
@@ -40,18 +41,24 @@ def radius_towards(surface: Surface, peak: Floats, f: float, j: int, step: float
 
 
 @unoptimised
-def lobe_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) -> float:
-    """The distance after which the likelihood rises again, looking from `step` on. It is inf if it does not."""
-    lowest = f
+def lobe_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) -> tuple[float, bool]:
+    """The distance after which the likelihood rises again, or inf, looking from `step` on.
+
+    It also says whether the fall is concave and tends to a straight line, as in a generalised linear model.
+    """
+    fall, concave = 0.0, True
     for stride in range(_STRIDES):
         value = value_with(surface, peak, j, peak[j] + step * _STRIDE)
-        if exceeds(value, lowest):
-            return abs(step)
-        plunges = stride >= _LEAST_STRIDES and f - value > _STRIDE * (f - lowest)
-        if value == -inf or plunges:
+        if exceeds(value, f - fall):
+            return abs(step), False
+        if value == -inf:
             break
-        lowest, step = value if value < lowest else lowest, step * _STRIDE
-    return inf
+        plunges = f - value > _STRIDE * fall
+        concave &= plunges
+        if plunges and stride >= _LEAST_STRIDES:
+            return inf, concave and f - value < _STRAIGHT * fall
+        fall, step = f - value if f - value > fall else fall, step * _STRIDE
+    return inf, False
 
 
 @unoptimised

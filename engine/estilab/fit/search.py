@@ -9,10 +9,10 @@ from estilab.compiler import Floats, Record, array_start, call, keep_alive, loca
 from estilab.fit.anchors import ANCHORS
 from estilab.fit.rivals import lobe_towards, radius_towards, returns_to, scan, spread_start
 from estilab.fit.starts import bound_at_pole, fresh_start
-from estilab.fit.surface import Surface, copy, origin_of, unoptimised, value_with
+from estilab.fit.surface import Surface, copy, origin_of, value_with, unoptimised
 from estilab.kernels import FIELDS, Step, forget_steps, inner, series, steps_noted
 
-_EQUAL = 1e-6  # log-likelihoods
+_EQUAL, _NEARLY_EQUAL = 1e-6, 1e-3  # log-likelihoods
 _APART = 100  # steps of a difference, between two peaks
 _FRESH_STARTS, _FRESH_CLIMBS = 48, 6  # at most, in search of a first peak
 _ROUNDS = 4  # of looking around a new highest peak
@@ -37,7 +37,7 @@ class Search(Record):
     spare: Floats
     values: Floats  # of a scan
     rivals: int  # whether there is any sign of a second peak
-    positions: int  # parameters of either sign, along which the likelihood is no parabola
+    positions: int  # parameters of either sign, along which the likelihood is no parabola, nor like a regression's
     fresh_starts: int
     climbs: int
     spent_climbs: int  # those that ran out of iterations
@@ -78,7 +78,8 @@ def _climb(surface: Surface, found: Search) -> None:
     if climb.converged and found.converged:
         found.rivals |= elsewhere
         if elsewhere:
-            equal = minimum(_EQUAL + 1e-17 * resolution, 0.01)  # a far alias has more rounding
+            rounding = 1e-17 * resolution if climb.smooth == found.smooth else inf  # a far alias has much
+            equal = _EQUAL + minimum(rounding, _NEARLY_EQUAL)
             better = f > found.value + equal or (f > found.value - equal and _is_plainer(found, climb.point, k))
         else:
             better = climb.smooth > found.smooth
@@ -97,7 +98,7 @@ def _look_around(surface: Surface, found: Search) -> None:
     found.positions = 0
     for j in range(k):
         bound_at_pole(surface, peak, j)
-        step, widest = 512 * peak[k + j], 0.0
+        step, widest, is_tame = 512 * peak[k + j], 0.0, False
         if found.smooth:  # the curvature tells the same more exactly
             curvature = 0.0
             for i in range(j + 1):
@@ -108,11 +109,12 @@ def _look_around(surface: Surface, found: Search) -> None:
             radius = radius_towards(surface, peak, f, j, sign * step)
             if radius == inf:
                 break
-            lobe, widest = lobe_towards(surface, peak, f, j, sign * radius), radius if radius > widest else widest
+            lobe, straightens = lobe_towards(surface, peak, f, j, sign * radius)
+            widest, is_tame = radius if radius > widest else widest, is_tame or straightens
             if lobe < found.lobes[j]:
                 found.lobes[j], found.rivals = lobe, 1
         found.radii[j] = widest if widest else abs(peak[j]) + step
-        found.positions += widest > 0 and surface.first[j] < 0 < surface.last[j]
+        found.positions += widest > 0 and not is_tame and surface.first[j] < 0 < surface.last[j]
 
 
 @unoptimised
