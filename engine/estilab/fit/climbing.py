@@ -6,7 +6,6 @@ import numpy as np
 
 from estilab.compiler import inline, jitable, lean, maximum, minimum, sqrt
 from estilab.fit.derivatives import Local, Problem, cross_terms, differentiate, margin, value_at
-from estilab.fit.linear import cholesky, solve
 from estilab.kernels import log_step
 from estilab.kernels.linear import cholesky, solve
 

@@ -10,7 +10,7 @@ from estilab.compiler.memory import address_of, array_start, call, floats, keep_
 from estilab.estimates import Estimate
 from estilab.fit.climb import Climb
 from estilab.fit.starts import find_magnitude
-from estilab.fit.surface import Surface, copy, log_likelihood, output_at, unoptimised
+from estilab.fit.surface import Surface, copy, log_likelihood, unoptimised
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
 from estilab.kernels.trial_stages import put_numbers
 
@@ -39,10 +39,17 @@ def _put(block: Block, step: Step, number: int, climb: Climb, value: float, slop
     return put_numbers(block, step, number, estimate)
 
 
-@unoptimised
-def _report(surface: Surface, step: Step, slopes: Floats) -> None:
-    """Write the parameters, then the targets, with errors by the delta method."""
-    block, climb = surface.block[0], surface.climb[0]
+@lean
+def _target_at(block: Block, target: Step, out: int, climb: Climb) -> float:
+    for j in range(climb.k):
+        floats(block.cell)[climb.places[j]] = climb.point[j]
+    call(target.stage, block, target)
+    return series(block, out)[block.index]
+
+
+@lean
+def report_targets(block: Block, step: Step, first: int, climb: Climb, slopes: Floats) -> None:
+    """Those of the inner steps from `first` on, after the parameters. Their errors are by the delta method."""
     point, number = climb.point, climb.k
     for which in range(first, step.inner_count):
         target = inner(step, which)
@@ -108,6 +115,6 @@ def maximise(block: Block, step: Step) -> int:
         call(searcher.stage, surface, searcher)
     else:
         call(climber.stage, block, climb)
-    _report(surface, step, slopes)
+    _report(block, step, climb, slopes)
     keep_alive(memory)
     return 0

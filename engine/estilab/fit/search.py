@@ -9,7 +9,7 @@ from estilab.compiler import Floats, Record, array_start, call, keep_alive, loca
 from estilab.fit.anchors import ANCHORS
 from estilab.fit.rivals import lobe_towards, radius_towards, returns_to, scan, spread_start
 from estilab.fit.starts import bound_at_pole, fresh_start
-from estilab.fit.surface import Surface, copy, origin_of, value_with, unoptimised
+from estilab.fit.surface import Surface, copy, origin_of, unoptimised, value_with
 from estilab.kernels import FIELDS, Step, forget_steps, inner, series, steps_noted
 
 _EQUAL, _NEARLY_EQUAL = 1e-6, 1e-3  # log-likelihoods

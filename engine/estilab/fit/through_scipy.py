@@ -24,7 +24,9 @@ def _by_quartiles(family: Family, x: np.ndarray, given: Values, unknown: Sequenc
     shapes = [_inside(family, i, 0.0)[0] if i in unknown else shape for i, shape in enumerate(shapes)]
     seen, standard = np.quantile(x, [0.25, 0.5, 0.75]), family.scipy.ppf([0.25, 0.5, 0.75], *shapes)
     if at_loc + 1 in unknown:
-        scale = np.ptp(seen) / np.ptp(standard) if at_loc in unknown else np.abs(seen - loc).sum() / np.abs(standard).sum()
+        scale = (
+            np.ptp(seen) / np.ptp(standard) if at_loc in unknown else np.abs(seen - loc).sum() / np.abs(standard).sum()
+        )
     values = [*shapes, seen[1] - scale * standard[1], scale]
     return [float(values[i]) for i in unknown]
 

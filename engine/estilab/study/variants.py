@@ -134,7 +134,9 @@ def resolve(model: Model, entries: Sequence[object] | None, own_code: OwnCode) -
     if entries is None:
         entries = list(estimators_of(model))[:1]
     if not entries and model.law and not model.unknown:
-        raise InputError(f"{model.name} has no unknown parameter that varies smoothly, and so no mle. Name an estimator.")
+        raise InputError(
+            f"{model.name} has no unknown parameter that varies smoothly, and so no mle. Name an estimator."
+        )
     if not entries:
         raise InputError(f"estimators: name at least one for {model.name}")
     variants: list[Variant] = []
