@@ -137,6 +137,11 @@ def regression(beta: np.ndarray, design: np.ndarray, family):
     return stats.norm(linear, 2.0)
 
 
+@estilab.model(unknown=["beta", "b"])
+def robust(beta: np.ndarray, b, design: np.ndarray):
+    return stats.laplace(design @ beta, b)
+
+
 def fitted(y, design, family):
     return estilab.estimate(regression, "mle", y, design=design, family=family, beta=np.zeros(design.shape[1]))["beta"]
 
@@ -155,6 +160,20 @@ def test_regressions_in_any_units(seed, family, unit):
     found = fitted(y, design * units, family)
     np.testing.assert_allclose(found.value * units / fit.bse, fit.params / fit.bse, atol=1e-5)
     np.testing.assert_allclose(found.se * units, fit.bse, rtol=1e-5)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 2**32), st.sampled_from([1e-8, 1, 1e8]))
+def test_laplace_noise_gives_the_least_absolute_deviations(seed, unit):
+    rng = np.random.default_rng(seed)
+    design, y = np.column_stack([np.ones(40), rng.normal(size=40), np.arange(40) % 2]), rng.laplace(3, 1, 40)
+    sides = np.hstack([design, np.eye(40), -np.eye(40)])
+    least = optimize.linprog([0] * 3 + [1] * 80, A_eq=sides, b_eq=y, bounds=[(None, None)] * 3 + [(0, None)] * 80).fun
+    found = estilab.estimate(robust, "mle", y * unit, design=design, beta=np.zeros(3))
+    assert found["beta"].converged and np.isnan(found["beta"].se).all()
+    assert (np.abs(y - design @ found["beta"].value / unit).sum(), found["b"].value / unit * 40) == pytest.approx(
+        (least, least), rel=1e-6
+    )
 
 
 def test_a_line_against_dates():

@@ -345,3 +345,17 @@ def test_models_lists_the_laws():
     assert "weibull_min" in cli("models").output
     described = cli("models", "scipy.stats:nbinom").output
     assert "size (number, above 0)" in described and "moments → size, p" in described
+
+
+def test_the_other_commands_take_a_law():
+    study = estilab.Study(**WEIBULL | {"model": stats.weibull_min}, trials=2000, targets="c", margin=1)
+    write("s.toml", study.text)
+    assert 'model = "scipy.stats:weibull_min"' in study.text
+    cli("run", "s.toml", "--dry-run")
+    cli("run", "s.toml", "--report")
+    assert "x = [" in cli("replay", "s.toml", "--trial", 0, "--trace").output
+
+
+def test_a_law_with_many_shapes_keeps_them_apart_from_its_limits():
+    x = data_of(lambda n: estilab.iid(stats.ncf(27, 27, 0.4, scale=2), n), n=5000)
+    assert stats.kstest(x, stats.ncf(27, 27, 0.4, scale=2).cdf).pvalue > 1e-4

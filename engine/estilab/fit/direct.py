@@ -37,12 +37,11 @@ from estilab.fit.optimise import report_targets
 from estilab.kernels import FIELD, FIELDS, Block, Columns, Outputs, Step, forget_steps, log_step, readers, steps_noted
 from estilab.kernels.arguments import put_estimate
 from estilab.kernels.trial_stages import put_numbers
-from estilab.laws.layout import SLOTS, layout_at, slot, work_at
+from estilab.laws.layout import MOST_PARAMETERS, SLOTS, layout_at, slot, work_at
 from estilab.tally import ESTIMATED, FAILED
 
-MOST_UNKNOWN = 4
-ESTIMATES, RATES, FINALS, MEMO = 0, MOST_UNKNOWN, 2 * MOST_UNKNOWN, 3 * MOST_UNKNOWN  # in a fit's `numbers`
-_NUMBERS = MEMO + 2 + entry(MOST_UNKNOWN + 1, 0)
+ESTIMATES, RATES, FINALS, MEMO = 0, MOST_PARAMETERS, 2 * MOST_PARAMETERS, 3 * MOST_PARAMETERS  # in a fit's `numbers`
+_NUMBERS = MEMO + 2 + entry(MOST_PARAMETERS + 1, 0)
 _FEW, _SOME = 100, 1000  # observations, beyond which a likelihood is ever less likely to have a second peak
 _HIGHER = 1e-9
 _RIVALS_LIMIT = 100  # iterations
@@ -94,8 +93,8 @@ class Fit(Record):
 ON_FIT = types.int64(Block.one, Fit.one)
 fit_at, _fitters_at = pointer_cast(Fit.one), pointer_cast(Fitter.many)
 _new_fit, _new_ascent = local_record(Fit), local_record(Ascent)
-_new_numbers, _new_known, _new_row = local(REALS, _NUMBERS), local(types.float64, SLOTS), local(REALS, MOST_UNKNOWN)
-_new_results = local(REALS, 3 * MOST_UNKNOWN + entry(MOST_UNKNOWN, 0) + ACTIVE)
+_new_numbers, _new_known, _new_row = local(REALS, _NUMBERS), local(types.float64, SLOTS), local(REALS, MOST_PARAMETERS)
+_new_results = local(REALS, 3 * MOST_PARAMETERS + entry(MOST_PARAMETERS, 0) + ACTIVE)
 
 
 @inline
@@ -174,8 +173,8 @@ def note_step(block: Block, a: Ascent) -> int:
 @inline
 def _set_up(fit: Fit, fitter: Ints, layout: Ints, results: LaneArray) -> None:
     fit.fitter, fit.layout = _fitters_at(fitter), layout
-    fit.values, fit.errors, fit.rates = results, offset(results, MOST_UNKNOWN), offset(results, 2 * MOST_UNKNOWN)
-    fit.marks, fit.factor = offset(results, 3 * MOST_UNKNOWN), offset(results, 3 * MOST_UNKNOWN + ACTIVE)
+    fit.values, fit.errors, fit.rates = results, offset(results, MOST_PARAMETERS), offset(results, 2 * MOST_PARAMETERS)
+    fit.marks, fit.factor = offset(results, 3 * MOST_PARAMETERS), offset(results, 3 * MOST_PARAMETERS + ACTIVE)
 
 
 def side_by_side(block: Block, sample: Columns, out: Outputs, stage: int, fitter: Ints, layout: Ints) -> None:
@@ -194,7 +193,7 @@ def side_by_side(block: Block, sample: Columns, out: Outputs, stage: int, fitter
 
 
 _read = fetch(readers(("int", "places", "places", "places")))
-_new_point = local(types.float64, MOST_UNKNOWN * (3 + MOST_UNKNOWN))
+_new_point = local(types.float64, MOST_PARAMETERS * (3 + MOST_PARAMETERS))
 _new_climb = local_record(Climb)
 
 

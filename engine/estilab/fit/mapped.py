@@ -52,13 +52,14 @@ from estilab.fit.newton import (
     solve_upper,
 )
 from estilab.kernels import Block, Step, forget_steps, inner, log_step, readers, steps_noted
-from estilab.laws.layout import BELOW, Part, Work, elements, work_at
+from estilab.laws.layout import MOST_PARAMETERS, Part, Work, elements, work_at
 from estilab.laws.stages import fill_parameters, log_likelihood
 
 _BEND = 1e-4  # of η over a difference's step, as a share of its rise
 _ASIDE = 0.03  # standard errors, for second differences of η and for the test of a peak
 _MOST_ITERATIONS = 100  # after which the differencing climber takes over
-_MOST_TERMS = 1 + BELOW + entry(BELOW, 0)
+_SHARP, _NEARLY_SHARP = 2e-7, 2e-4  # softness, in scales. Beyond the second, a flat top may keep a climb from ending
+_MOST_TERMS = 1 + MOST_PARAMETERS + entry(MOST_PARAMETERS, 0)
 
 
 class Mapped(Record):
@@ -301,7 +302,22 @@ def _is_peak(block: Block, a: Ascent, m: Mapped, value: float) -> bool:
     return True
 
 
-_read = fetch(readers(("int", "int", "int")))
+@lean
+def _harden(block: Block, a: Ascent, m: Mapped, ascend: int) -> int:
+    """Follow the peak of a softened likelihood as its kinks sharpen. Returns the iterations, or −1 if it gets lost."""
+    work, iterations = m.work[0], 0
+    while work.softness > _SHARP:
+        work.softness /= 10
+        call(ascend, block, a)
+        iterations += int(a.marks[ITERATIONS][0])
+        if not a.marks[CONVERGED][0] and work.softness > _NEARLY_SHARP:
+            return -1
+        for j in range(a.k):
+            m.point[j] = a.point[j][0]
+    return iterations
+
+
+_read = fetch(readers(("int", "int", "int", "float")))
 
 
 @inline
@@ -322,7 +338,7 @@ def climb(block: Block, c: Climb) -> int:
     """A CLIMBER for the `Work` at its step's word. Its inner steps are η's writer, and the differencing climber."""
     step, a, m, k = _step_at(c.step), _new_ascent(), _new_mapped(), c.k
     work, noted = work_at(block.cell[step.word]), steps_noted(block)
-    ascend, a.objective, a.note = _read(block, step.slots, 0, 0)
+    ascend, a.objective, a.note, work.softness = _read(block, step.slots, 0, 0)
     m.writer, m.work, m.places = _steps_at(inner(step, 0)), _works_at(work), c.places
     room, lanes = _lay_out(a, m, work, k), room_for(k)
     a.subject, a.k, a.low, a.high = address_of(m), k, c.low, c.high
@@ -335,10 +351,19 @@ def climb(block: Block, c: Climb) -> int:
     for j in range(k):
         m.point[j] = a.point[j][0]
     c.value, iterations = a.marks[VALUE][0], int(a.marks[ITERATIONS][0])
-    if a.marks[CONVERGED][0] and _is_peak(block, a, m, c.value):
-        c.iterations, c.converged, c.smooth, c.levels_off = iterations, 1, 1, 0
+    is_peak, has_kinks = a.marks[CONVERGED][0] > 0 and _is_peak(block, a, m, c.value), work.softness > 0
+    if is_peak:
         for i in range(k):
-            c.point[i], c.h[i], c.smooth = m.point[i], 1e-3 / a.factor[entry(i, i)][0], c.smooth and a.free[i][0] > 0
+            c.h[i] = 1e-3 / a.factor[entry(i, i)][0]
+    if is_peak and has_kinks:
+        more, work.softness = _harden(block, a, m, ascend), 0.0
+        _go(block, a, m, m.point, 0.0)
+        is_peak, iterations, c.value = more >= 0, iterations + more, log_likelihood(block, m.writer[0], work)
+    work.softness = 0.0
+    if is_peak:
+        c.iterations, c.converged, c.smooth, c.levels_off = iterations, 1, not has_kinks, 0
+        for i in range(k):
+            c.point[i], c.smooth = m.point[i], c.smooth and a.free[i][0] > 0
             for j in range(i + 1):
                 c.factor[i * k + j] = a.factor[entry(i, j)][0]
     else:

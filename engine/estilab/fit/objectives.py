@@ -18,7 +18,7 @@ from estilab.laws.densities import log_terms
 from estilab.laws.family import LINE, REAL, Final, Range, Values
 from estilab.laws.jets import Jet, Value
 from estilab.laws.law import PartForm
-from estilab.laws.layout import ABOVE, BELOW
+from estilab.laws.layout import ABOVE, BELOW, SLOTS
 
 LIMITLESS = 1e6  # degrees of freedom, from which a law is taken for its limit. Further on, rounding hides the slope
 _COORDINATES: dict[str, tuple[Callable[[Value], Value], ...]] = {  # to a coordinate, and back
@@ -138,7 +138,8 @@ class Problem:
             memo = [given.numbers[MEMO + i] for i in range(moments.memo_size(k))]
             value, *derivatives = moments.objective(self.form.element, self.unknown, memo, values, given.x.size)
         else:
-            terms = log_terms(self.form, given.x, given.observed, values, given.known[BELOW], given.known[ABOVE])
+            below, above = given.known[SLOTS + BELOW], given.known[SLOTS + ABOVE]
+            terms = log_terms(self.form, given.x, given.observed, values, below, above)
             value, *derivatives = given.x.totals(Jet.of(terms).terms(k))
         given.marks[VALUE] = value
         for j, slope in enumerate(derivatives[:k]):

@@ -1,6 +1,8 @@
 """Kernels that sum a part's log-density over its data, with or without derivatives."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from estilab.compiler.samples import Sample, alone
 from estilab.compiler.tracing import Slots, Traced, traced
 from estilab.laws.family import Family, Values
 from estilab.laws.jets import Jet, Value, variables
-from estilab.laws.law import EACH, ONCE, PartForm
+from estilab.laws.law import ONCE, PartForm
 from estilab.laws.layout import ABOVE, BELOW, Part, Work, elements, in_a_row, slot
 
 _lanes_at = pointer_cast(LANE_ARRAY)
@@ -23,7 +25,7 @@ def log_under(family: Family, limit: Value, values: Values) -> Value:
 
 def log_terms(form: PartForm, x: Value, observed: Value, values: Values, below: Value, above: Value) -> Value:
     """Each element's log-likelihood. A limit that all share has its tail worked out once."""
-    family, (has_below, has_above) = form.element, form.slots[BELOW : ABOVE + 1]
+    family, (has_below, has_above) = form.element, form.slots[BELOW:]
     terms, tails = family.logpdf(x, *values), []
     if has_below:
         tails.append(log_under(family, below if has_below == ONCE else x, values))
@@ -42,13 +44,16 @@ def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
     """The purpose is "value", "weighted value", or "derivatives", which go in the rows as `Jet.terms` orders them."""
     moving, weighted = form.written if purpose == "derivatives" else (), purpose == "weighted value"
 
-    def formula(x: Traced, observed: Traced, weights: Traced, slots: list[Traced], rows: Traced, sums: Slots) -> Value:
-        given = [
-            None if not kind else each if kind == EACH else each.first
-            for kind, each in zip(form.slots, slots, strict=True)
-        ]
-        values = variables(given, moving)
-        terms = log_terms(form, x, observed, values[: len(form.element.parameters)], given[BELOW], given[ABOVE])
+    def terms_of(data: list[Traced], slots: list[Traced], softness: Traced) -> Value:
+        family = form.element
+        if family.softened:
+            family = replace(family, log_density=partial(family.softened, softness))
+        given = [each.first if kind == ONCE else each for kind, each in zip(form.slots, slots, strict=True)]
+        values = variables(given[: len(family.parameters)], moving)
+        return log_terms(form._replace(family=family), data[0], data[1], values, given[BELOW], given[ABOVE])
+
+    def formula(data: list[Value], slots: list[Traced], softness: Traced, rows: Traced, sums: Slots) -> Value:
+        (x, _, weights), terms = data, terms_of(data, slots, softness)
         if purpose != "derivatives":
             return x.totals([np.where(weights > 0, weights * terms, 0.0) if weighted else terms])[0]
         if not is_pooled(form):
@@ -57,23 +62,17 @@ def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
             sums[row] = total
         return None
 
-    summed = traced(formula)
+    compiled = traced(formula)
 
     def stage(part: Part, work: Work) -> int:
-        count, x = elements(part, work), offset(work.x, part.start)
+        count, x, weights = elements(part, work), offset(work.x, part.start), offset(work.layout[0].weights, part.start)
 
         def at(number: int) -> Sample:
             return in_a_row(slot(part, work.eta, number), count)
 
-        weights, rows = (
-            in_a_row(offset(work.layout[0].weights, part.start), count),
-            Sample(work.rows, work.stride, count, True),
-        )
-        data, slots = (
-            (in_a_row(x, count), in_a_row(offset(x, count), count)),
-            (at(0), at(1), at(2), at(3), at(4), at(5)),
-        )
-        work.value = summed((*data, weights, slots, rows, _lanes_at(work.rows)))[0]
+        data = in_a_row(x, count), in_a_row(offset(x, count), count), in_a_row(weights, count)
+        slots, rows = (at(0), at(1), at(2), at(3), at(4), at(5)), Sample(work.rows, work.stride, count, True)
+        work.value = compiled((data, slots, work.softness, rows, _lanes_at(work.rows)))[0]
         return 1
 
     return stage

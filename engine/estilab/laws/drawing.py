@@ -79,7 +79,8 @@ def _formulas(form: PartForm) -> tuple[Function, Function]:
         return [values[i] for i in range(len(family.parameters))]
 
     def finish(z: Value, values: Slots, out: Slots) -> None:
-        below, above = values[BELOW] if form.slots[BELOW] else -inf, values[ABOVE] if form.slots[ABOVE] else inf
+        below = values[SLOTS + BELOW] if form.slots[BELOW] else -inf
+        above = values[SLOTS + ABOVE] if form.slots[ABOVE] else inf
         out[0], is_observed = observed(family, z, parameters(values), below, above)
         out[1] = np.where(is_observed, 1.0, 0.0)
 

@@ -90,6 +90,7 @@ class Family:
     discrete: bool = False
     symmetric: bool = False
     rough: tuple[str, ...] = ()  # the parameters in which the likelihood's peak is an edge or a kink
+    softened: Callable[..., Value] | None = None  # the log-density with its kink rounded off over a width
     has_rivals: Callable[[Collection[str]], bool] = lambda unknown: False  # whether it may have several peaks
     period: float = 0.0  # of the data, if they are angles
     nodes: Callable[..., tuple[Value, Value]] | None = None  # z and weights, exact for the mean of a log density ratio

@@ -17,6 +17,10 @@ def log_density(z: Value) -> Value:
     return -abs(z) - np.log(2)
 
 
+def softened(width: Value, z: Value) -> Value:
+    return log_density(np.sqrt(z * z + width * width))
+
+
 def tails(z: Value) -> tuple[Value, Value]:
     outer = -abs(z) - np.log(2)
     inner = np.log1p(-np.exp(outer))
@@ -41,5 +45,16 @@ def start(x: Value, loc: Value, scale: Value) -> Values:
 
 
 family = Family(
-    "laplace", {}, LINE, log_density, tails, quantile, information, moments, start, symmetric=True, rough=("loc",)
+    "laplace",
+    {},
+    LINE,
+    log_density,
+    tails,
+    quantile,
+    information,
+    moments,
+    start,
+    symmetric=True,
+    rough=("loc",),
+    softened=softened,
 )

@@ -14,7 +14,7 @@ from estilab.compiler import inline
 from estilab.errors import InputError, describe, shown
 from estilab.functions import like
 from estilab.laws.family import Family, VectorFamily, compiled_family, family_of
-from estilab.laws.layout import ABOVE, BELOW, SLOTS
+from estilab.laws.layout import ABOVE, BELOW, MOST_PARAMETERS
 
 ONCE, EACH = 1, 2  # a slot has one number for all elements, or one for each. Without any it is 0
 SIDES = ("below", "above")
@@ -115,13 +115,13 @@ class Law:
             )
 
         own = self.family.spread(self.shape, self.width, *given) if self.is_vector else list(map(spread, given))
-        return [x.ravel() for x in (*own, *[spread(None)] * (BELOW - len(own)), spread(below), spread(above))]
+        return [x.ravel() for x in (*own, *[spread(None)] * (MOST_PARAMETERS - len(own)), spread(below), spread(above))]
 
     @property
     def form(self) -> PartForm:
         kinds = [0 if x is None else EACH if np.ndim(x) else ONCE for x in (*self.given, *self.limits)]
         own = [EACH, EACH, ONCE] if self.is_vector else kinds[:-2]
-        slots = (*own, *[0] * (SLOTS - 2 - len(own)), *kinds[-2:])
+        slots = (*own, *[0] * (MOST_PARAMETERS - len(own)), *kinds[-2:])
         return PartForm(self.family, slots, self.written, len(self.data_shape), self.is_complex)
 
     def check(self) -> None:

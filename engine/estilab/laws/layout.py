@@ -10,7 +10,9 @@ from numba import types
 from estilab.compiler import Floats, Ints, Pointer, Record, inline, offset, pointer_cast
 from estilab.compiler.samples import Sample
 
-BELOW, ABOVE, SLOTS = 4, 5, 6  # the limits of censoring come after the most parameters that a family has
+MOST_PARAMETERS = 4  # of a compiled family
+SLOTS = MOST_PARAMETERS + 2  # of its part
+BELOW, ABOVE = -2, -1  # the last two hold the limits of censoring
 
 
 class Part(Record):
@@ -50,6 +52,7 @@ class Work(Record):
     x: Floats
     size: int
     eta: Floats
+    softness: float  # the width over which a kink is rounded off, while a peak is sought
     value: float  # a part's log-likelihood
     rows: Floats  # and its derivatives, by element
     stride: int

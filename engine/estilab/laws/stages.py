@@ -185,7 +185,7 @@ def holder(data_type: types.Type) -> Function:
             run_inner(block, step, 0, step.inner_count)
             return 0
         (law,), data, work = _read_layout(block, step.slots, 0, 0), borrow(block.datum), _new_work()
-        work.layout, work.size = layouts_at(law), _size(data)
+        work.layout, work.size, work.softness = layouts_at(law), _size(data), 0.0
         room = np.empty(work.size + work.layout[0].eta_size)
         work.x, work.eta, block.cell[step.word] = (
             array_start(room),
@@ -237,7 +237,7 @@ def expected(block: Block, step: Step) -> int:
     layout, work = layout_at(law), _new_work()
     eta = np.empty(layout.eta_size)
     work.layout, work.x, work.size, work.eta = layouts_at(law), layout.nodes, layout.size, array_start(eta)
-    block.cell[step.word] = address_of(work)
+    work.softness, block.cell[step.word] = 0.0, address_of(work)
     series(block, step.out)[block.index] = log_likelihood(block, inner(step, 0), work)
     keep_alive(eta)
     return 0

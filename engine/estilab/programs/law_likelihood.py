@@ -13,7 +13,7 @@ from estilab.fit.objectives import LIMITLESS, Problem
 from estilab.kernels import STAGE
 from estilab.laws import plain, stages
 from estilab.laws.family import LINE
-from estilab.laws.layout import BELOW
+from estilab.laws.layout import MOST_PARAMETERS
 from estilab.models import STOPPING
 from estilab.programs import Design, Variant
 from estilab.programs.law_steps import LawSteps, density_kernels
@@ -25,6 +25,7 @@ from estilab.programs.wiring import Argument, Arguments, Call
 
 _MOST_STARTS = 40  # by default, for a lone location, whose likelihood may peak near any observation
 _SOME_STARTS = 9
+_FIRST_SOFTNESS = 1.0  # in scales
 
 
 class LawLikelihood(LikelihoodSteps):
@@ -61,17 +62,20 @@ class LawLikelihood(LikelihoodSteps):
 
     def climber(self, variant: Variant) -> Call:
         differencing = super().climber(variant)
-        is_rough = any(
-            list(part.element.parameters)[i] in part.element.rough for part in self._form.parts for i in part.written
-        )
-        if is_rough or variant.options["method"] != "newton":
+        parts = self._form.parts
+        rough = [
+            part.element
+            for part in parts
+            for i in part.written
+            if list(part.element.parameters)[i] in part.element.rough
+        ]
+        if not all(family.softened for family in rough) or variant.options["method"] != "newton":
             return differencing
         self._need("derivatives")
         own = [fixed_stage(stage, newton.ON_ASCENT) for stage in (newton.ascend, mapped.objective, mapped.note_step)]
+        taken = list(map(self._wiring.constant, [*own, _FIRST_SOFTNESS if rough else 0.0]))
         inner = [self._law.writer(self.point, self._work), differencing]
-        return Call(
-            fixed_stage(mapped.climb, CLIMBER), list(map(self._wiring.constant, own)), word=self._work, inner=inner
-        )
+        return Call(fixed_stage(mapped.climb, CLIMBER), taken, word=self._work, inner=inner)
 
     def maximum(
         self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
@@ -111,7 +115,7 @@ class LawLikelihood(LikelihoodSteps):
             "high": np.minimum(high, limitless),
             "longest": np.array(list(map(problem.longest_step, climbed))),
             "limitless": limitless,
-            "finals": np.array([limits.get(i, LINE) for i in range(BELOW)], float),
+            "finals": np.array([limits.get(i, LINE) for i in range(MOST_PARAMETERS)], float),
             "coordinates": integers([climbed.index(i) if i in climbed else -1 for i in problem.unknown]),
         }
 

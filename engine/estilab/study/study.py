@@ -12,8 +12,10 @@ from estilab.columns import DESCRIPTIONS, MEASURED, is_reserved
 from estilab.conditions import conditions, matching
 from estilab.errors import InputError, choose
 from estilab.functions import Decorated
+from estilab.laws.family import family_of
 from estilab.measures import MEASURES
 from estilab.models import user
+from estilab.models.named import PREFIX
 from estilab.models.needs import unmet
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
@@ -185,6 +187,8 @@ def _as_toml(value: Any) -> Any:
         return [_as_toml(item) for item in value]
     if isinstance(value, Decorated | user.Loss):
         value = value.function or value.name
+    if family := family_of(value):
+        return PREFIX + family.name
     if hasattr(value, "__code__"):
         return f"{Path(value.__code__.co_filename).name}:{value.__name__}"
     return value if isinstance(value, str | int | float) else repr(value)
