@@ -141,7 +141,7 @@ def negative_binomial(x, a, b):
 
 
 def dispersion_of(x):
-    """The root of the score, in a form with no cancelling gamma functions. It is 0 unless the data are overdispersed."""
+    """The score's root, from a form with no gamma functions to cancel. It is 0 unless the data are overdispersed."""
     j, mean = np.arange(x.max()), x.mean()
     above = (x[:, None] > j).sum(axis=0)
 

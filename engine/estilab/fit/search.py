@@ -9,7 +9,7 @@ from estilab.compiler import Floats, Record, array_start, call, keep_alive, loca
 from estilab.fit.anchors import ANCHORS
 from estilab.fit.rivals import lobe_towards, radius_towards, returns_to, scan, spread_start
 from estilab.fit.starts import bound_at_pole, fresh_start
-from estilab.fit.surface import Surface, copy, origin_of, value_with, unoptimised
+from estilab.fit.surface import Surface, copy, origin_of, unoptimised, value_with
 from estilab.kernels import FIELDS, Step, forget_steps, inner, series, steps_noted
 
 _EQUAL, _NEARLY_EQUAL = 1e-6, 1e-3  # log-likelihoods
@@ -20,7 +20,7 @@ _POINTS_A_LOBE, _MOST_POINTS = 4, 16384  # of a scan, each way
 _CONTENDING = 0.75  # of the way from a scan's mean to its highest value
 _CLIMBS_A_SCAN = 6  # each way, beside that from its highest point
 _EXCHANGED = 6  # parameters, at most
-_PATIENCE, _LEAST_LIMIT = 4, 100  # a rival's climb gets so many times the first peak's iterations
+_PATIENCE, _LEAST_LIMIT = 4, 100  # a rival's climb gets so many times the first peak's iterations, and so many more
 _WAVY = 4  # crests in a scan
 
 
@@ -41,6 +41,7 @@ class Search(Record):
     fresh_starts: int
     climbs: int
     spent_climbs: int  # those that ran out of iterations
+    level_climbs: int  # those that ended where the likelihood levels off
     iterations: int
 
 
@@ -70,6 +71,7 @@ def _climb(surface: Surface, found: Search) -> None:
     f, elsewhere, resolution = climb.value, False, 0.0
     found.climbs, found.iterations = found.climbs + 1, found.iterations + climb.iterations
     found.spent_climbs += climb.iterations >= climb.limit
+    found.level_climbs += climb.levels_off != 0
     for j in range(k):
         if surface.period[j] < inf and not surface.first[j] <= climb.point[j] <= surface.last[j]:
             climb.point[j] -= surface.period[j] * np.floor((climb.point[j] - surface.first[j]) / surface.period[j])
@@ -82,7 +84,7 @@ def _climb(surface: Surface, found: Search) -> None:
             equal = _EQUAL + minimum(rounding, _NEARLY_EQUAL)
             better = f > found.value + equal or (f > found.value - equal and _is_plainer(found, climb.point, k))
         else:
-            better = climb.smooth > found.smooth
+            better = climb.smooth > found.smooth or f > found.value + _NEARLY_EQUAL
     else:
         better = not found.converged and (climb.converged != 0 or found.climbs == 1 or f > found.value)
     if better:
@@ -119,7 +121,10 @@ def _look_around(surface: Surface, found: Search) -> None:
 
 @unoptimised
 def _climb_crests(surface: Surface, found: Search, j: int, origin: float) -> int:
-    """Scan each way from `origin`, and climb from the highest crests, nearest first. Returns how many crests there are."""
+    """Scan each way from `origin`, and climb from the highest crests, nearest first.
+
+    It returns how many crests there are, or −1 if they are few and the scan never came to the base.
+    """
     point, step, crests = surface.climb[0].point, found.lobes[j] / _POINTS_A_LOBE, 0
     values, most = found.values, _MOST_POINTS
     ahead = scan(surface, found.base, j, origin, step, offset(values, most), most)
@@ -151,19 +156,18 @@ def _scan_axes(surface: Surface, found: Search) -> None:
     for j in range(k):
         if found.lobes[j] == inf:
             continue
-        origin, flipped = origin_of(surface, j), False
         copy(found.point, base, k)
-        for turn in range(3):
-            crests, changed = _climb_crests(surface, found, j, origin), False
-            if crests < 0 and turn == 0:  # the lobes lie far from zero
-                origin = base[j]
-                continue
-            for i in range(k):  # an amplitude of the wrong sign makes troughs of the crests
-                if found.lobes[i] == inf and surface.first[i] < -base[i] < surface.last[i] and not flipped:
-                    base[i], changed = -base[i], True
-            if crests < _WAVY or not changed:
-                break
-            flipped = True
+        origin = origin_of(surface, j)
+        crests = _climb_crests(surface, found, j, origin)
+        if crests < 0:
+            origin = base[j]
+            crests = _climb_crests(surface, found, j, origin)
+        flipped = False
+        for i in range(k):  # an amplitude of the wrong sign makes troughs of the crests
+            if found.lobes[i] == inf and surface.first[i] < -base[i] < surface.last[i]:
+                base[i], flipped = -base[i], True
+        if flipped and crests >= _WAVY:
+            _climb_crests(surface, found, j, origin)
 
 
 @unoptimised
@@ -174,7 +178,7 @@ def _is_wary(found: Search) -> bool:
 
 @unoptimised
 def _try_images(surface: Surface, found: Search) -> None:
-    """Climb from the peak with a sign changed, if that is as high, or with two parameters exchanged, as in a mixture."""
+    """Climb from the peak with two parameters exchanged (as in a mixture), or with a sign changed at no loss."""
     point = surface.climb[0].point
     for j in range(surface.k):
         for i in range(j if _is_wary(found) and surface.k <= _EXCHANGED else 0):
@@ -245,14 +249,14 @@ def search(surface: Surface, step: Step) -> int:
     found.radii, found.lobes, found.base, found.spare = room, offset(room, k), offset(room, 2 * k), offset(room, 3 * k)
     found.point, found.values, found.value = offset(room, 4 * k), offset(room, used), -inf
     found.converged = found.smooth = found.rivals = 0
-    found.fresh_starts = found.climbs = found.spent_climbs = found.iterations = 0
+    found.fresh_starts = found.climbs = found.spent_climbs = found.level_climbs = found.iterations = 0
     for i in range(used):
         room[i] = inf
     if surface.given:
         _climb(surface, found)
     while not found.converged and found.fresh_starts < _FRESH_STARTS + starts:
-        enough = starts == 1 or found.climbs >= _FRESH_CLIMBS or found.spent_climbs >= 2
-        if enough and found.climbs >= starts:
+        is_hopeless = found.climbs >= _FRESH_CLIMBS or found.spent_climbs >= 2 or found.level_climbs >= 3
+        if (starts == 1 or is_hopeless) and found.climbs >= starts:
             break
         _climb_afresh(surface, found)
     if found.converged and starts != 1:

@@ -12,7 +12,6 @@ from estilab.errors import InputError
 from estilab.fit import anchors, derivatives, differencing, optimise, search
 from estilab.fit.climb import CLIMBER
 from estilab.functions import arguments
-from estilab.kernels import FIELDS
 from estilab.models import Model
 from estilab.models.catalogue import METHODS
 from estilab.programs import Design, Values, Variant
@@ -32,7 +31,7 @@ def _search_range(model: Model, name: str) -> tuple[float, ...]:
     if period == np.inf or high - low < 0.99 * period:
         return low, high, low, high, np.inf
     first = low if low > -np.inf else high - period if high < np.inf else -period / 2
-    return -np.inf, np.inf, first, first + period, period
+    return low - period / 4, high + period / 4, first, first + period, period
 
 
 class LikelihoodSteps:
@@ -79,7 +78,7 @@ class LikelihoodSteps:
 
     def _anchors(self) -> Call:
         """Compiled if the log-likelihood is, and the data allow it."""
-        taken, out = {"x": DATA}, self._wiring.series(anchors.ANCHORS * FIELDS)
+        taken, out = {"x": DATA}, self._wiring.outputs(anchors.ANCHORS)
         if self._model.jit:
             with suppress(InputError):
                 call = self._sampling.estimator(anchors.of_compiled_data, taken, True, out, anchors.ANCHORS)
