@@ -65,7 +65,10 @@ def is_smooth(problem: Problem, at: Local, f: float, j: int) -> bool:
     """Whether the curvature well beyond h is that within it. The point need not be a peak."""
     if not _has_room(problem, at, j):
         return False
-    return abs(fall_ratio(problem, at, f, j, _FAR) + fall_ratio(problem, at, f, j, -_FAR) - 2) < 0.06
+    for steps in (_FAR, _FAR / 3):  # beside a kink, one distance may agree by chance
+        if not abs(fall_ratio(problem, at, f, j, steps) + fall_ratio(problem, at, f, j, -steps) - 2) < 0.06:
+            return False
+    return True
 
 
 @lean

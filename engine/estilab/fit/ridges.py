@@ -114,7 +114,10 @@ def _along_ridge(problem: Problem, at: Local, f: float, tolerance: float, limit:
             own.point[j] = own.h[j] = 0.0
         factorise(own)
         _compose(factor, own.factor, axes)
-        if regular:
+        is_settled = True  # until the axes are nearly the curvature's own, its errors are magnified
+        for j in range(k):
+            is_settled &= 0.5 < own.factor[j, j] ** 2 < 2 and own.curvature[j, j] < 2
+        if regular and is_settled:
             break
     reach = max(0.03, sqrt(100 * at.noise[0]))
     for j in range(k):  # so many standard errors should cost half their square either way, but not on a plateau
@@ -145,6 +148,8 @@ def ascend(problem: Problem, at: Local, method: int, tolerance: float, limit: in
         if not assumed / 16 < wanted_fall(at, f) < 2 * assumed:
             f, more, ending = climb(problem, at, NEWTON, tolerance, min(limit, _STINT))
             iterations += more
+        if ending == ARRIVED:  # its last step came after its last differences
+            differentiate(problem, at, f)
         cross_terms(problem, at, f, True)
         shape = ROUND if _is_round(at, f) else ROUGH if _is_rough(problem, at, f) else FLAT
         if shape == FLAT and not levels_off(problem, at, f):
