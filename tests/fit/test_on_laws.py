@@ -222,6 +222,14 @@ def test_a_dispersion_of_zero_is_an_answer():
     assert found.missing_se / 1500 == pytest.approx(0.3, abs=0.05)
 
 
+def test_two_edges_at_once():
+    ends = estilab.model(lambda n, a, b: estilab.iid(stats.uniform(a, b - a), n), unknown=["a", "b"])
+    x = np.random.default_rng(0).uniform(3, 8, 30)
+    for model in (ends, stats.loguniform):
+        found = values(estilab.estimate(model, "mle", x, **({} if model is ends else {"scale": 1})))
+        assert found == pytest.approx({"a": x.min(), "b": x.max()}, rel=1e-5)
+
+
 def test_rows_are_fitted_too():
     pair = estilab.model(
         lambda n, mu, a, b, c: estilab.iid(stats.multivariate_normal(mu * np.ones(2), [[a, c], [c, b]]), n),

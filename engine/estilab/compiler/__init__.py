@@ -10,3 +10,4 @@ from estilab.compiler.memory import LANE_ARRAY, LaneArray, address_of, lane_arra
 from estilab.compiler.memory import Floats, Ints, Pointer, Record, address, aligned, array_start, call, floats, gather
 from estilab.compiler.memory import ints, keep_alive, lanes_below, load, load_padded, local, offset, pointer_cast, store
 from estilab.compiler.options import OPTIONS, by_type, compiled_form, emitted, held_as, inline, jitable, lean, processor
+from estilab.compiler.options import unoptimised

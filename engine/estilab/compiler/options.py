@@ -23,6 +23,8 @@ class Compiling(Protocol):
 jitable: Compiling = register_jitable(**OPTIONS)
 inline: Compiling = register_jitable(**INLINED)  # for a small one
 lean: Compiling = register_jitable(_nrt=False, **OPTIONS)  # for one that allocates nothing, and so counts no references
+# As `lean`, for one whose time goes in the stages that it calls. LLVM would optimise it anew in each caller.
+unoptimised: Compiling = register_jitable(_nrt=False, _dbg_optnone=True, no_rewrites=True, **OPTIONS)
 
 
 def compiled_form(function: Callable[..., Any]) -> Any:

@@ -51,6 +51,7 @@ from estilab.fit.newton import (
     solve_lower,
     solve_upper,
 )
+from estilab.fit.surface import copy
 from estilab.kernels import Block, Step, forget_steps, inner, log_step, readers, steps_noted
 from estilab.laws.layout import MOST_PARAMETERS, Part, Work, elements, work_at
 from estilab.laws.stages import fill_parameters, log_likelihood
@@ -85,12 +86,6 @@ _new_mapped, _new_ascent = local_record(Mapped), local_record(Ascent)
 
 
 @lean
-def _copy(source: Floats, target: Floats, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
-
-
-@lean
 def _go(block: Block, a: Ascent, m: Mapped, direction: Floats, by: float) -> bool:
     """Put a point near the current one where the model reads it. False if it is out of bounds."""
     is_inside = True
@@ -116,7 +111,7 @@ def _difference(block: Block, a: Ascent, m: Mapped, j: int) -> float:
         m.moved[i] = 1.0 if i == j else 0.0
     if not _eta_beside(block, a, m, m.moved, side * h if side else h):
         return nan
-    _copy(work.eta, m.other, layout.eta_size)
+    copy(work.eta, m.other, layout.eta_size)
     if not _eta_beside(block, a, m, m.moved, 2 * side * h if side else -h):
         return nan
     worst = 0.0
@@ -265,7 +260,7 @@ def objective(block: Block, a: Ascent) -> int:
     a.marks[VALUE] = value = reals(log_likelihood(block, m.writer[0], work))
     if not a.marks[NEEDED][0] < value[0] < inf:
         return 0
-    _copy(work.eta, m.middle, layout.eta_size)
+    copy(work.eta, m.middle, layout.eta_size)
     for _ in range(12):
         for j in range(k):
             m.bends[j], a.gradient[j] = _difference(block, a, m, j), reals(0.0)

@@ -3,14 +3,23 @@
 from math import inf, nan
 
 import numpy as np
-from numba import types
 
 from estilab.compiler import Floats, Ints, fetch, lean, sqrt
-from estilab.compiler.memory import address_of, array_start, call, floats, keep_alive, local, offset, pointer_cast
+from estilab.compiler.memory import (
+    address_of,
+    array_start,
+    call,
+    floats,
+    keep_alive,
+    local_record,
+    offset,
+    pointer_cast,
+)
+from estilab.compiler.options import unoptimised
 from estilab.estimates import Estimate
 from estilab.fit.climb import Climb
 from estilab.fit.starts import find_magnitude
-from estilab.fit.surface import Surface, copy, log_likelihood, unoptimised
+from estilab.fit.surface import Surface, copy, log_likelihood
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
 from estilab.kernels.trial_stages import put_numbers
 
@@ -87,8 +96,7 @@ def _take_start(surface: Surface, sources: Ints, origin: int) -> None:
 
 _read = fetch(readers(("places", "places", "lookup", "int", "int", "int", "int", "float", "int")))
 _blocks, _steps = pointer_cast(Block.many), pointer_cast(Step.many)
-_climbs, _surface = pointer_cast(Climb.many), pointer_cast(Surface.one)
-_climb_room, _surface_room = (local(types.int64, record.dtype.itemsize // 8) for record in (Climb, Surface))
+_climbs, _new_climb, _new_surface = pointer_cast(Climb.many), local_record(Climb), local_record(Surface)
 
 
 def maximise(block: Block, step: Step) -> int:
@@ -100,9 +108,9 @@ def maximise(block: Block, step: Step) -> int:
     memory = np.empty(k * (_RANGES + 3 + k))
     ranges, slopes = array_start(memory), offset(array_start(memory), _RANGES * k)
     copy(declared, ranges, _RANGES * k)  # the search may narrow them for this data set
-    surface, climber, searcher = _surface(_surface_room()), inner(step, _CLIMBER), inner(step, _SEARCHER)
+    surface, climber, searcher = _new_surface(), inner(step, _CLIMBER), inner(step, _SEARCHER)
     surface.block, surface.likelihood = _blocks(block), _steps(inner(step, _LIKELIHOOD))
-    surface.climber, surface.climb, surface.k, surface.places = climber.stage, _climbs(_climb_room()), k, places
+    surface.climber, surface.climb, surface.k, surface.places = climber.stage, _climbs(_new_climb()), k, places
     surface.first, surface.last, surface.period = offset(ranges, 2 * k), offset(ranges, 3 * k), offset(ranges, 4 * k)
     surface.given, surface.starts = origin != SEARCH, starts
     climb = surface.climb[0]

@@ -135,6 +135,20 @@ def is_all_rounding(problem: Problem, at: Local, f: float) -> bool:
     return at.noise[0] > _NEARLY_FLAT / 10
 
 
+@lean
+def _is_wall(problem: Problem, at: Local, j: int) -> bool:
+    """Whether the support ends just beside the point, wherever the other parameters lie. Then it is like a bound."""
+    for by in (at.h[j] + 1e-12 * abs(at.point[j]), -at.h[j] - 1e-12 * abs(at.point[j])):
+        is_closed = value_beside(problem, at.point, j, by, j, 0.0) == -inf
+        for i in range(len(at.point)):
+            aside = 0.0 if i == j else 1e3 * at.h[i] + 1e-3 * abs(at.point[i])
+            for shift in (aside, -aside):
+                is_closed = is_closed and value_beside(problem, at.point, j, by, i, shift) == -inf
+        if is_closed:
+            return True
+    return False
+
+
 @jitable
 def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> tuple[bool, bool]:
     """Whether the point is a maximum, and whether it is smooth enough for standard errors.
@@ -149,12 +163,13 @@ def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> t
         return False, False
     if smooth:
         return shape == ROUND, shape == ROUND
-    f, kinks, enclosed = _polish(problem, at, f), 0, True
+    f, kinks, walls, enclosed = _polish(problem, at, f), 0, 0, True
     if is_all_rounding(problem, at, f):
         return False, False
     differentiate(problem, at, f)
     for j in range(k):
-        kinks += _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True)
+        if _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True):
+            kinks, walls = kinks + 1, walls + _is_wall(problem, at, j)
         enclosed &= _falls(problem, at, f, j, 1) and _falls(problem, at, f, j, -1)
     enclosed &= kinks > 0 or shape != FLAT  # a smooth ridge falls along every parameter, and yet has no top
-    return kinks <= 1 and enclosed and not levels_off(problem, at, f), False
+    return kinks - walls <= 1 and enclosed and not levels_off(problem, at, f), False

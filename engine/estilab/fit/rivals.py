@@ -7,9 +7,10 @@ that depends on the model's form and not on the data's precision, and so does th
 from math import inf
 
 from estilab.compiler import Floats
+from estilab.compiler.options import unoptimised
 from estilab.fit.anchors import ABOVE, BELOW
 from estilab.fit.starts import share
-from estilab.fit.surface import Surface, exceeds, log_likelihood, unoptimised, value_with
+from estilab.fit.surface import Surface, exceeds, log_likelihood, value_with
 
 _LEAP, _LEAPS = 4.0, 12  # steps over the parabola
 _STRIDE, _LEAST_STRIDES, _STRIDES = 1.6, 6, 14  # steps beyond it

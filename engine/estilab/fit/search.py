@@ -5,11 +5,13 @@ from math import inf, sqrt
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, Record, array_start, call, keep_alive, local, minimum, offset, pointer_cast
+from estilab.compiler import Floats, Record, array_start, call, keep_alive, minimum, offset
+from estilab.compiler.memory import local_record
+from estilab.compiler.options import unoptimised
 from estilab.fit.anchors import ANCHORS
 from estilab.fit.rivals import lobe_towards, radius_towards, returns_to, scan, spread_start
 from estilab.fit.starts import bound_at_pole, fresh_start
-from estilab.fit.surface import Surface, copy, origin_of, unoptimised, value_with
+from estilab.fit.surface import Surface, copy, origin_of, value_with
 from estilab.kernels import FIELDS, Step, forget_steps, inner, series, steps_noted
 
 _EQUAL, _NEARLY_EQUAL = 1e-6, 1e-3  # log-likelihoods
@@ -235,13 +237,13 @@ def _find_anchors(surface: Surface, step: Step) -> None:
         surface.anchors[i] = anchor if abs(anchor) < inf else 0.0
 
 
-_search_at, _search_room = pointer_cast(Search.one), local(types.int64, Search.dtype.itemsize // 8)
+_new_search = local_record(Search)
 SEARCHER = types.int64(Surface.one, Step.one)
 
 
 def search(surface: Surface, step: Step) -> int:
     """A stage of the signature SEARCHER, which leaves the highest peak in the climb. Its inner step gives anchors."""
-    climb, found, k, starts = surface.climb[0], _search_at(_search_room()), surface.k, surface.starts
+    climb, found, k, starts = surface.climb[0], _new_search(), surface.k, surface.starts
     used = k * (6 + k)
     memory = np.empty(ANCHORS + used + 2 * _MOST_POINTS)
     surface.anchors, room = array_start(memory), offset(array_start(memory), ANCHORS)

@@ -3,8 +3,9 @@
 from math import inf, sqrt
 
 from estilab.compiler import Floats
+from estilab.compiler.options import unoptimised
 from estilab.fit.anchors import ANCHORS, CENTRE, PER_ARRAY, SPREAD
-from estilab.fit.surface import Surface, copy, exceeds, log_likelihood, origin_of, unoptimised, value_with
+from estilab.fit.surface import Surface, copy, exceeds, log_likelihood, origin_of, value_with
 
 _RUNG = 4.0  # the ratio of one magnitude to the next
 _RUNGS, _LEVEL_RUNGS = 250, 24  # at most: in all, and over ground that is level or has no likelihood

@@ -2,15 +2,9 @@
 
 from math import inf
 
-from numba.extending import register_jitable
-
-from estilab.compiler import OPTIONS, Floats, Ints, Pointer, Record, call, floats, lean
-from estilab.compiler.options import Compiling
+from estilab.compiler import Floats, Ints, Pointer, Record, call, floats, lean
 from estilab.fit.climb import Climb
 from estilab.kernels import Block, Step, series
-
-# As `lean`, for a function whose time goes in the log-likelihood's calls. LLVM would optimise it anew in each caller.
-unoptimised: Compiling = register_jitable(_nrt=False, _dbg_optnone=True, no_rewrites=True, **OPTIONS)
 
 
 class Surface(Record):

@@ -70,7 +70,7 @@ class LikelihoodSteps:
 
     def climber(self, variant: Variant) -> Call:
         """A step whose stage has the signature CLIMBER."""
-        return Call(kernel("summit", lambda: differencing.summit, CLIMBER).address, inner=[self.at_point])
+        return Call(fixed_stage(differencing.summit, CLIMBER), inner=[self.at_point])
 
     @cached_property
     def _searcher(self) -> Call:

@@ -12,7 +12,7 @@ from estilab.records import BUILT_IN, UNKNOWN_ARE, Code, Fingerprint, SavedVaria
 from estilab.study.study import Study
 from estilab.tally import STREAM_VERSION
 
-_SEARCH_REVISION = 3  # of `mle` without a start. Raise it when a change gives any trial another answer
+_SEARCH_REVISION = 3  # of the numerical `mle`. Raise it when a change gives any trial another answer
 Objects = tuple[str, str]
 _as_before_a_run: dict[Objects, Objects] = {}  # the digests of objects that a run's own calls filled, such as a memo
 
@@ -85,8 +85,8 @@ class Identity:
                 saved.objects = self._fingerprint(objects, False)
         if variant.fits and variant.fits.foreign_functions():
             saved.objects = self._code_of(variant.fits, with_targets=True)
-        if variant.numerical and start is None:
+        if variant.numerical:
             saved.code = f"{BUILT_IN}, revision {_SEARCH_REVISION}"
-        elif variant.numerical and isinstance(start, str) and start != "truth":
+        if variant.numerical and isinstance(start, str) and start != "truth":
             saved.start = self._describe(next(other for other in study.variants if other.label == start))
         return saved
