@@ -245,3 +245,69 @@ def test_rows_are_fitted_too():
     )
     found = estilab.estimate(genes, "mle", [10, 25, 15], total=50)["p"]
     assert (found.value, found.se) == pytest.approx((0.45, np.sqrt(0.45 * 0.55 / 100)), rel=1e-5)
+
+
+@estilab.model(unknown=["p"])
+def shares(p: np.ndarray, n):
+    return stats.multinomial(n, np.append(p, 1 - p.sum()))
+
+
+@pytest.mark.parametrize("counts", [[40, 60, 0], [4, 1, 0], [0, 0, 7], [0, 5, 0], [3, 0, 2], [1, 2, 3]])
+def test_a_multinomials_peak_on_any_face_of_the_simplex(counts):
+    found = estilab.estimate(shares, "mle", counts, n=sum(counts), p=np.zeros(2))["p"]
+    assert found.converged and found.value == pytest.approx(np.array(counts[:2]) / sum(counts), abs=1e-7)
+
+
+def test_a_fit_on_a_wall_has_an_infinite_divergence():
+    found = table(shares, {"n": 5, "p": [0.2, 0.3]}, 1500, measures=["kl"]).iloc[0]
+    outcomes = np.array([(a, b, 5 - a - b) for a in range(1, 4) for b in range(1, 5 - a)])
+    chances, divergences = (
+        stats.multinomial.pmf(outcomes, 5, [0.2, 0.3, 0.5]),
+        stats.entropy([0.2, 0.3, 0.5], outcomes, axis=1),
+    )
+    assert found.failures == 0
+    near(found, kl_infinite_rate=1 - chances.sum(), kl_finite=chances @ divergences / chances.sum())
+
+
+def test_a_peak_on_a_slanted_wall():
+    t, rng = np.arange(1.0, 11), np.random.default_rng(0)
+    rising = estilab.model(lambda a, b: stats.poisson(a + b * np.arange(1.0, 11)), unknown=["a", "b"])
+    for x in rng.poisson(t - 0.7, (30, 10)):
+        # By the means at the two ends, the wall is a bound.
+        best = optimize.minimize(
+            lambda ends, x=x: -stats.poisson.logpmf(x, np.linspace(*ends, 10)).sum(), [1, 9], bounds=[(1e-13, None)] * 2
+        )
+        found = values(estilab.estimate(rising, "mle", x))
+        assert stats.poisson.logpmf(x, found["a"] + found["b"] * t).sum() > -best.fun - 1e-7
+    frontier = estilab.model(lambda a, b, s: stats.expon(a + b * np.arange(1.0, 11), s), unknown=["a", "b", "s"])
+    for x in t + rng.exponential(size=(10, 10)):
+        line = optimize.linprog([-10, -t.sum()], np.column_stack([t**0, t]), x, bounds=(None, None)).x
+        expected = {"a": line[0], "b": line[1], "s": np.mean(x - line[0] - line[1] * t)}
+        assert values(estilab.estimate(frontier, "mle", x)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_infinite_degrees_of_freedom_in_a_regression():
+    line = estilab.model(lambda n, df, a, b, s: stats.t(df, a + b * np.arange(n), s), unknown=["df", "a", "b", "s"])
+    found = table(line, {"n": 100, "df": 30, "a": 0, "b": 1, "s": 2}, 300)
+    slope = row(found, target="b")
+    assert slope.failures == slope.missing_se == 0 and row(found, target="df").failures > 100
+
+
+def test_moments_heed_no_bounds():
+    positive = estilab.model(lambda n, mu: estilab.iid(stats.norm(mu), n), unknown="mu", bounds={"mu": (0, None)})
+    assert [estilab.estimate(positive, name, [-1, -2])["mu"].value for name in ("mle", "moments")] == pytest.approx(
+        [0, -1.5]
+    )
+
+
+def test_a_censored_law_through_scipy():
+    skewed = estilab.model(
+        lambda n, a, s: estilab.censored(estilab.iid(stats.skewnorm(a, scale=s), n), 0.73, 2.88), unknown=["a", "s"]
+    )
+    x = stats.skewnorm.rvs(3, scale=2, size=200, random_state=3)
+    data = stats.CensoredData(
+        x[(x >= 0.73) & (x <= 2.88)], left=[0.73] * np.sum(x < 0.73), right=[2.88] * np.sum(x > 2.88)
+    )
+    a, _, s = stats.skewnorm.fit(data, 3, floc=0, scale=2)
+    found = values(estilab.estimate(skewed, "mle", (x.clip(0.73, 2.88), (x >= 0.73) & (x <= 2.88))))
+    assert found == pytest.approx({"a": a, "s": s}, rel=1e-3)

@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import estilab
+from estilab.study.plan import Plan
 from helpers import cli, identical, near, row, table, write
 
 WEIBULL = {"model": "scipy.stats:weibull_min", "grid": {"n": 20, "c": 3, "scale": 2}}
@@ -289,6 +290,7 @@ def _positive_definite(n, rho):
         (lambda n: stats.multinomial(n, [0.5, 0.6]), {"n": 3}, "adds up to 1.1"),
         (lambda n: estilab.complex_normal(0, -2), {"n": 1}, "its variance is -2"),
         (lambda n: estilab.censored(stats.norm(), 2, 1), {"n": 1}, "leaves nothing to observe"),
+        (lambda n: estilab.censored(stats.vonmises(1), 0), {"n": 1}, "gives angles"),
         (lambda n: stats.norm(1j), {"n": 1}, "takes real numbers"),
         (lambda n: stats.truncnorm(2, 1), {"n": 1}, "SciPy refuses a = 2.0, b = 1.0"),
         (lambda n: stats.gamma(shape=2), {"n": 1}, "takes a, loc, scale"),
@@ -359,3 +361,56 @@ def test_the_other_commands_take_a_law():
 def test_a_law_with_many_shapes_keeps_them_apart_from_its_limits():
     x = data_of(lambda n: estilab.iid(stats.ncf(27, 27, 0.4, scale=2), n), n=5000)
     assert stats.kstest(x, stats.ncf(27, 27, 0.4, scale=2).cdf).pvalue > 1e-4
+
+
+def test_kl_is_the_same_in_plain_python():
+    plain = estilab.model(_line, unknown=["a", "b"], name="line", jit=False)
+    compiled, python = (table(model, LINE["grid"], 8, measures=["kl"]) for model in (line, plain))
+    assert np.isfinite(python.kl).all() and list(python.kl) == pytest.approx(list(compiled.kl), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("truth", "other", "message"),
+    [
+        (
+            LIFETIMES,
+            lambda n, scale: estilab.iid(stats.expon(0, scale), n),
+            "of 30 real numbers, and the data are 30 censored",
+        ),
+        (
+            WEIBULL,
+            lambda n, scale: estilab.censored(estilab.iid(stats.expon(0, scale), n // 2), above=1),
+            "10 censored",
+        ),
+        (
+            WEIBULL | {"model": "gamma", "grid": {"n": 5, "shape": 1, "scale": 1}},
+            lambda scale: stats.expon(0, scale),
+            "5 real",
+        ),
+    ],
+)
+def test_another_law_must_be_of_such_data(truth, other, message):
+    fit = {"name": "mle", "model": estilab.model(other, unknown="scale", name="other")}
+    with pytest.raises(estilab.InputError, match=message):
+        estilab.run(estilab.Study(**truth, estimators=[fit], trials=1))
+
+
+def test_n_is_the_datas_length_only_where_the_law_says_so():
+    groups = estilab.model(lambda n, p: estilab.iid(stats.binom(n, p), 6), unknown="p", name="groups")
+    assert estilab.estimate(groups, "mle", [1, 2, 0, 3, 1, 2], n=20)["p"].value == pytest.approx(0.075)
+    with pytest.raises(estilab.InputError, match="add n="):
+        estilab.estimate(groups, "mle", [1, 2, 0, 3, 1, 2])
+    assert estilab.estimate(stats.norm, "mle", (1, 2, 6))["loc"].value == pytest.approx(3)
+
+
+def test_only_an_angle_has_a_period_and_no_unknown_chooses_the_family():
+    def period(function):
+        study = estilab.Study(
+            model=estilab.model(function, unknown="a"), grid={"a": 1}, trials=1, estimators=[ignoring("a")]
+        )
+        return Plan(study).groups[0].design.model.period
+
+    assert period(lambda a: stats.vonmises(2 + np.cos(a), a)) == {"a": 2 * np.pi}
+    assert period(lambda a: (stats.vonmises(2, a), stats.norm(a))) == {}
+    with pytest.raises(estilab.InputError, match="may not depend on the unknown a"):
+        period(lambda a: stats.norm(a) if a > 0 else stats.laplace(a))

@@ -264,3 +264,18 @@ def test_known_takes_a_parameter_out_of_any_models_unknowns():
     holds("gamma", {"n": 10, "shape": 3, "scale": 2}, {"scale": 4 / 30}, known=["shape"])
     holds("scipy.stats:gamma", {"n": 10, "a": 3, "scale": 2}, {"a": 0.1 / special.polygamma(1, 3)}, known=["Scale"])
     holds(line, {"intercept": 0, "slope": 1, "sigma": 1, "t": [1, 2]}, {"slope": 0.2}, known="intercept")
+
+
+def test_a_censored_laplace_with_its_kink_anywhere():
+    model = estilab.model(lambda n, m: estilab.censored(stats.laplace(m + np.linspace(-1, 1, n)), below=0), unknown="m")
+    over = np.exp(np.minimum(np.linspace(-1, 1, 40), 0)) / 2  # under the kink the score is ±1, as it is if observed
+    holds(model, {"n": 40, "m": 0}, {"m": 1 / np.sum(over / (1 - over))})
+
+
+@pytest.mark.parametrize("m", [3, 100, 1000.2, 1e9 + 0.2])
+def test_a_staircase_has_no_bound_and_a_far_period_has_one(m):
+    bounds, reason = theory(estilab.model(lambda m: stats.norm(round(m) * np.ones(10)), unknown="m"), {"m": m})
+    assert np.isnan(bounds["m"]), reason
+    wave = estilab.model(lambda m: estilab.complex_normal(np.exp(2j * np.pi * m), 1), unknown="m")
+    if m < 1e6:
+        holds(wave, {"m": m}, {"m": 1 / (8 * np.pi**2)}, 1e-7)

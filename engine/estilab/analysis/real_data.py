@@ -86,6 +86,8 @@ def _answer(design: Design, x: object) -> Answer:
 
 def _prepared(model: Model, x: Any) -> tuple[Any, dict[str, Any]]:
     """The data as estimators take them, and what they say of the parameters and the statistic."""
+    if model.law and "n" in model.parameters and isinstance(x, tuple) and all(map(np.isscalar, x)):
+        x = list(x)
     if model.law and isinstance(x, tuple) and "n" in model.parameters:
         first = x
         while isinstance(first, tuple) and first:
@@ -137,18 +139,24 @@ def _model_for_data(given: object, own_code: OwnCode, options: dict[str, object]
     return find_model(found, own_code, [*unknown, *known], known)
 
 
-def _for_law(design: Design, x: Any) -> tuple[Design, object]:
+def _for_law(design: Design, x: Any, n_is_guessed: bool) -> tuple[Design, object]:
     """The design for a model that returns a law, and the data as it draws them."""
     model = design.model
     for name, parameter in model.parameters.items():
         if name not in design.example and not parameter.optional:
             raise InputError(f"{model.name} needs the known value of {name}: add {name}=…")
     made_up = {name: np.full(design.shapes[name], 0.5) if design.shapes[name] else 0.5 for name in model.unknown}
+    law_of, values = LawOf(model), design.example | made_up
+    if n_is_guessed and not values["n"]:
+        raise InputError("the data are empty")
     try:
-        form, laws = LawOf(model).form(design.example | made_up)
+        form, laws = law_of.form(values)
+        lengths = [law.data_shape[:1] for law in law_of.parts(values | {"n": values["n"] + 1})] if n_is_guessed else []
     except Exception as error:
         vectors = " Give an unknown vector some value, for its shape, as in beta=np.zeros(3)."
         raise InputError(f"{model.name} gives no law for these data: {error}.{vectors}") from error
+    if n_is_guessed and lengths[0] != (values["n"] + 1,):
+        raise InputError(f"the n of {model.name} is not the data's length, so it needs a value: add n=…")
     data = [
         plain.as_drawn(law, part) for law, part in zip(laws, plain.parts_like(laws, form.container, x), strict=True)
     ]
@@ -182,7 +190,7 @@ def estimate(
     defaults = {name: p.default for name, p in model.parameters.items() if p.optional or p.default is not None}
     # Where the data give the parameters, a grid's default is no known value.
     cell: dict[str, Any] = {name: value for name, value in defaults.items() if value is None or not summarises}
-    cell |= {name: value for name, value in (known | seen).items() if name in model.parameters}
+    cell |= {name: value for name, value in (seen | known).items() if name in model.parameters}
     if model.rules.stand_ins:
         cell |= apply(model.rules.stand_ins, {"x": x, "components": 0} | variant.options)
     cell = dict.fromkeys(model.unknown, np.nan) | cell
@@ -197,8 +205,8 @@ def estimate(
             shapes[name] = np.shape(apply(target.truth, cell)) if target.truth else shapes[name]
     design = Design(replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
     if model.law:
-        return _answer(*_for_law(design, x)).estimates
+        return _answer(*_for_law(design, x, "n" in seen and "n" not in known)).estimates
     if model.function and _has_whole_numbers(x):
         with suppress(InputError):  # they may be indexes after all
-            return _answer(design, _as_the_model_draws(x, _example(model, known | seen))).estimates
+            return _answer(design, _as_the_model_draws(x, _example(model, seen | known))).estimates
     return _answer(design, x).estimates

@@ -144,9 +144,9 @@ def local_record(kind: type[Record]) -> Any:
     return reserve
 
 
-def record_at(kind: type[Record], place: int) -> np.void:
-    """For Python: the record at an address."""
-    return np.ctypeslib.as_array((ctypes.c_uint8 * kind.dtype.itemsize).from_address(place)).view(kind.dtype)[0]
+def array_at(place: int, count: int, kind: np.dtype) -> np.ndarray:
+    """For Python: the memory at an address."""
+    return np.asarray(memoryview((ctypes.c_uint8 * (count * kind.itemsize)).from_address(place))).view(kind)
 
 
 @intrinsic

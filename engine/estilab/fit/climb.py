@@ -14,6 +14,7 @@ class Climb(Record):
     places: Ints  # of the words from which the log-likelihood's step reads a point
     low: Floats
     high: Floats
+    limitless: Floats  # a value from which an estimate counts as infinite
     method: int
     tolerance: float
     limit: int  # on the iterations

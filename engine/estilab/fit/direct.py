@@ -154,7 +154,8 @@ def climb_from_each_start(block: Block, fit: Fit) -> int:
             a.marks[ACTIVE] = where(best > -inf, 0.0, 1.0)
             if not any_lane(best == -inf):
                 break
-    fit.marks[ITERATIONS], fit.marks[CONVERGED] = iterations, where(best > -inf, 1.0, 0.0)
+    is_its_size = layout.size == 0 or layout.size == fit.size
+    fit.marks[ITERATIONS], fit.marks[CONVERGED] = iterations, where((best > -inf) & is_its_size, 1.0, 0.0)
     keep_alive(room)
     return 0
 

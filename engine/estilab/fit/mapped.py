@@ -1,4 +1,4 @@
-"""A climber for any law: Newton's method on the law's own derivatives, carried to the unknowns θ by the chain rule.
+"""An objective for any law: the law's own derivatives, carried to the unknowns θ by the chain rule.
 
 Only the model's map from θ to the law's parameters η is differenced, and that has no noise and no data in it.
 """
@@ -17,10 +17,8 @@ from estilab.compiler import (
     Record,
     call,
     every_lane,
-    fetch,
     floats,
     inline,
-    keep_alive,
     lane_array,
     lanes_below,
     lean,
@@ -34,32 +32,23 @@ from estilab.compiler import (
     total,
     where,
 )
-from estilab.compiler.memory import address_of, local_record
-from estilab.fit.climb import Climb
 from estilab.fit.newton import (
-    ACTIVE,
-    CONVERGED,
-    ITERATIONS,
     NEEDED,
     VALUE,
     Ascent,
     entry,
     factorise,
     find_free,
-    lay_out,
-    room_for,
     solve_lower,
     solve_upper,
 )
 from estilab.fit.surface import copy
-from estilab.kernels import Block, Step, forget_steps, inner, log_step, readers, steps_noted
-from estilab.laws.layout import MOST_PARAMETERS, Part, Work, elements, work_at
+from estilab.kernels import Block, Step, log_step
+from estilab.laws.layout import MOST_PARAMETERS, Part, Work, elements
 from estilab.laws.stages import fill_parameters, log_likelihood
 
 _BEND = 1e-4  # of η over a difference's step, as a share of its rise
-_ASIDE = 0.03  # standard errors, for second differences of η and for the test of a peak
-_MOST_ITERATIONS = 100  # after which the differencing climber takes over
-_SHARP, _NEARLY_SHARP = 2e-7, 2e-4  # softness, in scales. Beyond the second, a flat top may keep a climb from ending
+ASIDE = 0.03  # standard errors, for second differences of η and for the test of a peak
 _MOST_TERMS = 1 + MOST_PARAMETERS + entry(MOST_PARAMETERS, 0)
 
 
@@ -73,6 +62,7 @@ class Mapped(Record):
     bends: Floats  # for each unknown, η's bend over its rise: NaN if there was no law a step away
     axes: Floats  # k × k
     along: Floats  # k × k: the map's part of the curvature, along those
+    earlier: Floats  # two points, for the climber
     middle: Floats  # η
     other: Floats
     slopes: Floats  # of the log-likelihood by η
@@ -80,13 +70,11 @@ class Mapped(Record):
     weighted: Floats  # two rows, by element
 
 
-_mapped_at, _step_at = pointer_cast(Mapped.one), pointer_cast(Step.one)
-_steps_at, _works_at = pointer_cast(Step.many), pointer_cast(Work.many)
-_new_mapped, _new_ascent = local_record(Mapped), local_record(Ascent)
+_mapped_at = pointer_cast(Mapped.one)
 
 
 @lean
-def _go(block: Block, a: Ascent, m: Mapped, direction: Floats, by: float) -> bool:
+def go(block: Block, a: Ascent, m: Mapped, direction: Floats, by: float) -> bool:
     """Put a point near the current one where the model reads it. False if it is out of bounds."""
     is_inside = True
     for j in range(a.k):
@@ -97,7 +85,7 @@ def _go(block: Block, a: Ascent, m: Mapped, direction: Floats, by: float) -> boo
 
 @lean
 def _eta_beside(block: Block, a: Ascent, m: Mapped, direction: Floats, by: float) -> bool:
-    return _go(block, a, m, direction, by) and fill_parameters(block, m.writer[0], m.work[0])
+    return go(block, a, m, direction, by) and fill_parameters(block, m.writer[0], m.work[0])
 
 
 @lean
@@ -151,7 +139,7 @@ def _add_part(a: Ascent, m: Mapped, part: Part) -> None:
     work, moving_count = m.work[0], part.moving_count
     count = 1 if part.is_pooled else elements(part, work)
     work.stride = stride = (count + LANES - 1) // LANES * LANES
-    call(part.derivatives, part, work)
+    call(part.soft_derivatives if work.softness else part.derivatives, part, work)
     bends, exact, safe = offset(work.rows, (1 + moving_count) * stride), m.weighted, offset(m.weighted, stride)
     for one in range(moving_count):
         slopes, slot = offset(work.rows, (1 + one) * stride), part.moving[one]
@@ -197,16 +185,16 @@ def _next_step(a: Ascent, m: Mapped, j: int) -> bool:
 def _bend_along(block: Block, a: Ascent, m: Mapped, direction: Floats) -> float:
     """The slopes times η's second derivative. It is NaN where a step leaves the bounds."""
     size, eta, bend = m.work[0].layout[0].eta_size, m.work[0].eta, 0.0
-    for by in (_ASIDE, -_ASIDE):
+    for by in (ASIDE, -ASIDE):
         if not _eta_beside(block, a, m, direction, by):
             return nan
         for i in range(size):
             bend += m.slopes[i] * (eta[i] - m.middle[i]) if eta[i] != m.middle[i] else 0.0
-    return bend / _ASIDE**2
+    return bend / ASIDE**2
 
 
 @lean
-def _whitened_axis(a: Ascent, factor: Pointer[Lanes], number: int, axis: Floats) -> None:
+def whitened_axis(a: Ascent, factor: Pointer[Lanes], number: int, axis: Floats) -> None:
     """A step of one standard error, by which no pressed coordinate moves."""
     row = offset(a.spare, entry(a.k, 0))
     for j in range(a.k):
@@ -227,7 +215,7 @@ def _add_bend_of_map(block: Block, a: Ascent, m: Mapped) -> None:
     if not (is_proper[0] and solve_lower(a.spare, row, k)[0] < 10 * k):
         return
     for i in range(k):
-        _whitened_axis(a, a.spare, i, offset(m.axes, i * k))
+        whitened_axis(a, a.spare, i, offset(m.axes, i * k))
         for j in range(k):
             m.moved[j] += m.axes[i * k + j] / sqrt(i + 1.3)
     if abs(_bend_along(block, a, m, m.moved)) < 1e-7:
@@ -256,7 +244,7 @@ def objective(block: Block, a: Ascent) -> int:
     layout = work.layout[0]
     for j in range(k):
         m.point[j] = a.trial[j][0]
-    _go(block, a, m, m.point, 0.0)
+    go(block, a, m, m.point, 0.0)
     a.marks[VALUE] = value = reals(log_likelihood(block, m.writer[0], work))
     if not a.marks[NEEDED][0] < value[0] < inf:
         return 0
@@ -284,87 +272,16 @@ def note_step(block: Block, a: Ascent) -> int:
     return 0
 
 
-@lean
-def _is_peak(block: Block, a: Ascent, m: Mapped, value: float) -> bool:
-    """Whether the likelihood falls each way as its curvature foretells, which on a plateau or a kink it does not."""
-    for i in range(a.k):
-        _whitened_axis(a, a.factor, i, m.moved)
-        for by in (_ASIDE, -_ASIDE):
-            if a.free[i][0] and _go(block, a, m, m.moved, by):
-                fall = value - log_likelihood(block, m.writer[0], m.work[0])
-                if not 0.3 < fall / _ASIDE**2 < 0.8:
-                    return False
-    return True
-
-
-@lean
-def _harden(block: Block, a: Ascent, m: Mapped, ascend: int) -> int:
-    """Follow the peak of a softened likelihood as its kinks sharpen. Returns the iterations, or −1 if it gets lost."""
-    work, iterations = m.work[0], 0
-    while work.softness > _SHARP:
-        work.softness /= 10
-        call(ascend, block, a)
-        iterations += int(a.marks[ITERATIONS][0])
-        if not a.marks[CONVERGED][0] and work.softness > _NEARLY_SHARP:
-            return -1
-        for j in range(a.k):
-            m.point[j] = a.point[j][0]
-    return iterations
-
-
-_read = fetch(readers(("int", "int", "int", "float")))
-
-
 @inline
-def _lay_out(a: Ascent, m: Mapped, work: Work, k: int) -> np.ndarray:
+def lay_out_mapped(a: Ascent, m: Mapped, work: Work, k: int) -> np.ndarray:
     """Returns the memory, which must be kept alive."""
     size, stride = work.layout[0].eta_size, work.size + LANES
-    room = np.zeros(LANES + stride * (_MOST_TERMS + 2) + size * (3 + k) + k * (5 + 2 * k))
+    room = np.zeros(LANES + stride * (_MOST_TERMS + 2) + size * (3 + k) + k * (7 + 2 * k))
     work.rows = floats(lane_array(room))
     m.weighted, m.middle = offset(work.rows, stride * _MOST_TERMS), offset(work.rows, stride * (_MOST_TERMS + 2))
     m.other, m.slopes, m.jacobian = offset(m.middle, size), offset(m.middle, 2 * size), offset(m.middle, 3 * size)
     m.point = offset(m.jacobian, k * size)
     m.moved, m.h, m.bends = offset(m.point, k), offset(m.point, 2 * k), offset(m.point, 3 * k)
     a.longest, m.axes, m.along = offset(m.point, 4 * k), offset(m.point, 5 * k), offset(m.point, k * (5 + k))
+    m.earlier = offset(m.along, k * k)
     return room
-
-
-def climb(block: Block, c: Climb) -> int:
-    """A CLIMBER for the `Work` at its step's word. Its inner steps are η's writer, and the differencing climber."""
-    step, a, m, k = _step_at(c.step), _new_ascent(), _new_mapped(), c.k
-    work, noted = work_at(block.cell[step.word]), steps_noted(block)
-    ascend, a.objective, a.note, work.softness = _read(block, step.slots, 0, 0)
-    m.writer, m.work, m.places = _steps_at(inner(step, 0)), _works_at(work), c.places
-    room, lanes = _lay_out(a, m, work, k), room_for(k)
-    a.subject, a.k, a.low, a.high = address_of(m), k, c.low, c.high
-    a.tolerance, a.limit = c.tolerance, min(c.limit, _MOST_ITERATIONS)
-    lay_out(a, lanes)
-    a.marks[ACTIVE] = reals(1.0)
-    for j in range(k):
-        a.point[j], a.longest[j], m.h[j] = reals(c.point[j]), inf, 1e-4 * (abs(c.point[j]) or 1.0)
-    call(ascend, block, a)
-    for j in range(k):
-        m.point[j] = a.point[j][0]
-    c.value, iterations = a.marks[VALUE][0], int(a.marks[ITERATIONS][0])
-    is_peak, has_kinks = a.marks[CONVERGED][0] > 0 and _is_peak(block, a, m, c.value), work.softness > 0
-    if is_peak:
-        for i in range(k):
-            c.h[i] = 1e-3 / a.factor[entry(i, i)][0]
-    if is_peak and has_kinks:
-        more, work.softness = _harden(block, a, m, ascend), 0.0
-        _go(block, a, m, m.point, 0.0)
-        is_peak, iterations, c.value = more >= 0, iterations + more, log_likelihood(block, m.writer[0], work)
-    work.softness = 0.0
-    if is_peak:
-        c.iterations, c.converged, c.smooth, c.levels_off = iterations, 1, not has_kinks, 0
-        for i in range(k):
-            c.point[i], c.smooth = m.point[i], c.smooth and a.free[i][0] > 0
-            for j in range(i + 1):
-                c.factor[i * k + j] = a.factor[entry(i, j)][0]
-    else:
-        forget_steps(block, noted, steps_noted(block))
-        c.step = address_of(inner(step, 1))
-        call(inner(step, 1).stage, block, c)
-        c.step, c.iterations = address_of(step), c.iterations + iterations
-    keep_alive((room, lanes))
-    return 0

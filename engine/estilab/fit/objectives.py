@@ -20,7 +20,6 @@ from estilab.laws.jets import Jet, Value
 from estilab.laws.law import PartForm
 from estilab.laws.layout import ABOVE, BELOW, SLOTS
 
-LIMITLESS = 1e6  # degrees of freedom, from which a law is taken for its limit. Further on, rounding hides the slope
 _COORDINATES: dict[str, tuple[Callable[[Value], Value], ...]] = {  # to a coordinate, and back
     "itself": (lambda x: x, lambda u: u),
     "log": (np.log, np.exp),

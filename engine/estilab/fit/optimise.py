@@ -25,7 +25,7 @@ from estilab.kernels.trial_stages import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
 _LIKELIHOOD, _CLIMBER, _SEARCHER, _TARGETS = range(4)  # the inner steps
-_RANGES = 5  # numbers for each parameter: its bounds, its span and its period
+_RANGES = 6  # numbers for each parameter: its bounds, its span, its period and what counts as infinite
 
 
 @lean
@@ -43,7 +43,7 @@ def _standard_error(climb: Climb, slopes: Floats) -> float:
 @lean
 def _put(block: Block, step: Step, number: int, climb: Climb, value: float, slopes: Floats) -> int:
     se = _standard_error(climb, slopes) if climb.smooth else nan
-    value, se = value if abs(value) < inf else nan, se if se < inf else nan
+    se = se if se < inf and abs(value) < inf else nan
     estimate = Estimate(value, se, converged=climb.converged != 0, iterations=climb.iterations)
     return put_numbers(block, step, number, estimate)
 
@@ -77,7 +77,7 @@ def _report(block: Block, step: Step, climb: Climb, slopes: Floats) -> None:
     for i in range(climb.k):
         for j in range(climb.k):
             slopes[j] = 1.0 if j == i else 0.0
-        _put(block, step, i, climb, climb.point[i], slopes)
+        _put(block, step, i, climb, climb.point[i] if climb.point[i] < climb.limitless[i] else inf, slopes)
     report_targets(block, step, _TARGETS, climb, slopes)
 
 
@@ -115,7 +115,7 @@ def maximise(block: Block, step: Step) -> int:
     surface.given, surface.starts = origin != SEARCH, starts
     climb = surface.climb[0]
     climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, ranges, offset(ranges, k)
-    climb.method, climb.tolerance, climb.limit = method, tolerance, limit
+    climb.method, climb.tolerance, climb.limit, climb.limitless = method, tolerance, limit, offset(ranges, 5 * k)
     climb.point, climb.h, climb.factor = offset(slopes, k), offset(slopes, 2 * k), offset(slopes, 3 * k)
     if surface.given:
         _take_start(surface, sources, origin)

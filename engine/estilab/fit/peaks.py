@@ -8,6 +8,7 @@ from estilab.fit.derivatives import Local, Problem, differentiate, value_at, val
 
 ROUND, FLAT, ROUGH = range(3)  # the curvature is that of a peak, is not, or is not defined
 _NEARLY_FLAT = 0.1  # a fall of the log-likelihood
+_NO_EDGE, _SQUARE, _SLANTED = range(3)
 _FAR = 16.0  # steps of a difference
 
 
@@ -26,13 +27,14 @@ def levels_off(problem: Problem, at: Local, f: float) -> bool:
     """Whether the likelihood falls towards zero but not away from it, in one parameter or all together.
 
     Far out on such a plateau, rounding makes false peaks. But there it is nearly flat a thousandfold back too.
+    A fall that keeps in proportion to the distance is a true slope, as just inside a bound at zero.
     """
     k, rounding = len(at.point), minimum(30 * at.noise[0], _NEARLY_FLAT)
     for ray in range(k + (k > 1)):
         away = _fall_on_ray(problem, at, f, ray, 1.1)
         if away < _NEARLY_FLAT:
             away = maximum(away, _fall_on_ray(problem, at, f, ray, 2.0))
-        if away < _NEARLY_FLAT:
+        if away < _NEARLY_FLAT and not 0.8 < _fall_on_ray(problem, at, f, ray, 101.0) / (100 * away) < 1.25:
             for power in range(1, 6):
                 factor = 1e-3**power
                 back = _fall_on_ray(problem, at, f, ray, factor)
@@ -136,24 +138,28 @@ def is_all_rounding(problem: Problem, at: Local, f: float) -> bool:
 
 
 @lean
-def _is_wall(problem: Problem, at: Local, j: int) -> bool:
-    """Whether the support ends just beside the point, wherever the other parameters lie. Then it is like a bound."""
+def _edge(problem: Problem, at: Local, j: int) -> int:
+    """Whether the support ends just beside the point. If it does so wherever the others lie, that is like a bound."""
     for by in (at.h[j] + 1e-12 * abs(at.point[j]), -at.h[j] - 1e-12 * abs(at.point[j])):
-        is_closed = value_beside(problem, at.point, j, by, j, 0.0) == -inf
-        for i in range(len(at.point)):
-            aside = 0.0 if i == j else 1e3 * at.h[i] + 1e-3 * abs(at.point[i])
-            for shift in (aside, -aside):
-                is_closed = is_closed and value_beside(problem, at.point, j, by, i, shift) == -inf
-        if is_closed:
-            return True
-    return False
+        if value_beside(problem, at.point, j, by, j, 0.0) == -inf:
+            for i in range(len(at.point)):
+                aside = 0.0 if i == j else 1e3 * at.h[i] + 1e-3 * abs(at.point[i])
+                can_move = i == j
+                for shift in (aside, -aside):
+                    can_move |= value_beside(problem, at.point, i, shift, i, 0.0) > -inf
+                    if value_beside(problem, at.point, j, by, i, shift) > -inf:
+                        return _SLANTED
+                if not can_move:  # as in the tip of a wedge
+                    return _SLANTED
+            return _SQUARE
+    return _NO_EDGE
 
 
 @jitable
 def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> tuple[bool, bool]:
     """Whether the point is a maximum, and whether it is smooth enough for standard errors.
 
-    It may move the point onto a kink. With kinks in several parameters, no such search proves a maximum.
+    It may move the point onto a kink. With several kinks, or on a slanted edge, no such search proves a maximum.
     """
     k, smooth, near_zero = len(at.point), ending != STALLED and shape != ROUGH, False
     for j in range(k):
@@ -169,7 +175,8 @@ def is_peak(problem: Problem, at: Local, f: float, ending: int, shape: int) -> t
     differentiate(problem, at, f)
     for j in range(k):
         if _has_room(problem, at, j) and not _is_parabola(problem, at, f, j, True):
-            kinks, walls = kinks + 1, walls + _is_wall(problem, at, j)
+            edge = _edge(problem, at, j)
+            kinks, walls, enclosed = kinks + 1, walls + (edge == _SQUARE), enclosed and edge != _SLANTED
         enclosed &= _falls(problem, at, f, j, 1) and _falls(problem, at, f, j, -1)
     enclosed &= kinks > 0 or shape != FLAT  # a smooth ridge falls along every parameter, and yet has no top
     return kinks - walls <= 1 and enclosed and not levels_off(problem, at, f), False

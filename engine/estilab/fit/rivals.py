@@ -54,10 +54,9 @@ def lobe_towards(surface: Surface, peak: Floats, f: float, j: int, step: float) 
             return abs(step), False
         if value == -inf:
             break
-        plunges = f - value > _STRIDE * fall
-        concave &= plunges
-        if plunges and stride >= _LEAST_STRIDES:
-            return inf, concave and f - value < _STRAIGHT * fall
+        concave &= f - value > _STRIDE * fall
+        if concave and stride >= _LEAST_STRIDES:  # otherwise the strides may have stepped over some lobes
+            return inf, f - value < _STRAIGHT * fall
         fall, step = f - value if f - value > fall else fall, step * _STRIDE
     return inf, False
 

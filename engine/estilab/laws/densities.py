@@ -15,6 +15,7 @@ from estilab.laws.jets import Jet, Value, variables
 from estilab.laws.law import ONCE, PartForm
 from estilab.laws.layout import ABOVE, BELOW, Part, Work, elements, in_a_row, slot
 
+_LEAST_GAP = 1e-12  # keeps a barrier finite for an element that belongs on its wall, or is rounded onto it
 _lanes_at = pointer_cast(LANE_ARRAY)
 
 
@@ -36,25 +37,42 @@ def log_terms(form: PartForm, x: Value, observed: Value, values: Values, below: 
     return np.where(observed > 0, terms, tails[0] if len(tails) == 1 else np.where(x <= below, *tails))
 
 
+def barrier(form: PartForm, x: Value, observed: Value, values: Values) -> Value:
+    """The logarithms of the distances to the walls. Far from one, it levels off."""
+    _, loc, scale = form.element.split(values)
+    total = 0.0 * x
+    for parameter, end in form.element.walls(form.written):
+        gap = abs(((x - loc) / scale if parameter is None else values[parameter]) - end)
+        term = np.log((gap + _LEAST_GAP) / (gap + 1))
+        total = total + (np.where(observed > 0, term, 0.0) if parameter is None and form.is_censored else term)
+    return total
+
+
 def is_pooled(form: PartForm) -> bool:
     return all(form.slots[i] == ONCE for i in form.written)
 
 
 def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
-    """The purpose is "value", "weighted value", or "derivatives", which go in the rows as `Jet.terms` orders them."""
-    moving, weighted = form.written if purpose == "derivatives" else (), purpose == "weighted value"
+    """The purpose is one of a `Part`'s fields, or "weighted value". Derivatives go in the rows, as `Jet.terms` lists them."""
+    is_soft, weighted, has_derivatives = (
+        purpose.startswith("soft"),
+        purpose == "weighted value",
+        "derivatives" in purpose,
+    )
+    moving = form.written if has_derivatives else ()
 
     def terms_of(data: list[Traced], slots: list[Traced], softness: Traced) -> Value:
         family = form.element
-        if family.softened:
+        if family.softened and is_soft:
             family = replace(family, log_density=partial(family.softened, softness))
         given = [each.first if kind == ONCE else each for kind, each in zip(form.slots, slots, strict=True)]
         values = variables(given[: len(family.parameters)], moving)
-        return log_terms(form._replace(family=family), data[0], data[1], values, given[BELOW], given[ABOVE])
+        terms = log_terms(form._replace(family=family), data[0], data[1], values, given[BELOW], given[ABOVE])
+        return terms + softness * barrier(form, data[0], data[1], values) if is_soft else terms
 
     def formula(data: list[Value], slots: list[Traced], softness: Traced, rows: Traced, sums: Slots) -> Value:
         (x, _, weights), terms = data, terms_of(data, slots, softness)
-        if purpose != "derivatives":
+        if not has_derivatives:
             return x.totals([np.where(weights > 0, weights * terms, 0.0) if weighted else terms])[0]
         if not is_pooled(form):
             return x.write(Jet.of(terms).terms(len(moving)), rows)

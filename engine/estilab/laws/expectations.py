@@ -128,8 +128,12 @@ def expectation(family: Family, values: Values, below: Value, above: Value, inte
         found = integrand(density, x)
         return np.concatenate([np.ones((*found.shape[:2], 1)), found], axis=-1)
 
+    total: Value
     if family.discrete:
         total = _sum(family, values, below, above, with_mass)
+    elif family.softened:  # it has a kink at its location
+        kink = np.clip(family.split(values)[1], below, above)
+        total = sum(_integral(Observed(family, values, *ends), with_mass) for ends in ((below, kink), (kink, above)))
     else:
         total = _integral(Observed(family, values, below, above), with_mass)
     for density, limit in atoms(family, below, above):

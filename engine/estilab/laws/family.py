@@ -140,6 +140,16 @@ class Family:
             possible = possible & (z >= low) & (z <= high)
         return possible_where(possible, self.log_density(z, *shapes) - np.log(scale))
 
+    def walls(self, moving: Collection[int]) -> list[tuple[int | None, float]]:
+        """The ends at which a likelihood may peak, where those parameters move: of a parameter's range, or of z's."""
+        found: list[tuple[int | None, float]] = []
+        for i, (name, allowed) in ((i, pair) for i, pair in enumerate(self.parameters.items()) if i in moving):
+            closed = (end for end, mark in zip((allowed.low, allowed.high), allowed.ends, strict=True) if mark in "[]")
+            found += [(i, end) for end in closed if abs(end) < COUNT.high and allowed.low < allowed.high]
+            if name in self.rough:
+                found += [(None, float(end)) for end in self.ends([np.float64(1)] * len(self.shapes)) if abs(end) < inf]
+        return list(dict.fromkeys(found))
+
     def log_tails(self, x: Value, *values: Value) -> tuple[Value, Value]:
         """log P(X ≤ x) and log P(X > x)."""
         shapes, loc, scale = self.split(values)

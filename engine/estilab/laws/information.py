@@ -7,7 +7,7 @@ from math import inf
 
 import numpy as np
 
-from estilab.laws.expectations import Density, Inexact, Observed, expectation
+from estilab.laws.expectations import Density, Inexact, expectation
 from estilab.laws.family import Family, Values
 from estilab.laws.jets import Jet, variables
 from estilab.laws.law import Law
@@ -84,8 +84,11 @@ def _by_quadrature(family: Family, values: Values, limits: Values, moving: Seque
     that depends on the step of a difference, as at a cusp.
     """
     (below, above), count = limits, len(moving)
+    shares = np.array([[0.25], [0.75]])
     spread = (
-        np.ones(len(below)) if family.discrete else np.ptp(Observed(family, values, below, above).quartiles, axis=0)
+        np.ones(len(below))
+        if family.discrete
+        else np.ptp(family.ppf(shares, 1 - shares, *values), axis=0) + 0 * values[-1]
     )
     scores = _Scores(family, values, spread, moving)
     if family.discrete and scores.shifting:

@@ -222,6 +222,8 @@ def censored(law: Any, below: Any = None, above: Any = None) -> Law:
     """What lies under `below` or over `above` is seen only to do so. The data are a named tuple (value, observed)."""
     if isinstance(law, tuple) or (law := as_law(law)).is_vector or law.is_complex or law.is_censored:
         raise LawError("censored takes one real, univariate law that is not censored already")
+    if law.family.period:
+        raise LawError(f"{law.family.name} gives angles, which have no order by which to censor them")
     if below is None and above is None:
         raise LawError("censored needs a limit, as in above=10")
     shape = _broadcast("censored", {"the law": law.shape, "below": np.shape(below), "above": np.shape(above)})

@@ -30,6 +30,8 @@ class Part(Record):
     condition: int
     value: int
     derivatives: int
+    soft_value: int  # with kinks rounded off, and a barrier before each wall
+    soft_derivatives: int
 
 
 class Layout(Record):
@@ -52,7 +54,7 @@ class Work(Record):
     x: Floats
     size: int
     eta: Floats
-    softness: float  # the width over which a kink is rounded off, while a peak is sought
+    softness: float  # the width of that rounding in scales, and the weight of that barrier. With 0 they are not used
     value: float  # a part's log-likelihood
     rows: Floats  # and its derivatives, by element
     stride: int

@@ -37,13 +37,12 @@ def complaint(width: int, n: np.ndarray, p: np.ndarray) -> str:
 
 @inline
 def _make_conditional(p: Floats, first: int, width: int) -> bool:
-    """Turn each probability into its share of those from it on."""
+    """Turn each probability into its share of those from it on. If any is negative, some share is out of range."""
     rest = 0.0
     for i in range(first + width - 1, first - 1, -1):
-        if not 0 <= p[i] < inf:
-            return False
         rest += p[i]
-        p[i] = p[i] / rest if rest > 0 else 0.0
+        p[i] = p[i] / rest if rest != 0 else 0.0
+    p[first + width - 1] = 1.0
     return rest > 0
 
 
@@ -53,6 +52,8 @@ def draw(part: Part, drawing: Drawing) -> int:
     for row in range(0, part.count, part.width):
         for i in range(part.width):
             shares[i] = p[row + i]
+            if not 0 <= shares[i] < inf:
+                return 0
         if not (_make_conditional(array_start(shares), 0, part.width) and n[row] >= 0 and n[row] % 1 == 0):
             return 0
         left = reals(n[row])

@@ -129,9 +129,12 @@ def as_drawn(law: Law, data: Any) -> object:
     if law.is_censored:
         if not (isinstance(data, tuple) and len(data) == 2 and np.isin(data[1], (0, 1)).all()):
             raise InputError("censored data must be a pair (value, observed), whose second part is true or false")
-        value = np.array(as_drawn(replace(law, limits=(None, None)), data[0]), float)
-        if np.shape(data[1]) != law.shape:
-            raise InputError(f"`observed` has the shape {np.shape(data[1])}, and `value` {law.shape}")
+        if np.shape(data[1]) != np.shape(data[0]):
+            raise InputError(f"`observed` has the shape {np.shape(data[1])}, and `value` {np.shape(data[0])}")
+        as_drawn(
+            replace(law, limits=(None, None)), np.where(data[1], data[0], np.floor(data[0]))
+        )  # a limit may be any number
+        value = np.array(data[0], float)
         is_observed, (below, above) = np.array(data[1], bool), law.arrays()[-2:]
         if below is not None and above is not None and not np.all(is_observed | (value == below) | (value == above)):
             raise InputError("with censoring on both sides, a value that is not observed must be at one of the limits")

@@ -220,7 +220,8 @@ def log_likelihood(block: Block, writer: Step, work: Work) -> float:
         return -inf
     layout, total = work.layout[0], 0.0
     for number in range(layout.part_count):
-        call(layout.parts[number].value, layout.parts[number], work)
+        part = layout.parts[number]
+        call(part.soft_value if work.softness else part.value, part, work)
         total += work.value
     return total
 

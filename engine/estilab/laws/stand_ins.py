@@ -66,7 +66,7 @@ def _flat(x: types.Type) -> Function:
     if isinstance(x, types.Complex):
         return lambda x: (x.real, x.imag)
     if isinstance(x, types.Number | types.Boolean):
-        return lambda x: (float(x),)
+        return lambda x: (x * 1.0,)
     if isinstance(getattr(x, "dtype", None), types.Complex):
         return lambda x: x.ravel().view(np.float64)
     return lambda x: _array(x).ravel()

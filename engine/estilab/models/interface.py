@@ -111,6 +111,7 @@ class Model(Decorated):
     location: str | None = None  # what mean, median and trimmed_mean estimate
     period: dict[str, float] = field(default_factory=dict)
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # of the search for `mle`
+    limitless: dict[str, float] = field(default_factory=dict)  # a value from which an estimate counts as infinite
     targets: dict[str, Target] = field(default_factory=dict)
     estimators: dict[str, Estimator] = field(default_factory=dict)
     constants: dict[str, Function] = field(default_factory=dict)  # numbers that SciPy computes once for each cell

@@ -16,10 +16,13 @@ from estilab.errors import InputError
 from estilab.fit import through_scipy
 from estilab.functions import Function, arguments, is_foreign, taking
 from estilab.laws import plain, stand_ins
+from estilab.laws.family import Range
 from estilab.laws.law import EACH, Law, LawError, PartForm, censored, parts_of
 from estilab.laws.layout import ABOVE, BELOW
 from estilab.models import Estimator, Likelihood, Model, Sampler
 from estilab.models.parts import LawSampler
+
+_LIMITLESS = 1e6  # degrees of freedom, from which a law is taken for its limit. Further on, rounding hides the slope
 
 
 class Form(NamedTuple):
@@ -28,7 +31,7 @@ class Form(NamedTuple):
     parts: tuple[PartForm, ...]
     container: type | None  # the kind of tuple, if there are parts
     direct: tuple[int, ...] | None  # the unknowns' slots, if they are just some of one family's own parameters
-    limits: tuple[tuple[str, float, float], ...]  # of the unknowns that the model hands to a law as they are
+    ranges: tuple[tuple[str, Range], ...]  # of the unknowns that the model hands to a law as they are
     periods: tuple[tuple[str, float], ...]  # likewise
     has_n_numbers: bool  # whether a data set is a vector of n real ones
 
@@ -86,14 +89,24 @@ class LawOf:
         for part in (part for part in parts if not part.is_vector and not part.is_complex):
             for x, (name, allowed) in zip(part.given, part.family.parameters.items(), strict=True):
                 for unknown in (unknown for unknown in self.model.unknown if unknown in given and given[unknown] is x):
-                    limits.append((unknown, allowed.low, allowed.high))
-                    periods += [(unknown, part.family.period)] if name == "loc" and part.family.period else []
+                    limits.append((unknown, allowed))
+                    if name == "loc" and part.family.period and self._is_only_an_angle(unknown, values, parts):
+                        periods.append((unknown, part.family.period))
         first, container = parts[0], type(law) if isinstance(law, tuple) else None
         has_n_numbers = not (container or first.is_complex or first.is_censored) and first.shape == (values.get("n"),)
         direct = None if container or not limits else self._direct(values)
         return Form(
             tuple(part.form for part in parts), container, direct, tuple(limits), tuple(periods), has_n_numbers
         ), parts
+
+    def _is_only_an_angle(self, name: str, values: Mapping[str, Any], parts: list[Law]) -> bool:
+        """Whether a whole turn of it leaves the law as it is."""
+        for part, turned in zip(parts, self.parts({**values, name: values[name] + 2 * np.pi}), strict=True):
+            for i, (one, other) in enumerate(zip(part.slots(), turned.slots(), strict=True)):
+                is_angle = part.form.element.period and i == len(part.family.shapes)
+                if not (np.allclose(np.exp(1j * (other - one)), 1) if is_angle else np.allclose(one, other, atol=0)):
+                    return False
+        return True
 
     def _direct(self, values: Mapping[str, Any]) -> tuple[int, ...] | None:
         """It calls the model with values that cannot be used, only handed on."""
@@ -147,14 +160,15 @@ def _through_scipy(model: Model, form: Form) -> Model:
         def fitted(data: Any, /, **known: object) -> object:
             (law,) = law_of.parts(known | dict.fromkeys(model.unknown, np.nan))
             with warnings.catch_warnings(action="ignore"):
-                return fit(law.family, np.ravel(data[0] if law.is_censored else data), law.given, form.direct)
+                return fit(law.family, np.ravel(data), law.given, form.direct)
 
         return _taking(fitted, "the_data", model, model.unknown)
 
     made = replace(model, sampler=Sampler(_taking(draw, "rng", model)), jit=False)
     made.likelihood = Likelihood(_taking(log_likelihood, "the_data", model))
     if form.direct:
-        made.starter = model.starter or (None if form.parts[0].element.discrete else fitter(through_scipy.start))
+        if not (model.starter or form.parts[0].element.discrete or form.parts[0].is_censored):
+            made.starter = fitter(through_scipy.start)
         moments = Estimator("moments", tuple(model.unknown), fitter(through_scipy.moments), jit=False)
         made.estimators = {"moments": moments}
     return made
@@ -163,16 +177,17 @@ def _through_scipy(model: Model, form: Form) -> Model:
 def of_form(model: Model, form: Form) -> Model:
     """The model for the cells that have that form."""
     limits, law_of = dict(model.limits), LawOf(model)
-    for name, low, high in form.limits:
+    for name, allowed in form.ranges:
         own = limits.get(name, (-inf, inf))
-        limits[name] = max(low, own[0]), min(high, own[1])
+        limits[name] = max(allowed.low, own[0]), min(allowed.high, own[1])
         if not limits[name][0] < limits[name][1]:
             raise InputError(f"{model.name} cannot have {name} unknown: its law and its `bounds` leave it no room")
 
     def entropy(**values: Any) -> float:
         return sum(map(plain.entropy, law_of.parts(values))) / values.get("n", 1)
 
-    made = replace(model, limits=limits, period=dict(form.periods) | model.period)
+    limitless = {name: _LIMITLESS for name, allowed in form.ranges if allowed.has_limit and limits[name][1] == inf}
+    made = replace(model, limits=limits, limitless=limitless, period=dict(form.periods) | model.period)
     if form.through_scipy:
         return _through_scipy(made, form)
     made.sampler, made.entropy = LawSampler(model.sampler.draw), None if model.priors else _taking(entropy, "", model)

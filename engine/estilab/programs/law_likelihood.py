@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 
 from estilab.compiler import kernel
-from estilab.fit import direct, mapped, moments, newton
+from estilab.fit import direct, law_climber, mapped, moments, newton
 from estilab.fit.climb import CLIMBER
-from estilab.fit.objectives import LIMITLESS, Problem
+from estilab.fit.objectives import Problem
 from estilab.kernels import STAGE
 from estilab.laws import plain, stages
 from estilab.laws.family import LINE
@@ -25,7 +25,6 @@ from estilab.programs.wiring import Argument, Arguments, Call
 
 _MOST_STARTS = 40  # by default, for a lone location, whose likelihood may peak near any observation
 _SOME_STARTS = 9
-_FIRST_SOFTNESS = 1.0  # in scales
 
 
 class LawLikelihood(LikelihoodSteps):
@@ -62,20 +61,23 @@ class LawLikelihood(LikelihoodSteps):
 
     def climber(self, variant: Variant) -> Call:
         differencing = super().climber(variant)
-        parts = self._form.parts
-        rough = [
-            part.element
-            for part in parts
-            for i in part.written
-            if list(part.element.parameters)[i] in part.element.rough
-        ]
-        if not all(family.softened for family in rough) or variant.options["method"] != "newton":
+        if variant.options["method"] != "newton":
             return differencing
-        self._need("derivatives")
+        parts, kind = self._form.parts, law_climber.SMOOTH
+        if any(list(part.element.parameters)[i] in part.element.rough for part in parts for i in part.written):
+            kind = law_climber.ROUGH
+        elif any(part.element.walls(part.written) for part in parts):
+            kind = law_climber.WALLED
+        for purpose in (
+            ["derivatives"] if kind == law_climber.SMOOTH else ["derivatives", "soft_value", "soft_derivatives"]
+        ):
+            self._need(purpose)
         own = [fixed_stage(stage, newton.ON_ASCENT) for stage in (newton.ascend, mapped.objective, mapped.note_step)]
-        taken = list(map(self._wiring.constant, [*own, _FIRST_SOFTNESS if rough else 0.0]))
-        inner = [self._law.writer(self.point, self._work), differencing]
-        return Call(fixed_stage(mapped.climb, CLIMBER), taken, word=self._work, inner=inner)
+        taken, inner = (
+            list(map(self._wiring.constant, [*own, kind])),
+            [self._law.writer(self.point, self._work), differencing],
+        )
+        return Call(fixed_stage(law_climber.climb, CLIMBER), taken, word=self._work, inner=inner)
 
     def maximum(
         self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
@@ -101,11 +103,12 @@ class LawLikelihood(LikelihoodSteps):
         return not any(final.scales and self._limits[i] != LINE for i, final in self._problem.finals.items())
 
     def _ranges(self, problem: Problem) -> dict[str, np.ndarray]:
-        """The arrays of a `Fitter`."""
+        """The arrays of a `Fitter`. The model's `bounds` are for `mle` alone."""
         limits, climbed, ranges = self._limits, problem.climbed, list(problem.form.element.parameters.values())
-        limitless = np.array(
-            [np.log(LIMITLESS) if ranges[i].has_limit and limits[i][1] == inf else inf for i in climbed]
-        )
+        if problem.by_moments:
+            limits = {i: (ranges[i].low, ranges[i].high) for i in limits}
+        names = dict(zip(problem.unknown, self._model.unknown, strict=True))
+        limitless = np.log([self._model.limitless.get(names[i], inf) for i in climbed])
         with np.errstate(divide="ignore"):
             low, high = (
                 np.array([problem.coordinate(i, np.float64(limits[i][end])) for i in climbed]) for end in (0, 1)

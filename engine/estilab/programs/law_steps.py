@@ -17,7 +17,7 @@ from estilab.laws.layout import ON_DRAWING, ON_WORK
 from estilab.models.of_law import LawOf
 from estilab.programs import Design, Values, for_each
 from estilab.programs.binding import salt_of
-from estilab.programs.layouts import layout
+from estilab.programs.layouts import layout, write_eta
 from estilab.programs.stages import Compiled, fixed_stage, on_lanes
 from estilab.programs.wiring import ONES, Argument, Arguments, Call
 from estilab.programs.workspace import Workspace
@@ -40,7 +40,10 @@ def _sampler(form: PartForm, alone: bool) -> int:
 
 def density_kernels(form: PartForm, purpose: str) -> dict[str, int]:
     """For a `Part`. See `densities.part_density`."""
-    bare, field = _bare(form) if purpose == "derivatives" else _bare(form)._replace(written=()), purpose.split()[-1]
+    bare, field = (
+        _bare(form)._replace(written=()) if purpose.split()[-1] == "value" else _bare(form),
+        purpose.split()[-1],
+    )
     found = {field: kernel(("density", bare, purpose), partial(densities.part_density, bare, purpose), ON_WORK).address}
     if form.family is not form.element:
         found["condition"] = kernel(("condition", form.family), lambda: form.family.condition, ON_WORK).address
@@ -110,17 +113,13 @@ class LawSteps:
     def _write(self, evaluate: Callable[[Workspace, int], object], word: int, w: Workspace, step: int) -> int:
         try:
             laws = parts_of(evaluate(w, w.index))
-            eta, room = np.concatenate([slot for law in laws for slot in law.slots()]), w.eta_at(word)
-            if [law.family.name for law in laws] != [form.family.name for form in self.form.parts] or len(eta) != len(
-                room
-            ) - 1:
+            if not write_eta(w.cell.item(word), laws):
                 raise LawError("the law's families and shapes may not depend on unknown or drawn parameters")
             for law in laws if w.block["tracing"] and self._design.model.priors else ():
                 law.check()
         except (Exception, SystemExit) as error:
             w.tracebacks[0] = error
             return 0
-        room[:-1] = eta
         return 1
 
     @cached_property

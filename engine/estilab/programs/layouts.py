@@ -7,9 +7,10 @@ from itertools import accumulate
 import numpy as np
 
 from estilab.compiler import Record, address
+from estilab.compiler.memory import array_at
 from estilab.laws.densities import is_pooled
 from estilab.laws.law import EACH, Law, PartForm, mixed_in
-from estilab.laws.layout import Layout, Part
+from estilab.laws.layout import Layout, Part, Work
 
 Kernels = Sequence[dict[str, int]]  # for each part, its kernels' addresses
 
@@ -41,6 +42,10 @@ def _places(law: Law, first: int) -> tuple[list[np.ndarray | None], int]:
         found.append(None if array is None else np.arange(first, first + array.size).reshape(array.shape))
         first += 0 if array is None else array.size
     return found, first
+
+
+def _code(laws: Sequence[Law]) -> int:
+    return reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code)
 
 
 def _part(law: Law, form: PartForm, start: int, places: Sequence[int], stretches: bool) -> dict[str, object]:
@@ -77,6 +82,18 @@ def layout(
         "eta_size": len(eta),
         "index": np.concatenate([*index, [0]], dtype=np.int64),
         "given_size": place - 1,
-        "code": reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code),
+        "code": _code(laws),
     }
     return records(Layout, fields | more)
+
+
+def write_eta(work_address: int, laws: Sequence[Law]) -> bool:
+    """As a compiled model's writer does."""
+    work = array_at(work_address, 1, Work.dtype)[0]
+    known = array_at(int(work["layout"]), 1, Layout.dtype)[0]
+    numbers = np.concatenate([[0.0], *(x.ravel() for law in laws for x in law.arrays() if x is not None)])
+    if _code(laws) != known["code"] or len(numbers) != known["given_size"] + 1:
+        return False
+    size = int(known["eta_size"])
+    array_at(int(work["eta"]), size, np.dtype(float))[:] = numbers[array_at(int(known["index"]), size, np.dtype("i8"))]
+    return True

@@ -22,16 +22,16 @@ from estilab.programs.wiring import Argument, Arguments, Call, elements
 
 
 def _search_range(model: Model, name: str) -> tuple[float, ...]:
-    """The walls of a climb, the span in which a search looks, and the period if that span is one.
+    """The walls of a climb, the span in which a search looks, the period if that is one, and what counts as infinite.
 
     Bounds that span a whole period are no walls: a peak just past one is the same as one just inside the other.
     """
     low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))
-    period = model.period.get(name, np.inf)
+    period, limitless = model.period.get(name, np.inf), model.limitless.get(name, np.inf)
     if period == np.inf or high - low < 0.99 * period:
-        return low, high, low, high, np.inf
+        return low, min(high, limitless), low, high, np.inf, limitless
     first = low if low > -np.inf else high - period if high < np.inf else -period / 2
-    return low - period / 4, high + period / 4, first, first + period, period
+    return low - period / 4, high + period / 4, first, first + period, period, limitless
 
 
 class LikelihoodSteps:

@@ -114,7 +114,7 @@ class Compiled:
                 "feeder": "an array or a named tuple of arrays",
                 "estimator": "a real number or an Estimate for each target",
                 "parameter_writer": "a law, or a tuple of laws",
-                "scalar": "one real number (a log-likelihood is summed over the data set)",
+                "scalar": "one real number (a draw is a scalar, and a log-likelihood is summed over the data set)",
             }[builder.__name__]
             where = self.function.__code__
             remedy = " Or add jit=False to the decorator." if builder is trial_stages.feeder else ""

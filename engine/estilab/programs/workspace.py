@@ -10,10 +10,8 @@ from scipy import special
 from estilab.compiler import MAX_LANES, address, aligned
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
 from estilab.compiler.library.special import addresses
-from estilab.compiler.memory import record_at
 from estilab.kernels import FIELD, FIELDS, Block
 from estilab.laws.counts import TABLE_ROOM
-from estilab.laws.layout import Layout, Work
 from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
 
@@ -78,12 +76,6 @@ class Workspace:
         """The log-likelihood and the point at each step since the last call."""
         used, self.trace[0] = int(self.trace[0]), 0
         return self.trace[2 : 2 + used].reshape(-1, int(self.trace[2]) + 2)[:, 1:].copy() if used else None
-
-    def eta_at(self, word: int) -> np.ndarray:
-        """That of the `Work` whose address is at a word of the cell."""
-        work = record_at(Work, self.cell.item(word))
-        size = int(record_at(Layout, int(work["layout"]))["eta_size"])
-        return np.ctypeslib.as_array((ctypes.c_double * size).from_address(int(work["eta"])))
 
     def outputs(self, first: int, count: int) -> np.ndarray:
         """Outputs × fields × trials."""

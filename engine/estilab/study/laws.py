@@ -4,14 +4,16 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from estilab.compiler.usercode.compiling import NotCompiled
-from estilab.errors import InputError, describe
+from estilab.errors import InputError, counted, describe
 from estilab.functions import apply
-from estilab.laws.law import SIDES, Law
+from estilab.laws.law import SIDES, Censored, Law
 from estilab.laws.layout import BELOW
 from estilab.models import Model
 from estilab.models.of_law import Form, LawOf, censored_like_data, of_form
@@ -64,6 +66,28 @@ def _made_up(other: Model, variant: Variant, values: Mapping[str, Any]) -> dict[
     return found
 
 
+class _Outline(NamedTuple):
+    """Of one part of a data set."""
+
+    numbers: int
+    kind: str
+
+    def __str__(self) -> str:
+        return counted(self.numbers, f"{self.kind} number")
+
+
+def _outline(law: Law) -> _Outline:
+    return _Outline(prod(law.data_shape), "censored" if law.is_censored else "complex" if law.is_complex else "real")
+
+
+def _outlines_of_data(data: Any) -> list[_Outline]:
+    if getattr(data, "_fields", None) == Censored._fields:
+        return [_Outline(np.size(data.value), "censored")]
+    if isinstance(data, tuple):
+        return [outline for part in data for outline in _outlines_of_data(part)]
+    return [_Outline(np.size(data), "complex" if np.iscomplexobj(data) else "real")]
+
+
 def _numbers(laws: list[Law]) -> np.ndarray:
     return np.concatenate([slot for law in laws for slot in law.slots()])
 
@@ -82,7 +106,18 @@ class Examiner:
         with seeded(self._model.foreign_functions()), _blamed(self._model, cell):
             return [with_drawn(self._model, given) for _ in range(draws)]
 
-    def _own(self, law_of: LawOf, draws: list[dict[str, Any]]) -> tuple[Form, int]:
+    def _refuse_chosen_family(self, law_of: LawOf, values: dict[str, Any], laws: list[Law]) -> None:
+        for name, (factor, shift) in product(self._model.unknown, ((-1, -1), (0.01, 0), (10, 10))):
+            others = laws
+            with suppress(Exception):  # those values may well make no law
+                moved = np.clip(values[name] * factor + shift, *self._model.limits.get(name, (None, None)))
+                others = law_of.parts(values | {name: moved})
+            if [(law.code, law.shape) for law in others] != [(law.code, law.shape) for law in laws]:
+                raise InputError(
+                    f"model {self._model.name}: the law's families and shapes may not depend on the unknown {name}"
+                )
+
+    def _own(self, law_of: LawOf, draws: list[dict[str, Any]]) -> tuple[Form, list[Law]]:
         with _blamed(self._model, draws[0]):
             form, laws = law_of.form(draws[0])
             if not self._examined and not np.array_equal(
@@ -96,23 +131,36 @@ class Examiner:
                     raise InputError("the law's families and shapes may not depend on a drawn parameter")
                 for law in others:
                     law.check()
-        return form, sum(law.size for law in laws)
+        if self._examined < _CELLS_WITH_DRAWS:
+            self._refuse_chosen_family(law_of, draws[0], laws)
+        return form, laws
 
-    def _of_other(self, number: int, own: Form | None, values: Mapping[str, Any]) -> Form | None:
+    def _of_other(self, number: int, own: Form | None, values: Mapping[str, Any], drawn: list[_Outline]) -> Form | None:
+        """`drawn` describes the data, if that is known."""
         variant = self._variants[number]
         if not (variant.fits and variant.fits.law):
             return None
         if (number, own) not in self._others:
             self._others[number, own] = LawOf(_other(variant, self._model, own))
         with _blamed(variant.fits, values):
-            return self._others[number, own].form({**values, **_made_up(variant.fits, variant, values)})[0]
+            form, laws = self._others[number, own].form({**values, **_made_up(variant.fits, variant, values)})
+            if drawn and not variant.fits.of_one_draw and list(map(_outline, laws)) != drawn:
+                ours, theirs = (" and ".join(map(str, each)) for each in (map(_outline, laws), drawn))
+                raise InputError(f"{variant.label} cannot fit it: its law is of {ours}, and the data are {theirs}")
+        return form
 
-    def forms(self, cell: Mapping[str, object]) -> tuple[Forms, int]:
-        """And the count of numbers in a data set, or 0 if no law tells."""
+    def forms(self, cell: Mapping[str, object], size: int) -> tuple[Forms, int]:
+        """And the count of numbers in a data set, which is `size` unless a law tells."""
         draws = self.values(cell, _DRAWS if self._examined < _CELLS_WITH_DRAWS else 1)
-        own, size = self._own(self._law_of, draws) if self._law_of else (None, 0)
+        own, laws = self._own(self._law_of, draws) if self._law_of else (None, [])
+        drawn, sampler = list(map(_outline, laws)), self._model.sampler
+        if sampler.on_lanes and not sampler.ragged:
+            drawn = [_Outline(size, "real")]
+        elif not (laws or sampler.on_lanes) and self._examined < _CELLS_WITH_DRAWS:
+            drawn = _outlines_of_data(example_data(self._model, cell))
         self._examined += 1
-        return Forms(own, tuple(self._of_other(i, own, draws[0]) for i in range(len(self._variants)))), size
+        others = tuple(self._of_other(i, own, draws[0], drawn) for i in range(len(self._variants)))
+        return Forms(own, others), sum(law.size for law in laws) or size
 
 
 def examined(model: Model, variants: tuple[Variant, ...], cells: Cells) -> tuple[Cells, list[Forms]]:
@@ -121,8 +169,8 @@ def examined(model: Model, variants: tuple[Variant, ...], cells: Cells) -> tuple
         return cells, []
     examiner = Examiner(model, variants)
     with warnings.catch_warnings(action="ignore"):
-        forms, sizes = zip(*(examiner.forms(cells.one(i)) for i in range(len(cells))), strict=True)
-    return replace(cells, size=np.array(sizes).clip(1, 2**62)) if model.law else cells, list(forms)
+        forms, sizes = zip(*(examiner.forms(cells.one(i), int(cells.size[i])) for i in range(len(cells))), strict=True)
+    return replace(cells, size=np.array(sizes).clip(1, 2**62)), list(forms)
 
 
 def _is_one_real_array(design: Design) -> bool:

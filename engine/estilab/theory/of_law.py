@@ -22,7 +22,7 @@ from estilab.theory.information import Derived
 
 _EPSILON = 2.0**-52
 _GOOD, _EXACT, _USABLE = 1e-11, 1e-14, 1e-5  # relative errors of a column of J
-_MOST_STEPS = 14
+_MOST_STEPS, _STEP_DIGITS = 14, 79 / 64
 _OVER_ERROR = 1e3  # times J's error: the least singular value that is taken to be there
 _LEAST_DRAWS, _MOST_DRAWS, _PRECISION = (
     64,
@@ -36,6 +36,8 @@ class _Column(NamedTuple):
     error: float
     whitened: Array
     has_kink: bool
+    step: float
+    rounding: float  # of η, whitened
 
 
 class _Point:
@@ -109,7 +111,7 @@ class _Point:
         size = np.linalg.norm(whitened)
         has_kink = near_bend > 0.6 * far_bend and near_bend > 1e-3 * size and near_bend * h > 1e3 * _EPSILON * rough
         if not size:
-            return _Column(np.inf, whitened, has_kink), 1.0 if far_bend else 2.0**12
+            return _Column(np.inf, whitened, has_kink, h, 0.0), 1.0 if far_bend else 2.0**12
         rounding, error = _EPSILON * rough / (h * size), gap / size
         if 3 * fine < coarse < 5 * fine and error > rounding:  # the error is the differences' own
             factor = 1.0 if error < _GOOD else max((_GOOD / 4 / error) ** 0.25, 2.0**-8)
@@ -117,21 +119,38 @@ class _Point:
             factor = 2.0**-8
         else:
             factor = 1.0 if max(error, rounding) < _EXACT or 3 * fine < coarse < 5 * fine else 2.0**7
-        return _Column(float(max(error, rounding)), whitened, has_kink), factor
+        return _Column(float(max(error, rounding)), whitened, has_kink, h, float(_EPSILON * rough)), factor
 
     def _check(self, change: Array) -> None:
         for whitener, slots in zip(self._whiteners, self._slots, strict=True):
             whitener.check([change[slot] for slot in slots])
 
+    def _holds_closer_in(self, j: int, column: _Column) -> bool:
+        """From afar a staircase looks like a slope. So try a thousandth of a standard error, if rounding allows."""
+        size, axis = np.linalg.norm(column.whitened), np.arange(len(self.theta)) == j
+        h = _exact_step(min(1e-3 / size, column.step / 64), self.theta[j])
+        return bool(
+            h * size < 1e3 * column.rounding or (self._change(h * axis).any() and self._change(-h * axis).any())
+        )
+
     def column(self, j: int) -> _Column | None:
-        """Of the whitened J, at the best of some steps. They are powers of 2, so that θ moves by exactly that."""
-        h, tried = 2e-3 * (abs(self.theta[j]) or 1.0), dict[float, _Column | None]()
-        while (h := 2.0 ** np.floor(np.log2(max(h, 64 * np.spacing(self.theta[j]))))) not in tried and len(
-            tried
-        ) < _MOST_STEPS:
-            found, factor = self._at_step(j, h) or (None, 1.0 if any(tried.values()) else 2.0**-6)
-            tried[h], h = found, h * factor
-        return min(filter(None, tried.values()), key=lambda column: (column.error, not column.has_kink), default=None)
+        """Of the whitened J, at the best of some steps."""
+        h, tried = _exact_step(2e-3 * (abs(self.theta[j]) or 1.0), self.theta[j]), dict[float, _Column | None]()
+        while h not in tried and len(tried) < _MOST_STEPS:
+            tried[h], factor = self._at_step(j, h) or (None, 1.0 if any(tried.values()) else 2.0**-6)
+            h = _exact_step(h * factor, self.theta[j])
+        best = min(filter(None, tried.values()), key=lambda column: (column.error, not column.has_kink), default=None)
+        if best and _GOOD < best.error < _USABLE:  # rounding inside the model: the best step lies between those tried
+            between = (self._at_step(j, best.step * factor) for factor in (1 / 8, 8, 32))
+            best = min([best, *(column for column, _ in filter(None, between))], key=lambda column: column.error)
+        if best and best.error < _USABLE and not self._holds_closer_in(j, best):
+            return best._replace(error=np.inf)
+        return best
+
+
+def _exact_step(h: float, theta: float) -> float:
+    """About h. It has so few digits that θ moves by exactly its quarter, but is no power of 2, which a period may be."""
+    return _STEP_DIGITS * 2.0 ** np.floor(np.log2(max(h, 2.0**12 * abs(np.spacing(theta)))))
 
 
 def _outline(law: Law) -> tuple[object, ...]:
