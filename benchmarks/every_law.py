@@ -2,8 +2,8 @@
 
     python benchmarks/every_law.py [LAW ...]
 
-Each has SciPy's own example of its shapes, all of them unknown; or its scale, if it has none to fit. A study that outlasts its time is
-counted as slow. It exits with status 1 if any ends in something other than a table or a refusal.
+Each has SciPy's own example of its shapes, all of them unknown; or its scale, if it has none to fit.
+A study that outlasts its time is counted as slow. It exits with status 1 if any crashes.
 """
 
 import subprocess

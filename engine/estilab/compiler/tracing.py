@@ -139,10 +139,15 @@ class Traced(NDArrayOperatorsMixin):
 
         def body(place: Any, counts: Any, values: list[Any]) -> None:
             for i, value in enumerate(values):
-                element = builder.gep(start, [builder.add(builder.mul(stride, stride.type(i)), place)])
-                builder.store(value, builder.bitcast(element, value.type.as_pointer()), align=8)
+                _store(builder, start, builder.add(builder.mul(stride, stride.type(i)), place), value)
 
         self._loop(terms, body)
+
+    def fill(self, term: Any) -> None:
+        """Overwrite this sample, which has room for whole groups of lanes."""
+        builder = self._code.builder
+        start, stride = (builder.extract_value(self._sample, i) for i in range(2))
+        self._loop([term], lambda place, _, values: _store(builder, start, builder.mul(place, stride), values[0]))
 
     def _reduced(self, terms: Sequence[Any], name: str, nothing: float, pool: Callable[..., Any]) -> list["Traced"]:
         code, builder = self._code, self._code.builder
@@ -183,6 +188,10 @@ class Traced(NDArrayOperatorsMixin):
             values = [at(places, term) for term in terms]
             for i, mask in enumerate([masks[0], builder.and_(masks[1], splat(builder, has_second))]):
                 body(places[i], mask, [each[i] for each in values])
+
+
+def _store(builder: Any, start: Any, place: Any, lanes: Any) -> None:
+    builder.store(lanes, builder.bitcast(builder.gep(start, [place]), lanes.type.as_pointer()), align=8)
 
 
 def _varies(term: Any) -> bool:

@@ -18,6 +18,7 @@ class Climb(Record):
     method: int
     tolerance: float
     limit: int  # on the iterations
+    to_beat: float  # the highest peak so far, or −inf
     point: Floats  # the start, and then the end
     h: Floats  # out: for each parameter, about a thousandth of its standard error with the others held
     factor: Floats  # out, where `smooth`: k × k, whose lower triangle is the Cholesky factor of the curvature

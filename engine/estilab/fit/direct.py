@@ -29,7 +29,8 @@ from estilab.compiler import (
     store,
     where,
 )
-from estilab.compiler.memory import address_of, local_record
+from estilab.compiler.lanes import LANES
+from estilab.compiler.memory import address_of, floats, lane_array, local_record
 from estilab.estimates import Estimate
 from estilab.fit.climb import Climb
 from estilab.fit.newton import ACTIVE, CONVERGED, ITERATIONS, VALUE, Ascent, entry, lay_out, room_for, solve_lower
@@ -60,6 +61,7 @@ class Fitter(Record):
     k: int  # and how many of them are climbed
     coordinates: Ints  # for each estimate: its coordinate, or −1
     numbers_each: int  # in the data, for an observation
+    keeps_logarithms: int
     starts: int  # 0 leaves it to the count of observations,
     most_starts: int  # within this
     least_value: float  # that counts as an answer. Where it is finite, the first answer will do
@@ -80,6 +82,7 @@ class Fit(Record):
     size: int  # of a data set, flags included
     alone: int
     n: int
+    logarithms: Floats  # room for a number for each observation, laid out as they are
     known: Floats  # by slot
     share: float  # from 0 to 1 over the starts after the first, which has −1
     numbers: LaneArray
@@ -134,6 +137,8 @@ def climb_from_each_start(block: Block, fit: Fit) -> int:
     a.tolerance, a.low, a.high, a.longest = fitter.tolerance, fitter.low, fitter.high, fitter.longest
     room, starts = room_for(a.k), _count_of_starts(fitter, fit.n)
     lay_out(a, room)
+    logarithms = np.empty((fit.n * fit.stride if fitter.keeps_logarithms else 0) + 2 * LANES)
+    fit.logarithms = floats(lane_array(logarithms))
     best, iterations, a.marks[ACTIVE] = reals(-inf), reals(0.0), reals(1.0)
     for attempt in range(starts):
         fit.share = (attempt - 0.5) / (starts - 1) if attempt else -1.0
@@ -156,7 +161,7 @@ def climb_from_each_start(block: Block, fit: Fit) -> int:
                 break
     is_its_size = layout.size == 0 or layout.size == fit.size
     fit.marks[ITERATIONS], fit.marks[CONVERGED] = iterations, where((best > -inf) & is_its_size, 1.0, 0.0)
-    keep_alive(room)
+    keep_alive((room, logarithms))
     return 0
 
 

@@ -1,13 +1,14 @@
 """The climber for a law: Newton's method on its own derivatives.
 
-A peak may lie on a kink, or on a wall: the end of a parameter's range, or of the support. It is then followed from that of
-a softened likelihood, as an interior-point method does. Where both ways fail, the differencing climber has a try.
+A peak may lie on a kink, or on a wall: the end of a parameter's range, or of the support. It is then followed from
+that of a softened likelihood, as an interior-point method does. Where both ways fail, differences have a try.
 """
 
 from math import inf, nan
 
-from estilab.compiler import address_of, call, fetch, keep_alive, lean, local_record, pointer_cast, reals
+from estilab.compiler import address_of, call, fetch, keep_alive, local_record, pointer_cast, reals
 from estilab.compiler.memory import Floats, offset
+from estilab.compiler.options import unoptimised
 from estilab.fit.climb import Climb
 from estilab.fit.mapped import ASIDE, Mapped, go, lay_out_mapped, whitened_axis
 from estilab.fit.newton import ACTIVE, CONVERGED, ITERATIONS, VALUE, Ascent, entry, lay_out, room_for
@@ -21,6 +22,7 @@ _NO_PEAK, _PEAK, _LEVEL = range(3)
 _MOST_ITERATIONS = 100  # of one ascent
 _SOFTEST, _DECADES = 0.3, 8
 _SURE_DECADES = 3  # beyond them, a flat top or rounding may keep an ascent from ending
+_CONTENDING = 10.0  # a climb that ends so far under the highest peak yet is given up
 _AT_REST = 30  # of a `Climb`'s h: how far the peak may move after them
 
 _step_at, _steps_at, _works_at = pointer_cast(Step.one), pointer_cast(Step.many), pointer_cast(Work.many)
@@ -28,13 +30,13 @@ _new_mapped, _new_ascent = local_record(Mapped), local_record(Ascent)
 _read = fetch(readers(("int", "int", "int", "int")))
 
 
-@lean
+@unoptimised
 def _value_beside(block: Block, a: Ascent, m: Mapped, by: float) -> float:
     """Along `moved`. It is NaN out of bounds."""
     return log_likelihood(block, m.writer[0], m.work[0]) if go(block, a, m, m.moved, by) else nan
 
 
-@lean
+@unoptimised
 def _is_peak(block: Block, a: Ascent, m: Mapped) -> bool:
     """Whether the likelihood falls each way as its curvature foretells, which on a plateau or a kink it does not."""
     value = a.marks[VALUE][0]
@@ -52,7 +54,7 @@ def _is_peak(block: Block, a: Ascent, m: Mapped) -> bool:
     return True
 
 
-@lean
+@unoptimised
 def _ascend(block: Block, c: Climb, a: Ascent, m: Mapped, stage: int) -> bool:
     call(stage, block, a)
     c.iterations += int(a.marks[ITERATIONS][0])
@@ -61,7 +63,7 @@ def _ascend(block: Block, c: Climb, a: Ascent, m: Mapped, stage: int) -> bool:
     return bool(a.marks[CONVERGED][0])
 
 
-@lean
+@unoptimised
 def _from_the_start(block: Block, c: Climb, a: Ascent, m: Mapped, stage: int) -> bool:
     """Whether that ends on a peak, whose h it then notes."""
     for j in range(a.k):
@@ -73,7 +75,7 @@ def _from_the_start(block: Block, c: Climb, a: Ascent, m: Mapped, stage: int) ->
     return True
 
 
-@lean
+@unoptimised
 def _finish_on_wall(block: Block, c: Climb, a: Ascent, m: Mapped) -> None:
     """Go on along the last decade's move as far as there is a likelihood, and put on 0 what is as good as there."""
     value, reached, step = _value_beside(block, a, m, 0.0), 0.0, 0.125
@@ -91,7 +93,7 @@ def _finish_on_wall(block: Block, c: Climb, a: Ascent, m: Mapped) -> None:
                 m.point[j] = kept
 
 
-@lean
+@unoptimised
 def _runs_off(block: Block, c: Climb, a: Ascent, m: Mapped, earlier: Floats) -> bool:
     """Whether the peak has come far from an earlier place, and could go on at no loss, as under separation."""
     has_moved = False
@@ -101,7 +103,7 @@ def _runs_off(block: Block, c: Climb, a: Ascent, m: Mapped, earlier: Floats) -> 
     return has_moved and _value_beside(block, a, m, 2.0) > _value_beside(block, a, m, 0.0) - 1e-5
 
 
-@lean
+@unoptimised
 def _from_soft(block: Block, c: Climb, a: Ascent, m: Mapped, stage: int) -> int:
     """Follow the peak as the softness falls."""
     work, when_sure, before_last = m.work[0], m.earlier, offset(m.earlier, a.k)
@@ -125,7 +127,7 @@ def _from_soft(block: Block, c: Climb, a: Ascent, m: Mapped, stage: int) -> int:
     return _PEAK
 
 
-@lean
+@unoptimised
 def _take_smooth_peak(c: Climb, a: Ascent) -> None:
     """On a bound it has no standard errors, unless that bound stands for infinity."""
     c.smooth = 1
@@ -153,7 +155,7 @@ def climb(block: Block, c: Climb) -> int:
     elif kind != SMOOTH:
         forget_steps(block, noted, steps_noted(block))
         ending, work.softness = _from_soft(block, c, a, m, ascend), 0.0
-    if ending == _NO_PEAK:
+    if ending == _NO_PEAK and not a.marks[VALUE][0] < c.to_beat - _CONTENDING:
         forget_steps(block, noted, steps_noted(block))
         c.step, iterations = address_of(inner(step, 1)), c.iterations
         call(inner(step, 1).stage, block, c)

@@ -30,10 +30,11 @@ _IRRATIONAL = (5.236, 11.414, 7.732)  # their multiples of one share, less whole
 
 @dataclass
 class _Given:
-    """What a traced stage reads and writes: two samples, a number, and the rest `Slots`."""
+    """What a traced stage reads and writes: three samples, a number, and the rest `Slots`."""
 
     x: Value
     observed: Value
+    log_gap: Value
     known: Value
     share: Value
     limits: Value
@@ -68,6 +69,12 @@ class Problem:
     @cached_property
     def climbed(self) -> list[int]:
         return [i for i in self.unknown if i not in self.finals]
+
+    @property
+    def keeps_logarithms(self) -> bool:
+        """Of the data's distances from a known location, which no step then takes again."""
+        family = self.form.element
+        return family.takes_logarithm and len(family.shapes) not in self.unknown and not self.by_moments
 
     def coordinate(self, slot: int, x: Value) -> Value:
         return _COORDINATES[self._ranges[slot].fitted_as][0](x)
@@ -107,6 +114,8 @@ class Problem:
 
     def _start(self, given: _Given, has_rivals: bool) -> None:
         known = self._known(given)
+        if self.keeps_logarithms:
+            given.log_gap.fill(np.log(given.x - known[len(self.form.element.shapes)]))
         found = self._from_data(given.x, known)
         values = [one.value if isinstance(one, Final) else one for one in found]
         if has_rivals:
@@ -138,7 +147,15 @@ class Problem:
             value, *derivatives = moments.objective(self.form.element, self.unknown, memo, values, given.x.size)
         else:
             below, above = given.known[SLOTS + BELOW], given.known[SLOTS + ABOVE]
-            terms = log_terms(self.form, given.x, given.observed, values, below, above)
+            terms = log_terms(
+                self.form,
+                given.x,
+                given.observed,
+                values,
+                below,
+                above,
+                given.log_gap if self.keeps_logarithms else None,
+            )
             value, *derivatives = given.x.totals(Jet.of(terms).terms(k))
         given.marks[VALUE] = value
         for j, slope in enumerate(derivatives[:k]):
@@ -164,7 +181,8 @@ class Problem:
             fit = fit_at(a.subject)
             x, alone = fit.x, fit.alone != 0
             data = Sample(x, fit.stride, fit.n, alone), Sample(offset(x, fit.n * fit.stride), fit.stride, fit.n, alone)
-            own = fit.known, fit.share, fit.fitter[0].finals, fit.numbers
+            log_gap = Sample(fit.logarithms, fit.stride, fit.n, alone)
+            own = log_gap, fit.known, fit.share, fit.fitter[0].finals, fit.numbers
             formula((*data, *own, a.point, a.trial, a.marks, a.gradient, a.curvature, a.safe))
             return 0
 

@@ -117,6 +117,7 @@ def maximise(block: Block, step: Step) -> int:
     climb.step, climb.k, climb.places, climb.low, climb.high = address_of(climber), k, places, ranges, offset(ranges, k)
     climb.method, climb.tolerance, climb.limit, climb.limitless = method, tolerance, limit, offset(ranges, 5 * k)
     climb.point, climb.h, climb.factor = offset(slopes, k), offset(slopes, 2 * k), offset(slopes, 3 * k)
+    climb.to_beat = -inf
     if surface.given:
         _take_start(surface, sources, origin)
     if searcher.stage:

@@ -69,6 +69,7 @@ def _climb(surface: Surface, found: Search) -> None:
     """
     block, climb, k = surface.block[0], surface.climb[0], surface.k
     noted = steps_noted(block)
+    climb.to_beat = found.value if found.converged else -inf
     call(surface.climber, block, climb)
     f, elsewhere, resolution = climb.value, False, 0.0
     found.climbs, found.iterations = found.climbs + 1, found.iterations + climb.iterations

@@ -85,4 +85,5 @@ family = Family(
     start,
     draw,
     has_rivals=lambda unknown: "loc" in unknown or "scale" in unknown,
+    takes_logarithm=True,
 )

@@ -24,10 +24,12 @@ def log_under(family: Family, limit: Value, values: Values) -> Value:
     return family.log_tails(np.ceil(limit) - 1 if family.discrete else limit, *values)[0]
 
 
-def log_terms(form: PartForm, x: Value, observed: Value, values: Values, below: Value, above: Value) -> Value:
+def log_terms(
+    form: PartForm, x: Value, observed: Value, values: Values, below: Value, above: Value, log_gap: Value = None
+) -> Value:
     """Each element's log-likelihood. A limit that all share has its tail worked out once."""
     family, (has_below, has_above) = form.element, form.slots[BELOW:]
-    terms, tails = family.logpdf(x, *values), []
+    terms, tails = family.logpdf(x, *values, log_gap=log_gap), []
     if has_below:
         tails.append(log_under(family, below if has_below == ONCE else x, values))
     if has_above:
@@ -53,7 +55,7 @@ def is_pooled(form: PartForm) -> bool:
 
 
 def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
-    """The purpose is one of a `Part`'s fields, or "weighted value". Derivatives go in the rows, as `Jet.terms` lists them."""
+    """The purpose is a `Part`'s field, or "weighted value". Derivatives go in the rows, as `Jet.terms` has them."""
     is_soft, weighted, has_derivatives = (
         purpose.startswith("soft"),
         purpose == "weighted value",

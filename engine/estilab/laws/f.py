@@ -81,4 +81,5 @@ family = Family(
     start,
     draw,
     has_rivals=lambda unknown: len(unknown) > 1 or "loc" in unknown,
+    takes_logarithm=True,
 )

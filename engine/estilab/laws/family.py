@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from estilab.functions import Function
-from estilab.laws.jets import Value, possible_where
+from estilab.laws.jets import Jet, Value, possible_where
 
 COMPILED = (
     *("norm", "expon", "gamma", "beta", "lognorm", "weibull_min", "t", "chi2", "f", "laplace", "logistic", "cauchy"),
@@ -89,6 +89,7 @@ class Family:
     scipy: Any = None  # the distribution that does its work, if it has no compiled form
     discrete: bool = False
     symmetric: bool = False
+    takes_logarithm: bool = False  # whether `log_density` does, of z
     rough: tuple[str, ...] = ()  # the parameters in which the likelihood's peak is an edge or a kink
     softened: Callable[..., Value] | None = None  # the log-density with its kink rounded off over a width
     has_rivals: Callable[[Collection[str]], bool] = lambda unknown: False  # whether it may have several peaks
@@ -131,12 +132,20 @@ class Family:
             allowed = allowance.holds(value) & allowed
         return allowed
 
-    def logpdf(self, x: Value, *values: Value) -> Value:
-        """Or the log of a probability. It is −inf outside the support, and for parameters outside their ranges."""
+    def logpdf(self, x: Value, *values: Value, log_gap: Value = None) -> Value:
+        """Or the log of a probability. It is −inf outside the support, and for parameters outside their ranges.
+
+        `log_gap` is log(x − loc), for a fit that has taken it once for all its steps.
+        """
         shapes, loc, scale = self.split(values)
         z, possible = (x - loc) / scale, self.allows(*values)
         low, high = self.ends(shapes)
-        if self.support != LINE:
+        if log_gap is not None:
+            z = Jet.of(z)
+            z.logarithm = log_gap - np.log(scale)
+        if self.support == HALF_LINE:  # then a formula that needs only the logarithm divides nothing
+            possible = possible & (x >= loc)
+        elif self.support != LINE:
             possible = possible & (z >= low) & (z <= high)
         return possible_where(possible, self.log_density(z, *shapes) - np.log(scale))
 

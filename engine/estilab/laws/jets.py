@@ -101,6 +101,7 @@ class Jet(NDArrayOperatorsMixin):
 
     def __init__(self, value: Value, slopes: dict[int, Value], bends: dict[tuple[int, int], Value]) -> None:
         self.value, self.slopes, self.bends = value, slopes, bends
+        self.logarithm: Value = None  # if it is to be had more cheaply than by taking it
 
     @staticmethod
     def variable(value: Value, number: int) -> "Jet":
@@ -119,6 +120,8 @@ class Jet(NDArrayOperatorsMixin):
         name, values = function.__name__, [Jet.of(x).value for x in operands]
         if name in _FLAT:
             return function(*values)
+        if name == "log" and self.logarithm is not None:
+            return self.logarithm
         if name in ("minimum", "maximum"):
             return np.where(values[0] < values[1], *operands[:: 1 if name == "minimum" else -1])
         if name == "power":

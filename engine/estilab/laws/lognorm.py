@@ -67,4 +67,5 @@ family = Family(
     draw,
     takes_normal=True,
     has_rivals=with_unknown_end,
+    takes_logarithm=True,
 )

@@ -60,4 +60,5 @@ family = Family(
     start,
     rough=("loc", "scale"),
     has_rivals=with_unknown_end,
+    takes_logarithm=True,
 )

@@ -56,4 +56,6 @@ def draw(source: Source) -> Lanes:
     return with_squared_scale(source.stream, 1.0)
 
 
-family = Family("rayleigh", {}, HALF_LINE, log_density, tails, quantile, information, moments, start, draw)
+family = Family(
+    "rayleigh", {}, HALF_LINE, log_density, tails, quantile, information, moments, start, draw, takes_logarithm=True
+)

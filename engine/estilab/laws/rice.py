@@ -76,4 +76,5 @@ family = Family(
     start,
     draw,
     has_rivals=lambda unknown: len(unknown) > 1,
+    takes_logarithm=True,
 )

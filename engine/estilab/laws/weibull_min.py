@@ -50,9 +50,9 @@ def start(x: Value, c: Value, loc: Value, scale: Value) -> Values:
     """From the mean and the spread of the logarithms, which follow Gumbel's law."""
     loc = given(loc, just_below(x))
     logs = np.log(x - loc)
-    spread = logs.std() if scale is None else np.sqrt(((logs - np.log(scale)) ** 2).mean())
-    c = given(c, pi / np.sqrt(6) / spread)
-    return c, loc, np.exp(logs.mean() + np.euler_gamma / c)
+    centre = logs.mean() if scale is None else np.log(scale)
+    c = given(c, pi / np.sqrt(6 * ((logs - centre) ** 2).mean()))
+    return c, loc, np.exp(centre + np.euler_gamma / c)
 
 
 family = Family(
@@ -66,4 +66,5 @@ family = Family(
     moments,
     start,
     has_rivals=with_unknown_end,
+    takes_logarithm=True,
 )

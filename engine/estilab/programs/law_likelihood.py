@@ -7,10 +7,11 @@ from math import inf
 import numpy as np
 
 from estilab.compiler import kernel
-from estilab.fit import direct, law_climber, mapped, moments, newton
-from estilab.fit.climb import CLIMBER
+from estilab.compiler.memory import array_at
+from estilab.fit import differencing, direct, law_climber, mapped, moments, newton
+from estilab.fit.climb import CLIMBER, Climb
 from estilab.fit.objectives import Problem
-from estilab.kernels import STAGE
+from estilab.kernels import STAGE, Step, loop
 from estilab.laws import plain, stages
 from estilab.laws.family import LINE
 from estilab.laws.layout import MOST_PARAMETERS
@@ -22,6 +23,7 @@ from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.sampling import Sampling
 from estilab.programs.stages import fixed_stage, on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call
+from estilab.programs.workspace import Workspace
 
 _MOST_STARTS = 40  # by default, for a lone location, whose likelihood may peak near any observation
 _SOME_STARTS = 9
@@ -59,10 +61,20 @@ class LawLikelihood(LikelihoodSteps):
         writer = self._law.writer(point, work)
         return Call(fixed_stage(stages.expected), [layout], self._wiring.series(1), word=work, inner=[writer])
 
+    def _deferred_differencing(self) -> Call:
+        """That climber takes longer to compile than all the rest, and many laws never need it. So its first call does."""
+
+        def first_call(w: Workspace, climb: int) -> int:
+            step = array_at(int(array_at(climb, 1, Climb.dtype)["step"][0]), 1, Step.dtype)
+            step["stage"] = stage = fixed_stage(differencing.summit, CLIMBER)
+            return loop.stage_caller()(stage, w.address, climb)
+
+        return Call(self._sampling.python.stage(first_call, runs_users_code=False), inner=[self.at_point])
+
     def climber(self, variant: Variant) -> Call:
-        differencing = super().climber(variant)
         if variant.options["method"] != "newton":
-            return differencing
+            return super().climber(variant)
+        fallback = self._deferred_differencing() if self._sampling.is_all_compiled else super().climber(variant)
         parts, kind = self._form.parts, law_climber.SMOOTH
         if any(list(part.element.parameters)[i] in part.element.rough for part in parts for i in part.written):
             kind = law_climber.ROUGH
@@ -75,7 +87,7 @@ class LawLikelihood(LikelihoodSteps):
         own = [fixed_stage(stage, newton.ON_ASCENT) for stage in (newton.ascend, mapped.objective, mapped.note_step)]
         taken, inner = (
             list(map(self._wiring.constant, [*own, kind])),
-            [self._law.writer(self.point, self._work), differencing],
+            [self._law.writer(self.point, self._work), fallback],
         )
         return Call(fixed_stage(law_climber.climb, CLIMBER), taken, word=self._work, inner=inner)
 
@@ -141,6 +153,7 @@ class LawLikelihood(LikelihoodSteps):
             "unknown": len(unknown),
             "k": len(problem.climbed),
             "numbers_each": 1 + problem.form.is_censored,
+            "keeps_logarithms": problem.keeps_logarithms,
             "starts": starts,
             "most_starts": most,
             "least_value": moments.LEAST_VALUE if by_moments else -inf,

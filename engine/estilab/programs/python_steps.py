@@ -64,6 +64,7 @@ class PythonSteps:
         self.workspaces: dict[int, Workspace] = {}
         self.files = Watch()
         self._callbacks: list[object] = []
+        self._own_callbacks: list[object] = []
         self._seedings: list[Seeding] = []
         self._warned, self._filters = 0, list[Any]()
         self._fetch: Callable[[int], object] | None = None
@@ -87,8 +88,8 @@ class PythonSteps:
             warnings.showwarning, self._filters = count, list(warnings.filters)
             yield
 
-    def stage(self, body: Body) -> int:
-        """The address of a stage that calls body(workspace, the step's address)."""
+    def stage(self, body: Body, runs_users_code: bool = True) -> int:
+        """The address of a stage that calls body(workspace, the address of its second argument)."""
 
         def callback(block: int, step: int) -> int:
             workspace = self.workspaces[block]
@@ -100,7 +101,7 @@ class PythonSteps:
                 ctypes.c_int64.from_address(int(workspace.block["stop"])).value = 1
                 return int(RAISED)
 
-        self._callbacks.append(function := _STAGE(callback))
+        (self._callbacks if runs_users_code else self._own_callbacks).append(function := _STAGE(callback))
         return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
 
     def data(self, workspace: Workspace) -> object:

@@ -77,6 +77,10 @@ class Sampling:
     def compiles(self, jit: bool, function: Function) -> bool:
         return jit and function not in self._plain
 
+    @property
+    def is_all_compiled(self) -> bool:
+        return not (self._plain or self.design.needs_processes)
+
     def _in_python(self, function: Function, jit: bool) -> Function:
         return uncompiled(function) if jit and function in self._plain else function
 

@@ -149,7 +149,7 @@ class _Point:
 
 
 def _exact_step(h: float, theta: float) -> float:
-    """About h. It has so few digits that θ moves by exactly its quarter, but is no power of 2, which a period may be."""
+    """About h, in so few digits that θ moves by exactly its quarter. It is no power of 2, as a period may be."""
     return _STEP_DIGITS * 2.0 ** np.floor(np.log2(max(h, 2.0**12 * abs(np.spacing(theta)))))
 
 
