@@ -86,14 +86,14 @@ def _on_real_data():
 
 
 def _waits():
-    """In turn, on one kernel cache that starts empty. Each has its floor, or None."""
+    """In turn, on one kernel cache that starts empty. Each has its floor."""
     yield "`mle` on `weibull_min`, with nothing cached", _first_run("scipy.stats:weibull_min", '"mle"', "c = 3"), 10
     yield (
         "then on a new law, `genextreme`",
         _first_run("scipy.stats:genextreme", '"mle"', "c = 0\nloc = 0\nscale = 1"),
         10,
     )
-    yield "the first `mle` that needs the search, on your own model", _own("poisson", 3), None
+    yield "the first `mle` that needs the search, on your own model", _own("poisson", 3), 10
     yield "then with a new law", _own("gamma", 3), 10
     yield "then after an edit to an estimator", _own("gamma", 4), 4
     yield from _on_real_data()
@@ -104,7 +104,7 @@ def print_tables():
     print("\n| wait | seconds | floor |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name, seconds, floor in _waits():
-            is_missed = floor is not None and seconds > floor
-            print(f"| {name} | {seconds:.2g} | {f'{floor:.2g}' if floor else ''}{': MISSED' * is_missed} |", flush=True)
+            is_missed = seconds > floor
+            print(f"| {name} | {seconds:.2g} | {floor:.2g}{': MISSED' * is_missed} |", flush=True)
             short += [name] * is_missed
     return short

@@ -62,7 +62,7 @@ class LawLikelihood(LikelihoodSteps):
         return Call(fixed_stage(stages.expected), [layout], self._wiring.series(1), word=work, inner=[writer])
 
     def _deferred_differencing(self) -> Call:
-        """That climber takes longer to compile than all the rest, and many laws never need it. So its first call does."""
+        """That climber is slow to compile, and many laws never need it. So its first call compiles it."""
 
         def first_call(w: Workspace, climb: int) -> int:
             step = array_at(int(array_at(climb, 1, Climb.dtype)["step"][0]), 1, Step.dtype)
