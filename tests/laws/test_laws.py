@@ -258,10 +258,11 @@ def test_information(name, shapes):
     ("name", "shapes"),
     [("t", (300.0,)), ("vonmises", (2e3,)), ("gamma", (1e6,)), ("weibull_min", (500.0,)), ("genextreme", (-1e-9,))],
 )
-def test_closed_forms_agree_with_our_own_quadrature_at_extreme_shapes(name, shapes):
-    law, moving = getattr(stats, name)(*shapes), tuple(smooth_parameters(name))
-    never_censored = estilab.censored(law, above=1e300)
-    closed, integrated = (information.of_elements(as_law(one), moving)[0] for one in (law, never_censored))
+def test_closed_forms_agree_with_our_own_quadrature_at_extreme_shapes(name, shapes, monkeypatch):
+    law, moving = as_law(getattr(stats, name)(*shapes)), tuple(smooth_parameters(name))
+    closed = information.of_elements(law, moving)[0]
+    monkeypatch.setattr(information, "_closed_form", lambda *_: None)
+    integrated = information.of_elements(law, moving)[0]
     sizes = np.outer(*[np.sqrt(np.diag(closed))] * 2)
     np.testing.assert_allclose(integrated / sizes, closed / sizes, atol=1e-6)
 
