@@ -23,18 +23,27 @@ def _fall_on_ray(problem: Problem, at: Local, f: float, ray: int, factor: float)
 
 
 @lean
+def _is_true_slope(problem: Problem, at: Local, f: float, ray: int, fall: float) -> bool:
+    """Whether a fall keeps in proportion to the distance. Rounding grows so too, but agrees only now and then."""
+    for distance in (100.0, 71.0, 43.0, 19.0):
+        if not 0.8 < _fall_on_ray(problem, at, f, ray, 1 + distance) / (distance * fall) < 1.25:
+            return False
+    return True
+
+
+@lean
 def levels_off(problem: Problem, at: Local, f: float) -> bool:
     """Whether the likelihood falls towards zero but not away from it, in one parameter or all together.
 
     Far out on such a plateau, rounding makes false peaks. But there it is nearly flat a thousandfold back too.
-    A fall that keeps in proportion to the distance is a true slope, as just inside a bound at zero.
+    A true slope, as just inside a bound at zero, is no plateau however slight it is.
     """
     k, rounding = len(at.point), minimum(30 * at.noise[0], _NEARLY_FLAT)
     for ray in range(k + (k > 1)):
         away = _fall_on_ray(problem, at, f, ray, 1.1)
         if away < _NEARLY_FLAT:
             away = maximum(away, _fall_on_ray(problem, at, f, ray, 2.0))
-        if away < _NEARLY_FLAT and not 0.8 < _fall_on_ray(problem, at, f, ray, 101.0) / (100 * away) < 1.25:
+        if away < _NEARLY_FLAT and not _is_true_slope(problem, at, f, ray, away):
             for power in range(1, 6):
                 factor = 1e-3**power
                 back = _fall_on_ray(problem, at, f, ray, factor)
