@@ -32,16 +32,7 @@ from estilab.compiler import (
     total,
     where,
 )
-from estilab.fit.newton import (
-    NEEDED,
-    VALUE,
-    Ascent,
-    entry,
-    factorise,
-    find_free,
-    solve_lower,
-    solve_upper,
-)
+from estilab.fit.newton import NEEDED, VALUE, Ascent, entry, factorise, find_free, solve_lower, solve_upper
 from estilab.fit.surface import copy
 from estilab.kernels import Block, Step, log_step
 from estilab.laws.layout import MOST_PARAMETERS, Part, Work, elements

@@ -4,21 +4,10 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-    mask_bits,
-    where,
-    words,
-)
+from estilab.compiler import Lanes, inline, mask_bits, where, words
 from estilab.kernels import Source, Stream
 from estilab.kernels.streams import word_where
-from estilab.laws.family import (
-    PROBABILITY,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import PROBABILITY, Family, Triangle, Values
 from estilab.laws.jets import Value
 from estilab.laws.uniform import uniform
 

@@ -5,19 +5,9 @@ from math import inf
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    exp,
-    inline,
-    reals,
-)
+from estilab.compiler import Lanes, exp, inline, reals
 from estilab.kernels import Source
-from estilab.laws.family import (
-    POSITIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import POSITIVE, Family, Triangle, Values
 from estilab.laws.formulas import given, just_below, log_binomial
 from estilab.laws.gamma import log_standard_gamma
 from estilab.laws.jets import Value

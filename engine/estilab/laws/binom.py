@@ -6,24 +6,11 @@ import numpy as np
 from numba import types
 from scipy import special
 
-from estilab.compiler import (
-    REALS,
-    Lanes,
-    by_type,
-    minimum,
-    reals,
-    where,
-)
+from estilab.compiler import REALS, Lanes, by_type, minimum, reals, where
 from estilab.functions import Function
 from estilab.kernels import Source
 from estilab.laws.counts import binomial, own_counts
-from estilab.laws.family import (
-    COUNT,
-    PROBABILITY,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import COUNT, PROBABILITY, Family, Triangle, Values
 from estilab.laws.formulas import log_binomial
 from estilab.laws.jets import Value
 

@@ -4,21 +4,12 @@ from math import pi
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-    where,
-)
+from estilab.compiler import Lanes, inline, where
 from estilab.compiler.library.generator import word
 from estilab.compiler.maths import sine_cosine
 from estilab.kernels import Source, Stream
 from estilab.kernels.streams import unit
-from estilab.laws.family import (
-    LINE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import LINE, Family, Triangle, Values
 from estilab.laws.formulas import half_spread
 from estilab.laws.jets import Value
 

@@ -2,19 +2,10 @@
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-)
+from estilab.compiler import Lanes, inline
 from estilab.kernels import Source
 from estilab.laws import gamma
-from estilab.laws.family import (
-    HALF_LINE,
-    POSITIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, POSITIVE, Family, Triangle, Values
 from estilab.laws.formulas import with_unknown_end
 from estilab.laws.jets import Value
 

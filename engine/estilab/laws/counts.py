@@ -3,17 +3,7 @@
 from math import frexp, inf, ldexp
 from typing import Any
 
-from estilab.compiler.lanes import (
-    Lanes,
-    any_lane,
-    every_lane,
-    floor,
-    fma,
-    polynomial,
-    reals,
-    sqrt,
-    where,
-)
+from estilab.compiler.lanes import Lanes, any_lane, every_lane, floor, fma, polynomial, reals, sqrt, where
 from estilab.compiler.library.generator import word
 from estilab.compiler.maths import exp, log1p, log_positive, to_reals
 from estilab.compiler.memory import Floats, Record, floats, gather, ints, offset, pointer_cast

@@ -2,20 +2,10 @@
 
 from math import inf
 
-from estilab.compiler import (
-    Lanes,
-    exp,
-    inline,
-)
+from estilab.compiler import Lanes, exp, inline
 from estilab.compiler.maths import log_positive
 from estilab.kernels import Source, Stream
-from estilab.laws.family import (
-    HALF_LINE,
-    Family,
-    Final,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, Family, Final, Triangle, Values
 from estilab.laws.formulas import from_survival, given, log_share
 from estilab.laws.jets import Value
 from estilab.laws.uniform import uniform

@@ -4,21 +4,10 @@ from math import inf, nan
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    exp,
-    inline,
-    reals,
-)
+from estilab.compiler import Lanes, exp, inline, reals
 from estilab.kernels import Source
 from estilab.laws import beta
-from estilab.laws.family import (
-    DEGREES,
-    HALF_LINE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import DEGREES, HALF_LINE, Family, Triangle, Values
 from estilab.laws.formulas import given, just_below, log_binomial
 from estilab.laws.gamma import log_standard_gamma
 from estilab.laws.jets import Value

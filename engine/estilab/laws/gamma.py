@@ -24,13 +24,7 @@ from estilab.compiler.lanes import polynomial
 from estilab.compiler.maths import log_positive
 from estilab.kernels import Source, Stream
 from estilab.kernels.streams import unit, word_where
-from estilab.laws.family import (
-    HALF_LINE,
-    POSITIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, POSITIVE, Family, Triangle, Values
 from estilab.laws.formulas import excess, given, just_below, log_poisson, with_unknown_end
 from estilab.laws.jets import Value
 from estilab.laws.norm import box_muller

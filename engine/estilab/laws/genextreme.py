@@ -6,12 +6,7 @@ import numpy as np
 from scipy import special
 
 from estilab.laws import gumbel_r
-from estilab.laws.family import (
-    REAL,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import REAL, Family, Triangle, Values
 from estilab.laws.formulas import expm1_over, given, log1p_over, log_gamma
 from estilab.laws.jets import Value
 

@@ -4,13 +4,7 @@ from math import inf, nan
 
 import numpy as np
 
-from estilab.laws.family import (
-    REAL,
-    Family,
-    Final,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import REAL, Family, Final, Triangle, Values
 from estilab.laws.formulas import expm1_over, from_survival, given, log1p_over, log_share
 from estilab.laws.jets import Value
 

@@ -4,12 +4,7 @@ from math import inf
 
 import numpy as np
 
-from estilab.laws.family import (
-    Family,
-    Range,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import Family, Range, Triangle, Values
 from estilab.laws.formulas import from_survival, log_share
 from estilab.laws.jets import Value
 

@@ -5,20 +5,9 @@ from math import nan
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-    sqrt,
-    where,
-)
+from estilab.compiler import Lanes, inline, sqrt, where
 from estilab.kernels import Source
-from estilab.laws.family import (
-    HALF_LINE,
-    POSITIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, POSITIVE, Family, Triangle, Values
 from estilab.laws.formulas import LOG_ROOT_TWO_PI, given, just_below, log_of_rest, with_unknown_end
 from estilab.laws.jets import Value
 from estilab.laws.uniform import uniform

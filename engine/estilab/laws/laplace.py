@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from estilab.laws.family import (
-    LINE,
-    Family,
-    Final,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import LINE, Family, Final, Triangle, Values
 from estilab.laws.formulas import given
 from estilab.laws.jets import Value
 

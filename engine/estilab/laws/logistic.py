@@ -4,12 +4,7 @@ from math import pi
 
 import numpy as np
 
-from estilab.laws.family import (
-    LINE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import LINE, Family, Triangle, Values
 from estilab.laws.formulas import given
 from estilab.laws.jets import Value
 

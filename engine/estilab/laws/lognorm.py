@@ -2,20 +2,10 @@
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    exp,
-    inline,
-)
+from estilab.compiler import Lanes, exp, inline
 from estilab.kernels import Source
 from estilab.laws import norm
-from estilab.laws.family import (
-    HALF_LINE,
-    POSITIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, POSITIVE, Family, Triangle, Values
 from estilab.laws.formulas import given, just_below, with_unknown_end
 from estilab.laws.jets import Value
 

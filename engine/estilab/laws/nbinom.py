@@ -5,20 +5,10 @@ from math import inf, nan
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-)
+from estilab.compiler import Lanes, inline
 from estilab.kernels import Source
 from estilab.laws import poisson
-from estilab.laws.family import (
-    HALF_LINE,
-    POSITIVE,
-    Family,
-    Range,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, POSITIVE, Family, Range, Triangle, Values
 from estilab.laws.formulas import given, log_binomial
 from estilab.laws.gamma import standard_gamma
 from estilab.laws.jets import Value

@@ -3,22 +3,13 @@
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-    sqrt,
-)
+from estilab.compiler import Lanes, inline, sqrt
 from estilab.compiler.lanes import as_reals, as_words
 from estilab.compiler.library.generator import word
 from estilab.compiler.maths import ONE_BITS, log_positive, sine_cosine
 from estilab.kernels import Source, Stream
 from estilab.kernels.streams import unit
-from estilab.laws.family import (
-    LINE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import LINE, Family, Triangle, Values
 from estilab.laws.formulas import LOG_ROOT_TWO_PI, given
 from estilab.laws.jets import Value
 

@@ -4,13 +4,7 @@ from math import inf, nan
 
 import numpy as np
 
-from estilab.laws.family import (
-    POSITIVE,
-    Family,
-    Final,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import POSITIVE, Family, Final, Triangle, Values
 from estilab.laws.formulas import from_survival, given, half_spread, log_share, with_unknown_end
 from estilab.laws.jets import Value
 

@@ -6,21 +6,10 @@ import numpy as np
 from numba import types
 from scipy import special
 
-from estilab.compiler import (
-    REALS,
-    by_type,
-    reals,
-)
+from estilab.compiler import REALS, by_type, reals
 from estilab.functions import Function
 from estilab.laws.counts import draw_count, own_counts, poisson_law
-from estilab.laws.family import (
-    COUNT,
-    HALF_LINE,
-    Family,
-    Range,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import COUNT, HALF_LINE, Family, Range, Triangle, Values
 from estilab.laws.formulas import log_poisson_from_zero
 from estilab.laws.jets import Value
 

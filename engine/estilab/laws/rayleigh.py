@@ -4,19 +4,10 @@ from math import inf, pi
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-    sqrt,
-)
+from estilab.compiler import Lanes, inline, sqrt
 from estilab.kernels import Source, Stream
 from estilab.laws.expon import exponential
-from estilab.laws.family import (
-    HALF_LINE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, Family, Triangle, Values
 from estilab.laws.formulas import from_survival, given, just_below, log_share
 from estilab.laws.jets import Value
 

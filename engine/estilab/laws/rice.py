@@ -5,19 +5,9 @@ from math import inf, nan, pi
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-    sqrt,
-)
+from estilab.compiler import Lanes, inline, sqrt
 from estilab.kernels import Source
-from estilab.laws.family import (
-    HALF_LINE,
-    NON_NEGATIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, NON_NEGATIVE, Family, Triangle, Values
 from estilab.laws.formulas import given, just_below, log_i0e
 from estilab.laws.jets import Value
 from estilab.laws.norm import normal_pair

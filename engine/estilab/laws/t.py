@@ -5,21 +5,9 @@ from math import nan
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    exp,
-    inline,
-    reals,
-    sqrt,
-)
+from estilab.compiler import Lanes, exp, inline, reals, sqrt
 from estilab.kernels import Source
-from estilab.laws.family import (
-    DEGREES,
-    LINE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import DEGREES, LINE, Family, Triangle, Values
 from estilab.laws.formulas import LOG_ROOT_TWO_PI, half_spread, stirling_rest
 from estilab.laws.gamma import log_standard_gamma
 from estilab.laws.jets import Value

@@ -4,19 +4,11 @@ from math import inf
 
 import numpy as np
 
-from estilab.compiler import (
-    Lanes,
-    inline,
-)
+from estilab.compiler import Lanes, inline
 from estilab.compiler.library.generator import word
 from estilab.kernels import Stream
 from estilab.kernels.streams import unit
-from estilab.laws.family import (
-    Family,
-    Final,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import Family, Final, Triangle, Values
 from estilab.laws.formulas import given
 from estilab.laws.jets import Value
 

@@ -5,28 +5,12 @@ from math import inf, pi
 import numpy as np
 from scipy import special
 
-from estilab.compiler import (
-    Lanes,
-    any_lane,
-    every_lane,
-    exp,
-    inline,
-    reals,
-    sqrt,
-    where,
-)
+from estilab.compiler import Lanes, any_lane, every_lane, exp, inline, reals, sqrt, where
 from estilab.compiler.tracing import traced
 from estilab.kernels import Source
 from estilab.kernels.streams import unit, word_where
 from estilab.laws.cauchy import cauchy_from
-from estilab.laws.family import (
-    LINE,
-    NON_NEGATIVE,
-    Family,
-    Range,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import LINE, NON_NEGATIVE, Family, Range, Triangle, Values
 from estilab.laws.formulas import LOG_ROOT_TWO_PI, given, log_i0e
 from estilab.laws.jets import Value
 

@@ -5,13 +5,7 @@ from math import inf, pi
 import numpy as np
 from scipy import special
 
-from estilab.laws.family import (
-    HALF_LINE,
-    POSITIVE,
-    Family,
-    Triangle,
-    Values,
-)
+from estilab.laws.family import HALF_LINE, POSITIVE, Family, Triangle, Values
 from estilab.laws.formulas import from_survival, given, just_below, log_share, with_unknown_end
 from estilab.laws.genextreme import power_moments
 from estilab.laws.jets import Value
