@@ -21,6 +21,29 @@ def table(model, grid, trials=400_000, **keys):
     return estilab.run(estilab.Study(model=model, grid=grid, trials=trials, **keys)).to_pandas()
 
 
+def bounds_of(model, grid, *measures, **keys):
+    return estilab.bound(model, grid, measures, **keys).to_pandas()
+
+
+def matches(found, name, expected, rel=1e-6):
+    """A bound is its exact value: to so many digits, or within 4.5 of its MCSE, which is under 1%."""
+    mcse = found.get(f"{name}_mcse", 0)
+    assert abs(found[name] - expected) <= rel * abs(expected) + 4.5 * mcse, (
+        found[name],
+        mcse,
+        expected,
+        found.get(f"{name}_reason"),
+    )
+    assert mcse < 0.01 * abs(expected)
+
+
+def with_priors(model, **priors):
+    for name, prior in priors.items():
+        prior.__name__ = name
+        model.draw(prior)
+    return model
+
+
 def row(frame, **values):
     for name, value in values.items():
         frame = frame[frame[name] == value]

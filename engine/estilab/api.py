@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
 
+    from estilab.runner.sweep import Ending
     from estilab.study.study import Study
 
 _SHOWN_ROWS = 40
@@ -145,7 +146,37 @@ def run(
     from estilab.study.study import as_study
 
     options = sweep.Options(output, threads, deadline, shard, client, redo, overwrite, progress)
-    ending = sweep.run(as_study(study, trials), options)
+    return _results(sweep.run(as_study(study, trials), options))
+
+
+def bound(
+    model: object,
+    grid: object = None,
+    measures: Sequence[object] | str = (),
+    *,
+    output: str | Path | None = None,
+    threads: int | None = None,
+    time_limit: float | str | None = None,
+    client: object = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    **keys: object,
+) -> Results:
+    """The bounds alone, with one row for each cell and target. `measures` names those beside the CRLB.
+
+    Without a grid, `model` may be a Study, a study file or a shipped experiment. `keys` are a study's others, such as
+    `targets` and `known`. The rest are as for `run`.
+    """
+    deadline = time.monotonic() + seconds(time_limit)
+    from estilab.runner import sweep
+    from estilab.study.bounds_alone import bounds_alone
+
+    keys |= ({} if grid is None else {"grid": grid}) | ({"measures": measures} if measures else {})
+    options = sweep.Options(output, threads, deadline, client=client, overwrite=overwrite, progress=progress)
+    return _results(sweep.run(bounds_alone(model, keys), options))
+
+
+def _results(ending: "Ending") -> Results:
     if ending.signal:
         signal.raise_signal(ending.signal)  # now to the handler that the program had
     return Results(ending.table)

@@ -7,13 +7,16 @@ _GAP = "The largest gap between the distribution functions."
 MEASURED = {column.name: name for name, measure in MEASURES.items() for column in measure.columns}  # with an MCSE
 COLUMNS = {column.name: column for measure in MEASURES.values() for column in measure.columns} | {
     "failures": Column("failures", "share of failed trials", "Failures"),
+    "root_crlb": Column("root_crlb", "√CRLB", scale="log"),
     "normal_distance": Column(
         "normal_distance", "distance from the normal", "Distance from the normal", _GAP, scale="log"
     ),
 }
 IDENTITY = ("estimator", "target", "truth", "trials", "failures")
 DESCRIPTIONS = (
-    *(name + part for name in BOUNDS for part in ("", "_reason")),
+    *(name + part for name in BOUNDS for part in ("", "_reason", "_given")),
+    *(name for bound in BOUNDS.values() for name in bound.beside),
+    "root_crlb",
     *("mean", "skewness", "kurtosis", "normal_distance", "bound_distance", "verdict", "median_error", "iqr"),
     *("missing_se", "missing_interval", "missing_p_value", "malformed", "not_converged", "warnings"),
 )
@@ -26,7 +29,7 @@ _FILE_NAMES = ("row", "histograms", "kept_trials", "first_failures", "resume_sta
 
 
 def column_of(name: str) -> Column:
-    return COLUMNS.get(name) or Column(name, BOUNDS[name].label if name in BOUNDS else "")
+    return COLUMNS.get(name) or (Column(name, BOUNDS[name].label, scale="log") if name in BOUNDS else Column(name))
 
 
 def is_reserved(name: str) -> bool:

@@ -93,12 +93,33 @@ def conditions(where: Where) -> list[Condition]:
     return [parse(one) if isinstance(one, str) else one for one in ([where] if isinstance(where, str) else where or ())]
 
 
+def vectors_in(column: np.ndarray) -> np.ndarray | None:
+    """Rows × components, if it is a vector parameter's column of one length."""
+    if column.dtype != object:
+        return None
+    codes: dict[str, int] = {}
+    places = [codes.setdefault(text, len(codes)) for text in column.tolist()]
+    try:
+        vectors = np.array(json.loads(f"[{','.join(codes)}]"), float)
+    except (ValueError, TypeError, RecursionError):
+        return None
+    return vectors[places] if vectors.ndim == 2 and len(vectors) == len(codes) else None
+
+
+def _column(columns: Mapping[str, np.ndarray], name: str) -> tuple[str, np.ndarray]:
+    """A name such as p[0] is that component of a vector parameter."""
+    if name not in columns and (match := re.fullmatch(r"(\w+)\[(\d{1,9})]", name)) and match[1] in columns:
+        vectors = vectors_in(columns[match[1]])
+        if vectors is not None and int(match[2]) < vectors.shape[1]:
+            return name, vectors[:, int(match[2])]
+    return (name := choose(name, columns, "column")), columns[name]
+
+
 def matching(columns: Mapping[str, np.ndarray], where: Where, count: int, strict: bool = True) -> np.ndarray:
     """The rows that meet every condition. It is an error if none does."""
     chosen = np.ones(count, bool)
     for name, symbol, value in conditions(where):
-        name = choose(name, columns, "column")
-        column = columns[name]
+        name, column = _column(columns, name)
         if symbol not in _ORDER:
             meets = _among(name, column, value, strict) ^ (symbol == "!=")
         elif column.dtype == object:

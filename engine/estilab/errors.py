@@ -1,6 +1,7 @@
 """The errors that estilab reports to people, without a traceback."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _USUAL_NAMES = {"normal": "gaussian", "binomial": "bernoulli", "mixture": "gaussian_mixture", "wald": "mle"}
@@ -12,6 +13,10 @@ class EstilabError(Exception):
 
 class InputError(EstilabError, ValueError):
     """A study, option or file that cannot be used as it is."""
+
+
+class Irregular(Exception):
+    """A bound does not apply, for the reason given."""
 
 
 def some(names: list[str], most: int, separator: str = ", ") -> str:
@@ -44,3 +49,14 @@ def shown(value: object) -> str:
 
 def describe(cell: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {shown(value)}" for name, value in cell.items() if value is not None)
+
+
+@contextmanager
+def blamed(model: str, values: Mapping[str, object]) -> Iterator[None]:
+    """Turns whatever a model raises into a complaint that names it and the cell."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        cause = str(error) if isinstance(error, InputError) else f"it raised {type(error).__name__}: {error}"
+        where = describe({name: x for name, x in values.items() if name != "rng"})
+        raise InputError(f"model {model}, at {where}: {cause}") from error

@@ -12,7 +12,8 @@ from estilab.compiler.tracing import traced
 from estilab.laws import information
 from estilab.laws.family import COMPILED, compiled_family
 from estilab.laws.jets import Jet
-from estilab.laws.law import as_law
+from estilab.laws.law import as_law, numbers_of
+from estilab.laws.many import many
 
 # Ordinary shapes, and after the bar extreme ones.
 SHAPES = {
@@ -224,6 +225,10 @@ def irregular(name, shapes):
     return found | ({"loc", "scale"} if name in ("uniform", "pareto") or (name == "beta" and shapes[1] <= 2) else set())
 
 
+def of_element(law, moving):
+    return information.of_elements(*many([law]), np.append(0, numbers_of([law]))[None], moving)[0][0]
+
+
 @pytest.mark.parametrize(("name", "shapes"), ORDINARY)
 def test_information(name, shapes):
     family, values = (
@@ -233,7 +238,7 @@ def test_information(name, shapes):
     law, names = getattr(stats, name)(*values), list(family.parameters)
     regular = [i for i in smooth_parameters(name) if names[i] not in irregular(name, shapes)]
     for i in set(smooth_parameters(name)) - set(regular):
-        assert information.of_elements(as_law(law), (i,))[0, 0, 0] == np.inf
+        assert of_element(as_law(law), (i,))[0, 0, 0] == np.inf
     if not regular:
         return
 
@@ -250,7 +255,7 @@ def test_information(name, shapes):
         low, high = (-np.pi, np.pi) if name == "vonmises" else law.support()
         halves = ((low, law.median()), (law.median(), high))
         expected = sum(integrate.quad_vec(products, *half, epsrel=1e-9, limit=400)[0] for half in halves)
-    found, sizes = information.of_elements(as_law(law), tuple(regular))[0], np.sqrt(np.diag(expected))
+    found, sizes = of_element(as_law(law), tuple(regular))[0], np.sqrt(np.diag(expected))
     np.testing.assert_allclose(found / np.outer(sizes, sizes), expected / np.outer(sizes, sizes), atol=2e-7)
 
 
@@ -260,9 +265,9 @@ def test_information(name, shapes):
 )
 def test_closed_forms_agree_with_our_own_quadrature_at_extreme_shapes(name, shapes, monkeypatch):
     law, moving = as_law(getattr(stats, name)(*shapes)), tuple(smooth_parameters(name))
-    closed = information.of_elements(law, moving)[0]
-    monkeypatch.setattr(information, "_closed_form", lambda *_: None)
-    integrated = information.of_elements(law, moving)[0]
+    closed = of_element(law, moving)[0]
+    monkeypatch.setattr(information, "_closed_form", lambda *given: np.full((1, 1, len(moving), len(moving)), np.nan))
+    integrated = of_element(law, moving)[0]
     sizes = np.outer(*[np.sqrt(np.diag(closed))] * 2)
     np.testing.assert_allclose(integrated / sizes, closed / sizes, atol=1e-6)
 

@@ -17,8 +17,8 @@ from estilab.models import named as named_models
 from estilab.models.of_law import LawOf
 from estilab.programs import Cells, Design, Variant
 from estilab.programs.comparison import Place, compare
+from estilab.programs.kinds import kind_of
 from estilab.programs.sampling import example_data
-from estilab.programs.wiring import kind_of
 from estilab.runner.one_trial import Answer, answers
 from estilab.study import variants
 from estilab.study.laws import Forms, with_laws
@@ -145,7 +145,7 @@ def _for_law(design: Design, x: Any, n_is_guessed: bool) -> tuple[Design, object
     for name, parameter in model.parameters.items():
         if name not in design.example and not parameter.optional:
             raise InputError(f"{model.name} needs the known value of {name}: add {name}=…")
-    made_up = {name: np.full(design.shapes[name], 0.5) if design.shapes[name] else 0.5 for name in model.unknown}
+    made_up = design.shaped(model.unknown, np.full(design.unknown_count, 0.5))
     law_of, values = LawOf(model), design.example | made_up
     if n_is_guessed and not values["n"]:
         raise InputError("the data are empty")
@@ -193,17 +193,22 @@ def estimate(
     cell |= {name: value for name, value in (seen | known).items() if name in model.parameters}
     if model.rules.stand_ins:
         cell |= apply(model.rules.stand_ins, {"x": x, "components": 0} | variant.options)
-    cell = dict.fromkeys(model.unknown, np.nan) | cell
+    cell = {
+        name: complex(np.nan) if model.parameters[name].kind == "complex" else np.nan for name in model.unknown
+    } | cell
     kinds = {name: kind_of(value) for name, value in cell.items()}
     shapes = dict.fromkeys(chosen.targets, ()) | {k: (0,) if v is None else np.shape(v) for k, v in cell.items()}
     for name in model.unknown:
         if not shapes[name] and isinstance(start := variant.options.get("start"), dict) and np.ndim(start[name]):
-            cell[name] = np.full(np.shape(start[name]), np.nan)
+            cell[name] = np.nan * np.asarray(start[name])
             kinds[name], shapes[name] = kind_of(cell[name]), cell[name].shape
+    truths: dict[str, np.ndarray] = {}
     for name, target in model.targets.items():
         with suppress(Exception), np.errstate(all="ignore"):  # it may need a value that real data do not give
-            shapes[name] = np.shape(apply(target.truth, cell)) if target.truth else shapes[name]
+            truths |= {name: np.asarray(apply(target.truth, cell))} if target.truth else {}
+    shapes |= {name: truth.shape for name, truth in truths.items()}
     design = Design(replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
+    design = replace(design, complex_targets=frozenset(name for name, x in truths.items() if np.iscomplexobj(x)))
     if model.law:
         return _answer(*_for_law(design, x, "n" in seen and "n" not in known)).estimates
     if model.function and _has_whole_numbers(x):

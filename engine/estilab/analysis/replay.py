@@ -54,9 +54,9 @@ def _replay(plan: Plan, trial: int, where: Where) -> Replay:
         raise InputError(f"{len(cells):,} cells match. Choose one, as with --where {' --where '.join(axes)}")
     active, (group, cell) = tuple(matching(labels, on_labels, len(plan.study.variants)).tolist()), plan.locate(cells[0])
     with plan.study.blamed():
-        data, drawn, answers = run_again(group, cell, trial, active)
+        data, drawn, random, answers = run_again(group, cell, trial, active)
     truths = zip(group.design.rows, group.truths[cell].tolist(), strict=True)
-    truth = {row.name: drawn.get(row.name, x) for row, x in truths if row.variant in active and row.component >= 0}
+    truth = {row.name: random.get(row.name, x) for row, x in truths if row.variant in active and row.component >= 0}
     values = {name: value for name, value in group.cells.one(cell).items() if value is not None}
     return Replay(values | drawn, trial, plan.route, data, truth, answers)
 
@@ -66,8 +66,8 @@ def _for_json(value: object) -> object:
         value = value._asdict()
     if hasattr(value, "to_dict"):
         value = value.to_dict("list") if hasattr(value, "columns") else value.to_dict()
-    if isinstance(value, np.ndarray | np.generic):
-        value = {"real": value.real, "imag": value.imag} if np.iscomplexobj(value) else value.tolist()
+    if isinstance(value, np.ndarray | np.generic | complex):
+        value = {"real": value.real, "imag": value.imag} if np.iscomplexobj(value) else np.asarray(value).tolist()
     if isinstance(value, dict):
         return {str(key): _for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

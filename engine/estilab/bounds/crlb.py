@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estilab.bounds.bound import Bound, Limits
+from estilab.bounds.bound import Bound, Limits, error_of_mean
 from estilab.models import Model, needs
 
 if TYPE_CHECKING:
@@ -14,24 +14,29 @@ if TYPE_CHECKING:
 NOT_UNKNOWN = "the target does not depend on the unknown parameters"
 
 
-def _error(replicates: np.ndarray) -> np.ndarray:
-    """Of their mean, along the last axis but one."""
-    return replicates.std(axis=-2) / np.sqrt(max(replicates.shape[-2] - 1, 1))
-
-
 def _values(at: "ModelAt") -> Limits:
     given = at.model.information
     if given and given.inverse and not (at.wants_matrices and given.fisher):
         return _from_inverse(at, at.evaluate(given.inverse))
     information, (gradient, no_gradient) = at.information(), at.gradients()
-    if information.axes is not None:
-        gradient = gradient @ information.axes.swapaxes(1, 2)
+    axes = np.eye(gradient.shape[2])[None] if information.axes is None else information.axes
+    gradient = gradient if information.axes is None else gradient @ axes.mT
     variance, mcse = np.sum(gradient @ information.inverse * gradient, axis=2), np.zeros(gradient.shape[:2])
-    for i, replicates in enumerate(information.replicates):
-        mcse[i] = _error(np.sum(gradient[i] @ replicates * gradient[i], axis=2))
+    matrix = gradient @ information.inverse @ gradient.mT if at.wants_matrices else None
+    for i in range(len(at.cells) if information.replicates or at.design.has_random_function else 0):
+        if drawn := at.over_draws(i):
+            inverses, own = drawn[0], drawn[1] @ axes[i % len(axes)].T
+        else:
+            inverses, own = (
+                information.replicates[i] if information.replicates else information.inverse[[i]],
+                gradient[i],
+            )
+        replicates = np.sum(own @ inverses * own, axis=2)
+        variance[i], mcse[i] = replicates.mean(axis=0), error_of_mean(replicates)
+        if drawn and matrix is not None:
+            matrix[i] = np.mean(own @ inverses @ own.mT, axis=0)
     reason = np.where(information.reason[:, None] != "", information.reason[:, None], no_gradient)
     reason[variance == 0] = "the target's derivative is zero here"
-    matrix = gradient @ information.inverse @ gradient.swapaxes(1, 2) if at.wants_matrices else None
     return Limits(np.where(variance == 0, np.nan, variance), mcse, reason, matrix)
 
 
@@ -45,11 +50,12 @@ def _from_inverse(at: "ModelAt", found: Sequence[np.ndarray]) -> Limits:
     matrix = np.array([one.mean(axis=0)[np.ix_(chosen, chosen)] for one in found]) if square else None
     if matrix is not None:
         matrix[:, chosen < 0] = matrix[:, :, chosen < 0] = np.nan
-    return Limits(variance, _error(diagonals), reason, matrix)
+    return Limits(variance, error_of_mean(diagonals, 1), reason, matrix)
 
 
 def _simulates(model: Model) -> bool:
-    return not model.information and not (model.law and not model.priors)
+    closed_form = model.law or (model.information and model.information.fisher)
+    return bool(model.priors) if closed_form else not model.information
 
 
 _NEEDS = [needs.regularity, needs.unknowns, needs.information]

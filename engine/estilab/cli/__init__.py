@@ -40,7 +40,7 @@ def main() -> None:
 
 
 for _command in (
-    *(running.run, running.replay, running.samplesize),
+    *(running.run, running.bound, running.replay, running.samplesize),
     *(reading.table, reading.report, reading.status, reading.merge),
     *(browsing.models, browsing.init),
 ):

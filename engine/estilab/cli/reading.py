@@ -33,6 +33,8 @@ def table(
         click.echo(tables.caption(found))
     sys.stdout.writelines(lines)
     sys.stdout.flush()
+    for note in tables.notes_on_bounds(found) if form == "text" else ():
+        click.echo(note)
     if found.partial_note:
         click.echo(found.partial_note, err=True)
 

@@ -33,23 +33,56 @@ def _without_collecting() -> Iterator[None]:
         gc.enable()
 
 
+_THREADS = click.option("--threads", type=int, metavar="N", help="[default: every core that this process may use]")
+_TIME_LIMIT = click.option("--time-limit", metavar="TIME", help="Save and stop after so long, as in 45m or 8h.")
+_SCHEDULER = click.option("--scheduler", "client", metavar="ADDRESS", help="Run on a Dask cluster.")
+_OVERWRITE = click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
+_REPORT = click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
+_QUIET = click.option("--quiet", is_flag=True, help="Print no progress or notes.")
+
+
 @click.command()
 @click.argument("study")
 @click.option("-o", "--output", type=options.PATH, help="The results file.  [default: results/STUDY.h5]")
 @click.option("--trials", type=options.whole_number, metavar="N", help="Trials per cell, in place of the study's.")
-@click.option("--threads", type=int, metavar="N", help="[default: every core that this process may use]")
-@click.option("--time-limit", metavar="TIME", help="Save and stop after so long, as in 45m or 8h.")
+@_THREADS
+@_TIME_LIMIT
 @click.option("--shard", metavar="I/N", help="Run only part I of N, for a job array.")
-@click.option("--scheduler", "client", metavar="ADDRESS", help="Run on a Dask cluster.")
+@_SCHEDULER
 @click.option("--dry-run", is_flag=True, help="Estimate the time, memory and file size, and write nothing.")
 @click.option("--redo", multiple=True, metavar="LABEL", help="Recompute this estimator, and keep the rest.")
-@click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
-@click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
-@click.option("--quiet", is_flag=True, help="Print no progress or notes.")
-def run(
-    study: str, trials: int | None, time_limit: str | None, dry_run: bool, report: bool, quiet: bool, **others: Any
-) -> None:
+@_OVERWRITE
+@_REPORT
+@_QUIET
+def run(study: str, **given: Any) -> None:
     """Run STUDY: a TOML file, or a shipped experiment's name. The same command again resumes."""
+    _carry_out(study, True, **given)
+
+
+@click.command()
+@click.argument("study")
+@click.option("-o", "--output", type=options.PATH, help="The results file.  [default: results/STUDY.bounds.h5]")
+@_THREADS
+@_TIME_LIMIT
+@_SCHEDULER
+@_OVERWRITE
+@_REPORT
+@_QUIET
+def bound(study: str, **given: Any) -> None:
+    """Work out STUDY's bounds, and run no trials. The same command again resumes."""
+    _carry_out(study, False, **given)
+
+
+def _carry_out(
+    study: str,
+    has_trials: bool,
+    time_limit: str | None,
+    report: bool,
+    quiet: bool,
+    trials: int | None = None,
+    dry_run: bool = False,
+    **others: Any,
+) -> None:
     began = time.monotonic()
     from estilab.runner import signals
 
@@ -61,9 +94,11 @@ def run(
                 from estilab import api
                 from estilab.report import tables
                 from estilab.runner import outputs, sweep
+                from estilab.study.bounds_alone import BoundsAlone
                 from estilab.study.study import as_study
 
-            deadline, found = began + api.seconds(time_limit), as_study(study, trials)
+            deadline = began + api.seconds(time_limit)
+            found = as_study(study, trials) if has_trials else BoundsAlone.from_file(study)
             chosen = sweep.Options(deadline=deadline, progress=not quiet, **others)
             chosen.output = chosen.output or outputs.default(found, chosen.shard, chosen.overwrite)
             if dry_run:

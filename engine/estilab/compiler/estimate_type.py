@@ -42,9 +42,10 @@ for _name in _NAMES:
 @intrinsic
 def _assemble(typer: Any, fields: Any) -> Any:
     for name, field in zip(_NAMES, fields, strict=True):
-        if not (isinstance(field, (*_REAL, types.NoneType, types.Array)) or field == REALS):
-            raise TypingError(f"an Estimate's {name} must be a real number or an array, not {field}")
-    kind = EstimateType(tuple(f if isinstance(f, types.Array) or f == REALS else types.float64 for f in fields))
+        if not (isinstance(field, (*_REAL, types.Complex, types.NoneType, types.Array)) or field == REALS):
+            raise TypingError(f"an Estimate's {name} must be a number or an array, not {field}")
+    kept = (types.Array, types.Complex)
+    kind = EstimateType(tuple(f if isinstance(f, kept) or f == REALS else types.float64 for f in fields))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         estimate = cgutils.create_struct_proxy(kind)(context, builder)

@@ -120,6 +120,39 @@ def _own_array(dimensions: int) -> Reader:
     return _array(dimensions)._replace(read=lambda block, slot, at: in_place(block, slot, at).copy())
 
 
+def _complex_array(dimensions: int) -> Reader:
+    def read(block: Block, slot: int, at: int) -> np.ndarray:
+        place = offset(floats(block.cell), slot)
+        found = np.empty((int(place[0]), int(place[1]), int(place[2]))[:dimensions], np.complex128)
+        for i in range(found.size):
+            found.flat[i] = complex(place[ARRAY_HEADER + 2 * i], place[ARRAY_HEADER + 2 * i + 1])
+        return found
+
+    return Reader(types.Array(types.complex128, dimensions, "C"), read)
+
+
+@inline
+def _whole(x: float) -> int:
+    if x != x:
+        raise ValueError("a drawn parameter has no value")
+    return int(x)
+
+
+def _whole_array(dimensions: int, element: types.Type) -> Reader:
+    in_place = inline(_array(dimensions).read)
+
+    def read(block: Block, slot: int, at: int) -> np.ndarray:
+        numbers = in_place(block, slot, at)
+        _whole(numbers.flat[0])
+        return numbers.astype(element)
+
+    return Reader(types.Array(element, dimensions, "C"), read)
+
+
+def _complex(block: Block, slot: int, at: int) -> complex:
+    return complex(floats(block.cell)[slot], floats(block.cell)[slot + 1])
+
+
 @inline
 def _at(block: Block, slot: int, at: int) -> Floats:
     return offset(series(block, slot), at)
@@ -161,6 +194,11 @@ _READERS = {
     "text": Reader(types.unicode_type, _text),
     **{f"array{d}": _array(d) for d in (1, 2, 3)},
     **{f"own array{d}": _own_array(d) for d in (1, 2, 3)},  # users' code may write to its arguments
+    "complex": Reader(types.complex128, _complex),
+    **{f"complex array{d}": _complex_array(d) for d in (1, 2, 3)},
+    "whole": Reader(types.int64, lambda block, slot, at: _whole(floats(block.cell)[slot])),
+    **{f"int array{d}": _whole_array(d, types.int64) for d in (1, 2, 3)},
+    **{f"bool array{d}": _whole_array(d, types.boolean) for d in (1, 2, 3)},
     "lookup": Reader(FLOATS, lambda block, slot, at: floats(block.cell[slot])),
     "places": Reader(INTS, lambda block, slot, at: ints(block.cell[slot])),
     "none": Reader(types.none, lambda block, slot, at: None),

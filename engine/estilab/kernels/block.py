@@ -20,9 +20,9 @@ class Step(Record):
     stage: int  # its address
     slots: Ints  # for each argument, its word in the cell's record or its series
     out: int  # the first series that it writes
-    outputs: int  # how many numbers an estimator must return
+    outputs: int  # how many numbers its function must return
     copies_data: int  # since a later step needs them unchanged
-    word: int  # a word of the cell's record that also takes its result, or 0
+    word: int  # a word of the cell's record that it writes or reads, or 0
     salt: int  # makes its streams differ from those of the data
     run_bits: int  # runs of 2**run_bits trials get the same stream
     inner: int  # the address of the steps that it calls

@@ -11,7 +11,7 @@ from estilab.compiler.lanes import LANES, count, floor, fma, mask_bits, maximum,
 from estilab.compiler.maths import to_words
 from estilab.compiler.memory import Floats, Ints, Pointer, Record, ints, lanes_below, load, local, offset, store
 from estilab.compiler.options import inline
-from estilab.kernels import Block, Output, output, series
+from estilab.kernels import FIELD, Block, Output, output, series
 from estilab.tally import COVER_POINTS, COVER_UNIT, ESTIMATED, FIRST_FAILURES, MOST_BINS, NO_TRIAL, TESTED
 
 tie_tolerance = inline(tally.tie_tolerance)
@@ -20,6 +20,14 @@ cover_points = inline(tally.cover_points)
 _sums_at = memory.pointer_cast(numba.from_dtype(tally.SUMS))
 frame_at = memory.pointer_cast(numba.from_dtype(tally.FRAME))
 EXTRA_BINS = 3  # under the edges, over them, and a bin that takes failed trials
+# What the tally keeps in a whole vector's own series: sums over the components, and 1 if all are within the margin.
+WHOLE_TERMS = {
+    "squares": FIELD["value"],
+    "sizes": FIELD["se"],
+    "deviations": FIELD["lower"],
+    "hits": FIELD["iterations"],
+}
+_SQUARES, _SIZES, _DEVIATIONS, _HITS = WHOLE_TERMS.values()
 _COPIES = 4
 _spare_bins = local(numba.int64, _COPIES * (MOST_BINS + EXTRA_BINS))
 
@@ -204,19 +212,24 @@ def _count_covers(span: Span, out: Output, truth: float, frame: np.record, chang
 
 @inline
 def _whole_vector(block: Block, span: Span, number: int, sums: np.record) -> None:
-    """Sum the components' squared errors, absolute errors and squared deviations, into three series."""
+    """Fill the series of `WHOLE_TERMS`, from the components."""
     row, successes = span.rows[number], 0
     for i in range(span.start, span.stop, LANES):
         squares = sizes = deviations = reals(0.0)
+        hits = reals(1.0)
         for part in range(number - row.components, number):
             frame = frame_at(offset(span.frames, part * FRAME_SIZE))
             deviation = load(output(block, span.rows[part].out).d, i) * frame.scale
             error = deviation + frame.centre
             squares, sizes = fma(error, error, squares), sizes + abs(error)
             deviations = fma(deviation, deviation, deviations)
-        store(series(block, row.out), i, squares)
-        store(series(block, row.out + 1), i, sizes)
-        store(series(block, row.out + 2), i, deviations)
+            if row.margin == row.margin:
+                truth, value = span.truths[part], load(output(block, span.rows[part].out).value, i)
+                hits = where(abs(value - truth) < miss_threshold(row.margin, truth, frame.spread), hits, 0.0)
+        store(series(block, row.out + _SQUARES), i, squares)
+        store(series(block, row.out + _SIZES), i, sizes)
+        store(series(block, row.out + _DEVIATIONS), i, deviations)
+        store(series(block, row.out + _HITS), i, hits)
         store(output(block, row.out).d, i, squares)
         successes += count((squares == squares) & lanes_below(span.stop - i))
     sums.count = successes

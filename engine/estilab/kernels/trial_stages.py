@@ -6,6 +6,7 @@ step's stage knows only the data's type, a new mix of estimators compiles nothin
 
 from math import inf, nan
 
+import numpy as np
 from numba import carray, njit, types
 
 from estilab.compiler.calls import BEYOND_INTEGERS, attempt, call_scipy, fetch
@@ -16,6 +17,7 @@ from estilab.compiler.options import INLINED, by_type, inline, jitable
 from estilab.estimates import Estimate
 from estilab.functions import Function
 from estilab.kernels import FIELDS, KEY, Block, Step, inner, output, readers, run_inner, series
+from estilab.kernels.flattening import count_numbers, flatten
 from estilab.tally import ESTIMATED, FAILED, MISSHAPEN, RAISED, TESTED
 
 attemptable = njit(no_cpython_wrapper=True, **INLINED)
@@ -118,7 +120,7 @@ def put_numbers(block: Block, step: Step, number: int, estimate: Estimate) -> in
 def _element(field: types.Type, i: types.Type) -> Function:
     """Element i of an array, or a number that stands for all elements."""
     if isinstance(field, types.Array):
-        return lambda field, i: float(field.flat[i if field.size > 1 else 0])
+        return lambda field, i: field.flat[i if field.size > 1 else 0] * 1.0
     return lambda field, i: field
 
 
@@ -128,6 +130,21 @@ def _fits(field: types.Type, size: types.Type) -> Function:
     if isinstance(field, types.Array):
         return lambda field, size: field.size in (1, size)
     return lambda field, size: True
+
+
+@by_type
+def _by_part(field: types.Type, size: types.Type) -> Function:
+    """A field of an estimate of so many complex numbers, for their real and imaginary parts. A real one serves both."""
+    is_complex = isinstance(getattr(field, "dtype", field), types.Complex)
+
+    def spread(field: np.ndarray, size: int) -> np.ndarray:
+        found = np.empty(2 * size if _fits(field, size) else 0)
+        for i in range(len(found) // 2):
+            x = _element(field, i)
+            found[2 * i], found[2 * i + 1] = x.real, x.imag if is_complex else x.real
+        return found
+
+    return spread if is_complex or isinstance(field, types.Array) else lambda field, size: field
 
 
 @by_type
@@ -150,6 +167,16 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
                 output(block, step.out + i * FIELDS).status[block.index] = FAILED
         return number
 
+    def in_parts(block: Block, step: Step, number: int, result: Estimate) -> int:
+        e, size = result, count_numbers(result.value) // 2
+        ends, df, p = (
+            (_by_part(e.lower, size), _by_part(e.upper, size)),
+            _by_part(e.df, size),
+            _by_part(e.p_value, size),
+        )
+        parts = Estimate(_by_part(e.value, size), _by_part(e.se, size), *ends, df, p, e.converged, e.iterations)
+        return put(block, step, number, parts)
+
     def optional(block: Block, step: Step, number: int, result: Estimate) -> int:
         if result is None:
             fail(block, step, FAILED)
@@ -157,7 +184,10 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
         return put(block, step, number, present(result))
 
     if isinstance(result, EstimateType):
-        if isinstance(result.members["value"], types.Array):
+        kind = result.members["value"]
+        if isinstance(getattr(kind, "dtype", kind), types.Complex):
+            return in_parts
+        if isinstance(kind, types.Array):
             return vector
         return lambda block, step, number, result: put_numbers(block, step, number, result)
     if isinstance(result, types.Optional):
@@ -233,11 +263,40 @@ def scalar(function: Function, kinds: tuple[str, ...], data_type: types.Type) ->
     def stage(block: Block, step: Step) -> int:
         if raises(block, step):
             series(block, step.out)[block.index] = nan
-        if step.word:
-            floats(block.cell)[step.word] = series(block, step.out)[block.index]
         return 0
 
     return stage
+
+
+@inline
+def _unchanged(result: object) -> object:
+    return result
+
+
+def value(function: Function, kinds: tuple[str, ...], data_type: types.Type, finish: Function = _unchanged) -> Function:
+    """Build a stage that writes a result's numbers from its word on: NaN if the function raises, or gives others."""
+    read = fetch(readers(kinds))
+
+    @attemptable
+    def evaluate(block: Block, step: Step) -> None:
+        result = finish(function(*read(block, step.slots, block.index, 0)))
+        if count_numbers(result) == step.outputs:
+            flatten(result, offset(floats(block.cell), step.word))
+
+    def stage(block: Block, step: Step) -> int:
+        for i in range(step.outputs):
+            floats(block.cell)[step.word + i] = nan
+        note_ending(block, step, attempt(evaluate, (block, step)))
+        return 0
+
+    return stage
+
+
+def keep_words(block: Block, step: Step) -> int:
+    """A stage that copies the trial's numbers, from its word on, to its series."""
+    for i in range(step.outputs):
+        series(block, step.out + i)[block.index] = floats(block.cell)[step.word + i]
+    return 0
 
 
 def python_feeder(block: Block, step: Step) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -141,3 +142,58 @@ def expectation(family: Family, values: Values, below: Value, above: Value, inte
     if not (np.isfinite(total).all() and np.allclose(total[:, 0], 1, rtol=0, atol=1e-5)):
         raise Inexact
     return total[:, 1:]
+
+
+class Rule(NamedTuple):
+    """Weighted outcomes that stand for each element's law: nodes × elements. The censored ones come last."""
+
+    x: np.ndarray
+    weights: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+
+    def log_terms(self, family: Family, values: Values) -> np.ndarray:
+        """Of the outcomes under other laws, whose values go laws × elements: laws × nodes × elements."""
+        values = [x[:, None] for x in values]
+        terms = [
+            family.logpdf(self.x, *values),
+            *(density(*values) for density, _ in atoms(family, self.below, self.above)),
+        ]
+        return np.concatenate(
+            [np.broadcast_to(x, (len(values[0]), x.shape[1], self.x.shape[1])) for x in terms], axis=1
+        )
+
+    @property
+    def is_remote(self) -> np.ndarray:
+        """A mean that owes anything to these may be infinite."""
+        return self.weights < 1e-28
+
+
+def _counts(family: Family, values: Values, below: np.ndarray, above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    tails = np.array([[1e-40], [1.0]]) + 0 * below
+    first, last = family.ppf(tails, tails[::-1], *values)
+    first, last = np.maximum(first - 1, np.ceil(below)), np.minimum(last + 1, np.floor(above))
+    if not np.max(last - first) * len(first) < _TERMS_AT_ONCE:
+        raise Inexact
+    x = first + np.arange(max(np.max(last - first), 0) + 1)[:, None]
+    return x, np.where(x <= last, np.exp(family.logpdf(x, *values)), 0.0)
+
+
+@np.errstate(all="ignore")
+def rule(family: Family, values: Values, limits: Values, nodes: int, cuts: Values = ()) -> Rule:
+    """A continuous law gets so many nodes between each two `cuts`, at which what is to be averaged may jump."""
+    *values, below, above = np.broadcast_arrays(*values, *limits, *cuts)[: len(values) + 2]
+    if family.discrete:
+        x, weights = _counts(family, values, below, above)
+    else:
+        edges, v = (
+            np.sort(np.clip(np.broadcast_arrays(below, *cuts, above), below, above), axis=0),
+            np.linspace(-_REACH, _REACH, nodes),
+        )
+        pieces = Observed(family, [np.tile(x, len(edges) - 1) for x in values], edges[:-1].ravel(), edges[1:].ravel())
+        x, weights = (part.reshape(-1, len(below)) for part in pieces.nodes(v))
+        x, weights = (part[weights.any(axis=1)] for part in (x, weights * (v[1] - v[0])))
+    weights = np.vstack([weights, *(np.exp(density(*values)) for density, _ in atoms(family, below, above))])
+    if not np.allclose(weights.sum(axis=0), 1, rtol=0, atol=1e-6):
+        raise Inexact
+    return Rule(x, weights, below, above)

@@ -95,6 +95,8 @@ class Family:
     has_rivals: Callable[[Collection[str]], bool] = lambda unknown: False  # whether it may have several peaks
     period: float = 0.0  # of the data, if they are angles
     nodes: Callable[..., tuple[Value, Value]] | None = None  # z and weights, exact for the mean of a log density ratio
+    # log ∫p·q/r for each element, from the parameters of r, p and q, which broadcast. None if they need quadrature.
+    log_products: Callable[[Values, Values, Values], Value | None] | None = None
     own_ranges: dict[str, Range] = field(default_factory=dict)  # of loc and scale
 
     def __repr__(self) -> str:
@@ -202,9 +204,12 @@ class VectorFamily:
     complaint: Callable[..., str]  # about the parameters, if they are not allowed
     draw: Function  # a kernel function of the `Part` and the `Drawing`
     condition: Function  # and one of the `Part` and the `Work`, which turns the slots into those of `element`
+    allows: Callable[..., np.ndarray]  # it and the next two take the width, and slots with a row for each of many laws
     whitener: Callable[..., Callable[..., np.ndarray]]  # see `information.Whitener`
+    log_products: Callable[..., np.ndarray]  # see `Family`
     nodes: Callable[..., tuple[np.ndarray, np.ndarray]]  # for each row: as a univariate family's
     scipy: Callable[..., Any]  # SciPy's own law of one row, from its slots
+    from_shares: Callable[..., np.ndarray] | None = None  # draws, as a smooth function of uniform numbers
 
     def __repr__(self) -> str:
         return self.name

@@ -1,25 +1,23 @@
 """The Fisher information of a law about its own parameters, as a map that whitens changes of them."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, reduce
 from math import inf
 
 import numpy as np
 
+from estilab.errors import Irregular
 from estilab.laws.expectations import Density, Inexact, expectation
 from estilab.laws.family import Family, Values
 from estilab.laws.jets import Jet, variables
-from estilab.laws.law import Law
+from estilab.laws.law import Law, numbers_of
 from estilab.laws.layout import ABOVE, BELOW
+from estilab.laws.many import Many, many
 
 _STEP = 2.0**-17  # of a difference of SciPy's log-density, relative to the parameter
 _ROUNDING = 1e-13  # of a slot's largest number: a change of an irregular one that is put down to it
 _AT_THE_END = 1e-9  # of a parameter's unit
-
-
-class Irregular(Exception):
-    """The bound does not apply, for the reason given."""
 
 
 def _moved(values: Values, i: int, by: np.ndarray) -> Values:
@@ -111,15 +109,14 @@ def _moving_support(family: Family, slots: Sequence[int]) -> str:
     return f"the support depends on the parameters: an end of {family.name} moves with its {names}"
 
 
-def _closed_form(family: Family, shapes: Values, moving: Sequence[int]) -> np.ndarray | None:
-    if not family.information:
-        return None
-    triangle, count = family.information(*shapes), len(shapes[0]) if len(shapes) else 1
-    found = np.empty((count, len(moving), len(moving)))
-    for a, b in np.ndindex(found.shape[1:]):
-        found[:, a, b] = triangle[max(moving[a], moving[b])][min(moving[a], moving[b])]
-    diagonal = np.einsum("eii->ei", found)
-    return None if np.isnan(diagonal).any() and not np.isinf(diagonal).any() else found
+def _closed_form(family: Family, shapes: Values, moving: Sequence[int], size: tuple[int, ...]) -> np.ndarray:
+    """It has NaN on its diagonal where it takes quadrature."""
+    found = np.full((*size, len(moving), len(moving)), np.nan)
+    if family.information:
+        triangle = family.information(*shapes)
+        for a, b in np.ndindex(found.shape[-2:]):
+            found[..., a, b] = triangle[max(moving[a], moving[b])][min(moving[a], moving[b])]
+    return found
 
 
 @lru_cache(maxsize=256)
@@ -130,25 +127,26 @@ def _of_distinct(family: Family, rows: bytes, moving: tuple[int, ...]) -> np.nda
         return _by_quadrature(family, [*shapes, *standard], (below, above), moving)
 
 
-def _standard_limits(law: Law, slots: Values) -> list[np.ndarray]:
-    _, loc, scale = law.family.split(slots)
-    return [
-        (limit - loc) / scale if limit.size else np.array([none])
-        for limit, none in ((slots[BELOW], -inf), (slots[ABOVE], inf))
-    ]
+def of_elements(part: Many, rows: np.ndarray, moving: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows × elements × moving × moving, where one element may stand for all. And for each row, why it has none.
 
-
-def of_elements(law: Law, moving: tuple[int, ...]) -> np.ndarray:
-    """Elements × moving × moving, or one matrix for them all. An irregular parameter has inf on the diagonal."""
-    family, slots = law.family, law.slots()
-    shapes, _, scale = family.split(slots)
-    found = None if law.is_censored else _closed_form(family, np.broadcast_arrays(*shapes), moving)
-    if found is None:
-        rows = np.column_stack(np.broadcast_arrays(*shapes, *_standard_limits(law, slots)))
-        distinct, places = np.unique(rows, axis=0, return_inverse=True)
-        found = _of_distinct(family, distinct.tobytes(), moving)[places.ravel()]
-    units = np.column_stack(np.broadcast_arrays(*(scale if i >= len(shapes) else np.ones(1) for i in moving)))
-    return found / (units[:, :, None] * units[:, None, :])
+    An irregular parameter has inf on the diagonal.
+    """
+    family, reasons = part.law.family, np.full(len(rows), "", object)
+    shapes, loc, scale = family.split(part.values(rows))
+    limits = [(limit - loc) / scale if np.isfinite(limit).any() else limit for limit in part.limits(rows)]
+    standard = np.broadcast_arrays(*shapes, *limits)
+    found = _closed_form(family, standard[:-2], moving, standard[0].shape)
+    diagonal = np.einsum("peii->pei", found)
+    is_open = np.isnan(diagonal).any(axis=(1, 2)) & ~np.isinf(diagonal).any(axis=(1, 2))
+    for row in np.flatnonzero(is_open | part.law.is_censored):
+        distinct, places = np.unique(np.column_stack([x[row] for x in standard]), axis=0, return_inverse=True)
+        try:
+            found[row] = _of_distinct(family, distinct.tobytes(), moving)[places.ravel()]
+        except Irregular as reason:
+            found[row], reasons[row] = np.nan, str(reason)
+    units = np.stack(np.broadcast_arrays(*(scale if i >= len(shapes) else np.ones((1, 1)) for i in moving)), axis=-1)
+    return found / (units[..., None] * units[..., None, :]), reasons
 
 
 def _why_irregular(family: Family, values: Values, slot: int) -> str:
@@ -162,39 +160,56 @@ def _why_irregular(family: Family, values: Values, slot: int) -> str:
 
 
 class Whitener:
-    """Turns a change of a law's slots into numbers whose squares add up to the information along it."""
+    """Turns changes of a part's numbers into others, whose squares add up to the information along the change.
 
-    def __init__(self, law: Law, moving: tuple[int, ...]) -> None:
-        self._law, self._moving, self._slots = law, moving, law.slots()
+    It is for many laws, one to a row, and `which` says from which of them each change is made.
+    """
+
+    def __init__(self, part: Many, rows: np.ndarray, moving: tuple[int, ...]) -> None:
+        self._part, self._rows, self._moving, law = part, rows, moving, part.law
+        self.reasons = np.full(len(rows), "", object)  # why a law has no information
         self._of_rows: Callable[..., np.ndarray] | None = None
         if law.is_vector:
-            self._of_rows = law.family.whitener(law.width, *self._slots[:3])
+            self._of_rows = law.family.whitener(law.width, *part.values(rows))
         elif moving:
-            information = of_elements(law, moving)
-            diagonal = np.einsum("eii->ei", information)
+            information, self.reasons = of_elements(part, rows, moving)
+            diagonal = np.einsum("peii->pei", information)
             self._is_irregular, units = np.isinf(diagonal), np.sqrt(np.where(np.isfinite(diagonal), diagonal, 0.0))
-            scaled = information / (units[:, :, None] * units[:, None, :])
-            values, vectors = np.linalg.eigh(np.where(units[:, :, None] * units[:, None, :] > 0, scaled, 0.0))
-            self._roots = np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.swapaxes(1, 2) * units[:, None, :]
-            self._is_shared = len(information) == 1 and all(self._slots[i].size == 1 for i in moving)
+            squares = units[..., None] * units[..., None, :]
+            values, vectors = np.linalg.eigh(np.where(squares > 0, information / squares, 0.0))
+            self._roots = np.sqrt(np.maximum(values, 0))[..., None] * vectors.mT * units[..., None, :]
 
-    def __call__(self, change: Values) -> np.ndarray:
+    def __call__(self, which: np.ndarray, change: np.ndarray) -> np.ndarray:
+        part = self._part
         if self._of_rows:
-            return self._of_rows(*change[:3])
+            return np.sqrt(part.copies) * self._of_rows(which, *part.values(change))
         if not self._moving:
-            return np.zeros(0)
-        columns = sum(self._roots[:, :, place] * change[i][:, None] for place, i in enumerate(self._moving))
-        return np.ravel(columns) * (np.sqrt(self._law.count) if self._is_shared else 1.0)
+            return change[:, :0]
+        roots = self._roots[which]
+        columns: np.ndarray = reduce(
+            np.add, (roots[..., j] * change[:, part.places[i], None] for j, i in enumerate(self._moving))
+        )
+        return columns.reshape(len(which), -1) * np.sqrt(part.law.count / columns.shape[1])
 
-    def check(self, change: Values) -> None:
-        """Raises if the change is of an irregular parameter."""
-        if self._of_rows and not np.isfinite(self(change)).all():
-            raise Irregular(
-                f"the support depends on the parameters, or the truth is on a boundary of {self._law.family.name}"
-            )
-        if any(np.any(change[i]) for i in (BELOW, ABOVE)):
-            raise Irregular("the support depends on the parameters: a limit of censoring moves with them")
-        for place, i in enumerate(() if self._of_rows else self._moving):
-            rounding = _ROUNDING * max(np.abs(self._slots[i]).max(), np.abs(change[i]).max())
-            if np.any(self._is_irregular[:, place] & (np.abs(change[i]) > rounding)):
-                raise Irregular(_why_irregular(self._law.family, self._slots[: len(self._law.family.parameters)], i))
+    def faults(self, which: np.ndarray, change: np.ndarray) -> Iterator[tuple[np.integer, str]]:
+        """The changes that are of an irregular parameter, and why it is so."""
+        part, family = self._part, self._part.law.family
+        for row in np.flatnonzero(~np.isfinite(self(which, change)).all(axis=1)) if self._of_rows else ():
+            yield row, f"the support depends on the parameters, or the truth is on a boundary of {family.name}"
+        for row in np.flatnonzero(change[:, np.append(part.places[BELOW], part.places[ABOVE])].any(axis=1)):
+            yield row, "the support depends on the parameters: a limit of censoring moves with them"
+        for j, i in enumerate(self._moving if not self._of_rows and self._moving and self._is_irregular.any() else ()):
+            own, moved = np.abs(self._rows[which][:, part.places[i]]), np.abs(change[:, part.places[i]])
+            rounding = _ROUNDING * np.maximum(own, moved).max(axis=1, keepdims=True)
+            for row in np.flatnonzero(np.any(self._is_irregular[which, :, j] & (moved > rounding), axis=1)):
+                yield row, _why_irregular(family, [x[0] for x in part.values(self._rows[[which[row]]])], i)
+
+
+def about_location(law: Law) -> np.ndarray:
+    """The information matrix about shifts of each of its numbers. It is infinite unless the density vanishes smoothly."""
+    (part,), rows = many([law]), np.append(0.0, numbers_of([law]))[None]
+    if law.is_vector:
+        precision = np.linalg.inv(part.values(rows)[2].reshape(law.width, law.width))
+        return np.kron(np.eye(law.count // law.width), precision)
+    each = of_elements(part, rows, (len(law.family.shapes),))[0].ravel()
+    return np.diag(np.broadcast_to(each.reshape(part.shape if each.size > 1 else ()), law.shape).ravel())

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from inspect import Parameter
 from math import inf, prod
 from numbers import Real
@@ -105,6 +106,14 @@ class Law:
         """The parameters and the limits, with None for any that is absent."""
         return [_real(self.family.name, x) for x in (*self.given, *self.limits)]
 
+    def places(self, first: int) -> tuple[list[np.ndarray | None], int]:
+        """Of its arrays' numbers, when they stand in a row from `first` on; and the next place."""
+        found: list[np.ndarray | None] = []
+        for array in self.arrays():
+            found.append(None if array is None else np.arange(first, first + array.size).reshape(array.shape))
+            first += 0 if array is None else array.size
+        return found, first
+
     def slots(self, arrays: Sequence[Any] | None = None) -> list[np.ndarray]:
         """Flat. Other `arrays` of the same shapes, such as their places, are spread in the same way."""
         *given, below, above = arrays or self.arrays()
@@ -186,6 +195,15 @@ def _of_family(family: Any, args: Sequence[Any], kwds: dict[str, Any]) -> Law:
     return Law(family, tuple(values.values()), family.smooth_among(named), shape, family_code(family))
 
 
+def law_of_family(name: str, *args: Any, **kwds: Any) -> Law:
+    """What SciPy's distribution of that name would give, without importing it."""
+    return _of_family(compiled_family(name), args, kwds)
+
+
+def is_law(value: object) -> bool:
+    return isinstance(value, Law) or hasattr(value, "kwds") or type(value).__name__.endswith("_frozen")
+
+
 def as_law(frozen: Any) -> Law:
     if isinstance(frozen, Law):
         return frozen
@@ -206,6 +224,15 @@ def parts_of(law: Any) -> list[Law]:
     if isinstance(law, tuple) and law:
         return list(map(as_law, law))
     return [as_law(law)]
+
+
+def numbers_of(laws: Sequence[Law]) -> np.ndarray:
+    """Their parameters and limits in a row, as a compiled model gives them."""
+    return np.concatenate([x.ravel() for law in laws for x in law.arrays() if x is not None])
+
+
+def code_of(laws: Sequence[Law]) -> int:
+    return reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code)
 
 
 def iid(law: Any, n: int) -> Any:

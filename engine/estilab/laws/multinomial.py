@@ -11,7 +11,7 @@ from estilab.compiler import Floats, array_start, inline, reals
 from estilab.kernels import Source
 from estilab.laws import binom
 from estilab.laws.drawing import sink_of, stream_at
-from estilab.laws.family import COUNT, PROBABILITY, VectorFamily
+from estilab.laws.family import COUNT, PROBABILITY, Values, VectorFamily
 from estilab.laws.layout import Drawing, Part, Work, slot
 
 _UNEVEN = 1e-9  # how far the probabilities' sum may be from 1
@@ -77,14 +77,30 @@ def condition(part: Part, work: Work) -> int:
     return 1
 
 
-def whitener(width: int, n: np.ndarray, p: np.ndarray, _: np.ndarray) -> Callable[..., np.ndarray]:
-    shares, roots = p.reshape(-1, width), np.sqrt(n / p)
+def _rows(width: int, x: np.ndarray) -> np.ndarray:
+    return x.reshape(*x.shape[:-1], -1, width)
 
-    def whitened(n: np.ndarray, p: np.ndarray, _: np.ndarray) -> np.ndarray:
-        change = np.ravel(p.reshape(-1, width) - shares * p.reshape(-1, width).sum(axis=1, keepdims=True))
-        return np.where(n != 0, inf, np.where(np.abs(change) > 0, roots * change, 0.0))
+
+def allows(width: int, n: np.ndarray, p: np.ndarray, _: np.ndarray) -> np.ndarray:
+    adds_up = np.all(np.abs(_rows(width, p).sum(axis=-1) - 1) <= _UNEVEN, axis=1)
+    return adds_up & np.all(COUNT.holds(n) & (n % 1 == 0) & PROBABILITY.holds(p), axis=1)
+
+
+def whitener(width: int, n: np.ndarray, p: np.ndarray, _: np.ndarray) -> Callable[..., np.ndarray]:
+    shares, roots = _rows(width, p), np.sqrt(n / p)
+
+    def whitened(which: np.ndarray, n: np.ndarray, p: np.ndarray, _: np.ndarray) -> np.ndarray:
+        change = (_rows(width, p) - shares[which] * _rows(width, p).sum(axis=-1, keepdims=True)).reshape(p.shape)
+        return np.where(n != 0, inf, np.where(np.abs(change) > 0, roots[which] * change, 0.0))
 
     return whitened
+
+
+def log_products(width: int, true: Values, one: Values, other: Values) -> np.ndarray:
+    r, p, q = (_rows(width, law[1]) / _rows(width, law[1]).sum(axis=-1, keepdims=True) for law in (true, one, other))
+    products = np.where((p == r) | (q == r), 0.0, (p - r) * (q - r) / r).sum(axis=-1)
+    has_same_trials = ((one[0] == true[0]) & (other[0] == true[0]))[..., ::width]
+    return np.where(has_same_trials, true[0][..., ::width] * np.log1p(products), inf)
 
 
 def nodes(width: int, n: np.ndarray, p: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +122,9 @@ family = VectorFamily(
     complaint,
     draw,
     condition,
+    allows,
     whitener,
+    log_products,
     nodes,
     scipy,
 )

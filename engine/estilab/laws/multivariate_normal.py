@@ -10,7 +10,7 @@ from estilab.compiler import LANES, Floats, fma, inline, keep_alive, lane_array,
 from estilab.kernels.linear import cholesky
 from estilab.laws import norm
 from estilab.laws.drawing import sink_of, stream_at
-from estilab.laws.family import VectorFamily
+from estilab.laws.family import Values, VectorFamily
 from estilab.laws.layout import Drawing, Part, Work, slot
 
 _ASYMMETRY = 1e-10  # of a correlation, up to which it is put down to rounding
@@ -87,21 +87,61 @@ def condition(part: Part, work: Work) -> int:
     return 1
 
 
-def whitener(width: int, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> Callable[..., np.ndarray]:
-    inverse, rows = np.linalg.inv(np.linalg.cholesky(cov.reshape(width, width))), len(means) // width
+def _matrices(width: int, cov: np.ndarray) -> np.ndarray:
+    return cov.reshape(*cov.shape[:-1], width, width)
 
-    def whitened(means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> np.ndarray:
-        lower = np.tril(cov.reshape(width, width))
-        of_cov = np.sqrt(rows / 2) * inverse @ (lower + np.tril(lower, -1).T) @ inverse.T
-        return np.append(means.reshape(rows, width) @ inverse.T, of_cov)
+
+def _rows(width: int, means: np.ndarray) -> np.ndarray:
+    return means.reshape(*means.shape[:-1], -1, width)
+
+
+def allows(width: int, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    matrices = _matrices(width, cov)
+    roots = np.sqrt(np.einsum("pii->pi", matrices))
+    correlations = np.nan_to_num(matrices / roots[:, :, None] / roots[:, None, :], nan=2.0, posinf=2.0, neginf=2.0)
+    is_symmetric = np.all(np.abs(correlations - correlations.mT) <= _ASYMMETRY, axis=(1, 2)) & np.all(roots > 0, axis=1)
+    return is_symmetric & np.isfinite(means).all(axis=1) & (np.linalg.eigvalsh(correlations)[:, 0] > 0)
+
+
+def inverse_factors(width: int, cov: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(np.linalg.cholesky(_matrices(width, cov)))
+
+
+def whitener(width: int, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> Callable[..., np.ndarray]:
+    inverses, rows = inverse_factors(width, cov), means.shape[1] // width
+
+    def whitened(which: np.ndarray, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> np.ndarray:
+        inverse, lower = inverses[which], np.tril(_matrices(width, cov))
+        of_cov = np.sqrt(rows / 2) * inverse @ (lower + np.tril(lower, -1).mT) @ inverse.mT
+        return np.hstack([(_rows(width, means) @ inverse.mT).reshape(len(which), -1), of_cov.reshape(len(which), -1)])
 
     return whitened
+
+
+def log_products(width: int, true: Values, one: Values, other: Values) -> np.ndarray:
+    """In units where the true law is standard, the others have the means a and b, and the precisions P and Q."""
+    inverse, unit = inverse_factors(width, true[2]), np.eye(width)
+    a, b = (_rows(width, law[0] - true[0]) @ inverse.mT for law in (one, other))
+    if np.all(one[2] == true[2]) and np.all(other[2] == true[2]):
+        return np.einsum("...rw,...rw->...r", a, b)
+    p, q = (np.linalg.inv(inverse @ _matrices(width, law[2]) @ inverse.mT) for law in (one, other))
+    exists = np.linalg.eigvalsh(p + q - unit)[..., :1] > 1e-6
+    joint, pulled = np.where(exists[..., None], p + q - unit, unit), a @ p + b @ q
+    own = np.sum(a @ p * a, axis=-1) + np.sum(b @ q * b, axis=-1)
+    of_means = np.sum(np.linalg.solve(joint, pulled.mT).mT * pulled, axis=-1) - own
+    of_spreads = np.linalg.slogdet(p)[1] + np.linalg.slogdet(q)[1] - np.linalg.slogdet(joint)[1]
+    return np.where(exists, (of_means + of_spreads[..., None]) / 2, np.inf)
 
 
 def nodes(width: int, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sigma points, which have the law's first two moments."""
     steps = np.sqrt(width) * np.linalg.cholesky(cov.reshape(width, width)).T
     return means.reshape(-1, width) + np.concatenate([steps, -steps])[:, None], np.full(2 * width, 0.5 / width)
+
+
+def from_shares(width: int, shares: np.ndarray, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    z = norm.quantile(shares, 1 - shares).reshape(-1, width)
+    return means + (z @ np.linalg.cholesky(cov.reshape(width, width)).T).reshape(shares.shape)
 
 
 def scipy(width: int, row: slice, means: np.ndarray, _: np.ndarray, cov: np.ndarray) -> Any:
@@ -120,7 +160,10 @@ family = VectorFamily(
     complaint,
     draw,
     condition,
+    allows,
     whitener,
+    log_products,
     nodes,
     scipy,
+    from_shares,
 )

@@ -32,6 +32,16 @@ def information() -> Triangle:
     return [[1], [0, 2]]
 
 
+def log_products(true: Values, one: Values, other: Values) -> Value:
+    """In units where the true law is standard, the others have the means a and b, and the precisions 1 + p and 1 + q."""
+    a, b = ((law[0] - true[0]) / true[1] for law in (one, other))
+    p, q = ((true[1] - law[1]) * (true[1] + law[1]) / law[1] ** 2 for law in (one, other))
+    if not (p.any() or q.any()):
+        return a * b
+    of_means = (2 * (1 + p) * (1 + q) * a * b - (1 + p) * q * a * a - (1 + q) * p * b * b) / (1 + p + q)
+    return np.where(1 + p + q > 1e-6, (of_means + np.log1p(p * q / (1 + p + q))) / 2, np.inf)
+
+
 def moments() -> Values:
     return 0.0, 1.0
 
@@ -76,5 +86,6 @@ family = Family(
     draw,
     takes_normal=True,
     symmetric=True,
+    log_products=log_products,
     nodes=lambda: ([-1.0, 1.0], [0.5, 0.5]),
 )

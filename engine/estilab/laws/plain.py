@@ -55,6 +55,19 @@ def draw(law: object, rng: np.random.Generator) -> object:
     return like(law, found) if isinstance(law, tuple) else found[0]
 
 
+@np.errstate(all="ignore")
+def from_shares(law: Law, shares: np.ndarray) -> np.ndarray:
+    """A draw for each row of uniform numbers, as a smooth function of them."""
+    family, slots = law.family, law.slots()
+    if not law.is_vector:
+        values = slots[: len(family.parameters)]
+        z = family.ppf(shares, 1 - shares, *family.split(values)[0], 0.0, 1.0)
+        x = observed(family, z, values, -inf, inf)[0]
+    else:
+        x = family.from_shares(law.width, shares, *slots[:3])
+    return (x.view(complex) if law.is_complex else x).reshape(len(shares), *law.data_shape)
+
+
 def _of_part(law: Law, form: PartForm, data: Any) -> float:
     x, is_observed = data if form.is_censored else (data, True)
     x, slots = np.ravel(x).astype(complex).view(float) if law.is_complex else np.ravel(x), law.slots()

@@ -26,6 +26,13 @@ def information(mu: Value) -> Triangle:
     return [[1 / mu], [0, inf]]
 
 
+def log_products(true: Values, one: Values, other: Values) -> Value | None:
+    if np.any(one[1] != true[1]) or np.any(other[1] != true[1]):
+        return None
+    product = (one[0] - true[0]) * (other[0] - true[0])
+    return np.where(product == 0, 0.0, product / true[0])
+
+
 def moments(mu: Value) -> Values:
     return (mu,)
 
@@ -53,5 +60,6 @@ family = Family(
     start,
     draw,
     discrete=True,
+    log_products=log_products,
     nodes=lambda mu: ([mu], [1.0]),
 )

@@ -9,10 +9,8 @@ from numba import carray, types
 from estilab.compiler import (
     LANES,
     MAX_LANES,
-    Floats,
     Ints,
     array_start,
-    by_type,
     call,
     fetch,
     inline,
@@ -27,8 +25,9 @@ from estilab.compiler.lending import borrower
 from estilab.compiler.memory import address_of, floats, local_record
 from estilab.functions import Function
 from estilab.kernels import Block, Step, inner, readers, run_inner, series
+from estilab.kernels.flattening import count_numbers, flatten
 from estilab.kernels.streams import new_streams, seed
-from estilab.kernels.trial_stages import attemptable, note_ending
+from estilab.kernels.trial_stages import attemptable, note_ending, value
 from estilab.laws.drawing import new_drawing
 from estilab.laws.law import Censored, PartForm
 from estilab.laws.layout import Work, layout_at, layouts_at, slot, work_at
@@ -58,6 +57,11 @@ def parameter_writer(function: Function, kinds: tuple[str, ...], data_type: type
     return stage
 
 
+def parameters(function: Function, kinds: tuple[str, ...], data_type: types.Type) -> Function:
+    """Build the stage that writes the code of the model's law, and then its numbers, as a `value`."""
+    return value(function, kinds, data_type, whole)
+
+
 def write_directly(block: Block, step: Step) -> int:
     """A stage that writes η from words, where the unknowns are a law's own parameters. It needs no model."""
     words, slots, count = _read_direct(block, step.slots, 0, 0)
@@ -71,14 +75,22 @@ def write_directly(block: Block, step: Step) -> int:
 
 
 def draw_one(block: Block, step: Step) -> int:
-    """A stage for a law with drawn parameters, which its inner step writes. Its series says if they were allowed."""
+    """A stage that draws for one trial, from the cell's law or from that which an inner step writes.
+
+    It draws the data set, or else so many `outputs` into the words of its last argument. Its series says whether the
+    law's parameters were allowed.
+    """
     (law,) = _read_layout(block, step.slots, 0, 0)
     layout, work, drawing, streams = layout_at(law), _new_work(), new_drawing(), new_streams()
-    eta, at = np.empty(layout.eta_size), block.index
-    work.layout, work.eta, block.cell[step.word] = layouts_at(law), array_start(eta), address_of(work)
-    is_allowed = call(inner(step, 0).stage, block, inner(step, 0))
+    eta, at, is_allowed = np.empty(layout.eta_size * step.inner_count), block.index, 1
+    work.layout, work.eta = layouts_at(law), array_start(eta) if step.inner_count else layout.eta
+    if step.inner_count:
+        block.cell[step.word] = address_of(work)
+        is_allowed = call(inner(step, 0).stage, block, inner(step, 0))
     drawing.eta, drawing.stream, drawing.room = work.eta, address_of(streams), block.room
     drawing.start, drawing.size, drawing.trials = offset(block.data, (at - block.at) * block.size), block.size, 1
+    if step.outputs:
+        drawing.start, drawing.size = offset(floats(block.cell), step.slots[2]), step.outputs
     key, tweak = ints(series(block, step.slots[1]))[at], ints(series(block, step.slots[1] + 1))[at]
     for first in range(0, MAX_LANES, LANES):
         seed(streams, key, tweak, lane_numbers(first), lane_numbers(first))
@@ -93,6 +105,9 @@ def draw_one(block: Block, step: Step) -> int:
         if is_allowed and part.width:
             is_allowed = call(part.draw, part, drawing)
     series(block, step.out)[at] = is_allowed
+    if not is_allowed:
+        for i in range(step.outputs):
+            drawing.start[i] = np.nan
     keep_alive(eta)
     return 0
 
@@ -147,35 +162,6 @@ def viewer(parts: tuple[PartForm, ...], container: type | None) -> Function:
     return view
 
 
-@by_type
-def _size(data: types.Type) -> Function:
-    if isinstance(data, types.BaseTuple):
-        return (lambda data: _size(data[0]) + _size(data[1:])) if len(data) else lambda data: 0
-    width = 2 if isinstance(getattr(data, "dtype", data), types.Complex) else 1
-    return (lambda data: width * data.size) if isinstance(data, types.Array) else lambda data: width
-
-
-@by_type
-def _flatten(data: types.Type, out: types.Type) -> Function:
-    def in_turn(data: tuple[object, ...], out: Floats) -> None:
-        _flatten(data[0], out)
-        _flatten(data[1:], offset(out, _size(data[0])))
-
-    def of_array(data: np.ndarray, out: Floats) -> None:
-        for i, x in enumerate(data.flat):
-            _flatten(x, offset(out, i * _size(x)))
-
-    def of_complex(data: complex, out: Floats) -> None:
-        out[0], out[1] = data.real, data.imag
-
-    def of_real(data: float, out: Floats) -> None:
-        out[0] = data
-
-    if isinstance(data, types.BaseTuple):
-        return in_turn if len(data) else lambda data, out: None
-    return of_array if isinstance(data, types.Array) else of_complex if isinstance(data, types.Complex) else of_real
-
-
 def holder(data_type: types.Type) -> Function:
     """Build the stage that runs its inner steps with a `Work` on the trial's data at its word, unless one is there."""
     borrow = borrower(data_type)
@@ -185,14 +171,14 @@ def holder(data_type: types.Type) -> Function:
             run_inner(block, step, 0, step.inner_count)
             return 0
         (law,), data, work = _read_layout(block, step.slots, 0, 0), borrow(block.datum), _new_work()
-        work.layout, work.size, work.softness = layouts_at(law), _size(data), 0.0
+        work.layout, work.size, work.softness = layouts_at(law), count_numbers(data), 0.0
         room = np.empty(work.size + work.layout[0].eta_size)
         work.x, work.eta, block.cell[step.word] = (
             array_start(room),
             offset(array_start(room), work.size),
             address_of(work),
         )
-        _flatten(data, work.x)
+        flatten(data, work.x)
         run_inner(block, step, 0, step.inner_count)
         block.cell[step.word] = 0
         keep_alive(room)

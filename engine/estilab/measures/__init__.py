@@ -8,8 +8,9 @@ from estilab.measures.declaration import loss_term, measure, score_term
 from estilab.measures.sums import Sums, mean, propagated, rate, root
 
 _FILES = (  # in the order of their columns. One may use those before it
-    *("bias", "variance", "mse", "mae", "coverage", "model_se", "efficiency", "miss_rate", "rejection_rate"),
-    *("reference", "kl", "biased_bound", "bias_eliminated_coverage", "covariance", "losses", "iterations"),
+    *("bias", "bias_given_draw", "variance", "mse", "mae", "coverage", "model_se", "efficiency", "miss_rate"),
+    *("hit_rate", "rejection_rate", "reference"),
+    *("kl", "biased_bound", "bias_eliminated_coverage", "covariance", "losses", "iterations"),
 )
 MEASURES: dict[str, Measure] = {name: getattr(import_module(f"{__name__}.{name}"), name) for name in _FILES}
 

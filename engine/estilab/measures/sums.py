@@ -3,8 +3,11 @@
 The MCSEs follow from the delta method and the sample's own moments, and assume no normality.
 """
 
+from functools import cached_property
+
 import numpy as np
 
+from estilab.bounds import bound_named
 from estilab.records import State
 from estilab.tally import Array, moment_columns, positions
 
@@ -55,6 +58,15 @@ class Sums:
 
     def __getitem__(self, name: str) -> Array:
         return self._totals[:, self._place[name]] if name in self._place else np.zeros(len(self._totals))
+
+    @cached_property
+    def mse_bound(self) -> Valued:
+        """The greatest of the bounds by which a row's MSE is judged, or NaN if there is none."""
+        value, mcse = self.blank()
+        for name in (name for name in self.state.theory.bounds if bound_named(name).judges_mse):
+            is_greater = ~(self.theory[name] <= value) & ~np.isnan(self.theory[name])
+            value, mcse = np.where(is_greater, (self.theory[name], self.theory[f"{name}_mcse"]), (value, mcse))
+        return value, mcse
 
     def blank(self) -> Valued:
         return np.full(len(self.count), np.nan), np.full(len(self.count), np.nan)

@@ -9,6 +9,7 @@ from estilab.kernels import Sink, Stream
 from estilab.laws import bernoulli
 from estilab.laws.counts import binomial
 from estilab.laws.densities import summed
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.models import counting
 from estilab.models.counting import Outcomes, bernoulli_kl, observe_successes, wilson
 from estilab.models.interface import COUNT, PROBABILITY, Model
@@ -21,6 +22,10 @@ def observe(stream: Stream, data: Sink, n: int, p: float) -> Lanes:
 
 def draw_statistic(stream: Stream, room: Floats, n: int, p: float) -> Lanes:
     return binomial(stream, n, p, room)
+
+
+def same_law(n: int, p: float) -> Law:
+    return iid(law_of_family("bernoulli", p), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -56,6 +61,7 @@ def entropy(p: float) -> float:
 
 _SAMPLER = LaneSampler(observe, summarise)
 model = Model("bernoulli", __doc__, {"n": COUNT, "p": PROBABILITY}, ["p"], _SAMPLER, vectorised=True, location="p")
+model.same_law = same_law
 model.statistic = Statistic(("successes",), draw_statistic)
 model.divergences, model.entropy = [Divergence(kl, ("p",))], entropy
 model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)

@@ -12,6 +12,7 @@ from estilab.kernels import Columns, Sink, Stream
 from estilab.laws import cauchy
 from estilab.laws.cauchy import standard_cauchy
 from estilab.laws.densities import summed
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.models import COUNT, REAL, Divergence, Information, Likelihood, Model, Parameter
 from estilab.models.location import median_on_lanes, middle
 from estilab.models.parts import LaneSampler
@@ -121,6 +122,10 @@ def mle_on_lanes(sample: Columns, middle: Floats, scratch: Floats, scale: float)
     return Estimate(loc, 1 / sqrt(information), converged=where(information > 0.0, 1.0, 0.0), iterations=iterations)
 
 
+def same_law(n: int, loc: float, scale: float) -> Law:
+    return iid(law_of_family("cauchy", loc, scale), n)
+
+
 _PARAMETERS = {"n": COUNT, "loc": REAL, "scale": Parameter(low=0, open=True, default=1.0)}
 model = Model(
     "cauchy",
@@ -132,6 +137,7 @@ model = Model(
     location="loc",
 )
 model.divergences, model.entropy = [Divergence(kl, ("loc",))], lambda scale: np.log(4 * np.pi * scale)
+model.same_law = same_law
 model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher)
 _MLE = "the highest peak of the likelihood, with the Wald interval from its curvature"
 model.estimator("mle", _MLE, "loc", function=mle, on_lanes=mle_on_lanes, lookups={"middle": middle})

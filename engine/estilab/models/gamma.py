@@ -12,6 +12,7 @@ from estilab.kernels import Sink, Stream
 from estilab.laws import gamma
 from estilab.laws.densities import summed
 from estilab.laws.gamma import standard_gamma
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic
 from estilab.models.parts import LaneSampler
@@ -29,6 +30,10 @@ def observe(stream: Stream, data: Sink, n: int, shape: float, scale: float) -> t
         total, squares, logs = total + x, fma(gap, gap, squares), logs + log(x)
     gap = total / n - shape * scale
     return total / n, squares / n - gap * gap, logs / n
+
+
+def same_law(n: int, shape: float, scale: float) -> Law:
+    return iid(law_of_family("gamma", shape, scale=scale), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -79,6 +84,7 @@ def entropy(shape: float, scale: float) -> float:
 
 _PARAMETERS = {"n": COUNT, "shape": POSITIVE, "scale": POSITIVE}
 model = Model("gamma", __doc__, _PARAMETERS, ["shape", "scale"], LaneSampler(observe, summarise), vectorised=True)
+model.same_law = same_law
 model.statistic = Statistic(others=("mean", "spread", "mean_log"))  # spread is the variance, with the divisor n
 model.divergences, model.entropy = [Divergence(kl, ("shape", "scale"), on_lanes=False)], entropy
 model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)

@@ -9,6 +9,7 @@ from estilab.kernels import Sink, Stream
 from estilab.laws import norm
 from estilab.laws.densities import summed
 from estilab.laws.gamma import standard_gamma
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.laws.norm import normal_pair
 from estilab.models.interface import COUNT, NON_NEGATIVE, REAL, Model, Parameter, Target
 from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Statistic
@@ -29,6 +30,10 @@ def observe(stream: Stream, data: Sink, n: int, mu: float, sigma: float) -> tupl
 def draw_statistic(stream: Stream, n: int, mu: float, sigma: float) -> tuple[Lanes, Lanes]:
     y, z = normal_pair(stream)
     return fma(sigma / sqrt(n), y, mu), 2 * sigma**2 * standard_gamma(stream, (n - 1) / 2, z)
+
+
+def same_law(n: int, mu: float, sigma: float) -> Law:
+    return iid(law_of_family("norm", mu, sigma), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -62,6 +67,7 @@ def kl_from_sigma(mu_hat: Lanes, sigma_hat: Lanes, mu: float, sigma: float) -> L
 _PARAMETERS = {"n": COUNT, "mu": REAL, "sigma": NON_NEGATIVE}
 _SAMPLER = LaneSampler(observe, summarise)
 model = Model("gaussian", __doc__, _PARAMETERS, ["mu", "sigma"], _SAMPLER, vectorised=True, location="mu")
+model.same_law = same_law
 model.statistic = Statistic(("mean", "squares"), draw_statistic)  # the sum of squares about the mean
 model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)
 model.divergences = [Divergence(kl, ("mu", "variance")), Divergence(kl_from_sigma, ("mu", "sigma"))]

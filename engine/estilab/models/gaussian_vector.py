@@ -11,6 +11,7 @@ from estilab.compiler import Lanes, fma, inline, maximum, reals, sqrt
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Columns, Outputs, Sink, Stream, component
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, NON_NEGATIVE, Divergence, Information, Model, Parameter, Rules, Statistic
 from estilab.models.parts import LaneSampler
@@ -47,6 +48,10 @@ def draw_statistic(stream: Stream, mean: Columns, n: int, dim: int, mu: np.ndarr
     for j in range(dim):
         z, spare = (spare, spare) if j % 2 else normal_pair(stream)
         mean[j] = fma(sigma / sqrt(n), z, mu[j])
+
+
+def same_law(n: int, mu: np.ndarray, sigma: float) -> Law:
+    return iid(law_of_family("norm", mu, sigma), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -90,6 +95,7 @@ model = Model(
     ["mu"],
     LaneSampler(observe, summarise, size=lambda n, dim: n * dim, view=view),
 )
+model.same_law = same_law
 model.statistic = Statistic(("mean",), draw_statistic, vectors={"mean": "mu"})
 model.divergences, model.entropy = [Divergence(kl, ("mu",))], entropy
 model.information = Information(fisher, score, inverse_information)

@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, SupportsIndex, TypeVar
 
 from estilab.errors import InputError, shown
-from estilab.functions import Decorated, Function, is_foreign
+from estilab.functions import Decorated, Function, arguments, is_foreign
 from estilab.models.parts import Divergence, Information, Likelihood, Rules, Sampler, Statistic, Support
 
 Given = TypeVar("Given", bound=Function)
@@ -23,7 +23,7 @@ def load_model(name: str, known: Sequence[str] = ()) -> "Model":
 class Parameter:
     """A parameter of a model, or an option of an estimator."""
 
-    kind: str | None = "float"  # or int, bool, text, array; None takes the kind of the values given
+    kind: str | None = "float"  # or int, bool, text, complex, array; None takes the kind of the values given
     low: float = -inf
     high: float = inf
     open: bool = False  # whether the bounds themselves are refused
@@ -32,6 +32,7 @@ class Parameter:
     dimensions: tuple[int, ...] = (1,)  # that an array may have
     infinite: bool = False  # whether ±inf is a value
     choices: tuple[str, ...] = ()
+    may_be_complex: bool = False
 
     @property
     def range_in_words(self) -> str:
@@ -104,6 +105,8 @@ class Model(Decorated):
     entropy: Function | None = None  # of one observation
     starter: Function | None = None  # a point from the data, for the numerical `mle` to start from
     priors: dict[str, Function] = field(default_factory=dict)  # each draws its parameter anew for each trial
+    unordered: Sequence[tuple[str, ...]] = ()  # the first of each is matched to its truth, and the others follow it
+    own_bounds: dict[str, Function] = field(default_factory=dict)
     rules: Rules = Rules()
     irregular: str = ""  # why it has no Cramér–Rao bound
     jit: bool = True
@@ -118,6 +121,7 @@ class Model(Decorated):
     lookups: dict[str, Function] = field(default_factory=dict)  # arrays, likewise
     law: Function | None = None  # returns the law of a data set, from which the other parts follow
     of_one_draw: bool = False  # or that of each number in one of any length
+    same_law: Function | None = None  # likewise, for the bounds of a model whose parts are written out
     with_known: Sequence[str] = ()  # the unknowns that its own functions go by, if a study has taken some as known
     function: Function | None = field(init=False)
 
@@ -162,6 +166,16 @@ class Model(Decorated):
         return {name for divergence in self.divergences for name in divergence.fitted} or set(self.unknown)
 
     @property
+    def observed(self) -> list[str]:
+        """The drawn parameters that are not unknown."""
+        return [name for name in self.priors if name not in self.unknown]
+
+    def is_random(self, name: str) -> bool:
+        """Whether a parameter or a target changes from trial to trial."""
+        truth = self.targets[name].truth if name in self.targets else None
+        return any(argument in self.priors for argument in arguments(truth)) if truth else name in self.priors
+
+    @property
     def decorated(self) -> dict[str, Function]:
         """What `fisher`, `log_likelihood` and `start` were given."""
         fisher, logarithm = self.information and self.information.fisher, self.likelihood and self.likelihood.logarithm
@@ -196,10 +210,15 @@ class Model(Decorated):
         return function
 
     def draw(self, function: Given) -> Given:
-        """Make the parameter of the function's name random: it is drawn anew for each trial."""
+        """Make the parameter of the function's name random. It draws from `rng`, or returns the prior as a law."""
         if function.__name__ not in self.parameters:
             raise InputError(f"model {self.name!r} has no parameter {function.__name__!r} to draw")
         self.priors[function.__name__] = function
+        return function
+
+    def bound(self, function: Given) -> Given:
+        """A bound of your own, which becomes a column of its name. Plain Python that returns {"target": value}."""
+        self.own_bounds[function.__name__] = function
         return function
 
     def estimator(self, name: str, summary: str, *targets: str, **details: Any) -> None:

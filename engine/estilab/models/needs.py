@@ -35,3 +35,16 @@ def score(model: Model) -> str:
     if (model.information and model.information.score) or model.is_searchable:
         return ""
     return "the model's score is not known, and does not follow from a log-likelihood"
+
+
+def comparisons(model: Model) -> str:
+    """Of the likelihood between any two values of the unknown parameters."""
+    if model.same_law or model.is_searchable:
+        return ""
+    return likelihood(model) or "the model's unknown parameters are tied to each other, and cannot move one at a time"
+
+
+def priors(model: Model) -> str:
+    if set(model.priors) & set(model.unknown):
+        return ""
+    return "no unknown parameter has a prior: return its law under @model.draw, and list it in `unknown`"

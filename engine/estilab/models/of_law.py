@@ -56,21 +56,20 @@ class LawOf:
     """Calls a model's function in Python."""
 
     def __init__(self, model: Model) -> None:
-        assert model.law
-        self.model, self._function = model, model.law
+        function = model.law or model.same_law
+        assert function
+        self.model, self.function = model, function
 
     def __reduce__(self) -> tuple[object, ...]:
         return LawOf, (self.model,)
 
     @cached_property
     def _quick(self) -> Function:
-        return (
-            uncompiled(self._function, stand_ins.in_python, jit=False) if is_foreign(self._function) else self._function
-        )
+        return uncompiled(self.function, stand_ins.in_python, jit=False) if is_foreign(self.function) else self.function
 
     def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Those that it takes. Each float and array is an object of its own, which a law can be seen to hold."""
-        named = {name: values[name] for name in arguments(self._function) if name in values}
+        named = {name: values[name] for name in arguments(self.function) if name in values}
         return {
             name: x.copy() if isinstance(x, np.ndarray) else x * 1.0 if type(x) is float else x
             for name, x in named.items()

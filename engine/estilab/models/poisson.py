@@ -10,6 +10,7 @@ from estilab.kernels import Sink, Stream
 from estilab.laws import poisson
 from estilab.laws.counts import draw_count, poisson_law
 from estilab.laws.densities import summed
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.models.counting import Outcomes, likely_counts
 from estilab.models.interface import COUNT, MAX_N, NON_NEGATIVE, Model, Target
 from estilab.models.parts import Divergence, Information, LaneSampler, Likelihood, Rules, Statistic, Support
@@ -39,6 +40,10 @@ def observe(stream: Stream, data: Sink, room: Floats, n: int, lam: float) -> Lan
 
 def draw_statistic(stream: Stream, room: Floats, n: int, lam: float) -> Lanes:
     return draw_count(stream, poisson_law(room, n * lam))
+
+
+def same_law(n: int, lam: float) -> Law:
+    return iid(law_of_family("poisson", lam), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -84,6 +89,7 @@ def entropy(lam: np.ndarray) -> np.ndarray:
 
 _SAMPLER = LaneSampler(observe, summarise)
 model = Model("poisson", __doc__, {"n": COUNT, "lam": NON_NEGATIVE}, ["lam"], _SAMPLER, vectorised=True, location="lam")
+model.same_law = same_law
 model.statistic = Statistic(("total",), draw_statistic)
 model.divergences, model.entropy = [Divergence(kl, ("lam",))], entropy
 model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)

@@ -9,6 +9,7 @@ from estilab.kernels import Sink, Stream
 from estilab.laws import rayleigh
 from estilab.laws.densities import summed
 from estilab.laws.gamma import standard_gamma
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, POSITIVE, Divergence, Information, Likelihood, Model, Statistic, Target
 from estilab.models.parts import LaneSampler
@@ -24,6 +25,10 @@ def observe(stream: Stream, data: Sink, n: int, b: float) -> tuple[Lanes, Lanes]
 
 def draw_statistic(stream: Stream, n: int, b: float) -> Lanes:
     return 2 * b * standard_gamma(stream, n, normal_pair(stream)[0])
+
+
+def same_law(n: int, b: float) -> Law:
+    return iid(law_of_family("rayleigh", scale=np.sqrt(b)), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -56,6 +61,7 @@ def entropy(b: float) -> float:
 
 
 model = Model("rayleigh", __doc__, {"n": COUNT, "b": POSITIVE}, ["b"], LaneSampler(observe, summarise), vectorised=True)
+model.same_law = same_law
 model.statistic = Statistic(("energy",), draw_statistic, others=("total",))  # Σx² and Σx
 model.divergences, model.entropy = [Divergence(kl, ("b",))], entropy
 model.likelihood, model.information = Likelihood(log_likelihood), Information(fisher, score)

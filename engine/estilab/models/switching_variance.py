@@ -6,6 +6,7 @@ from estilab.compiler import Lanes, inline, reals, sqrt, where
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.laws.norm import normal_pair
 from estilab.models import COUNT, REAL, Information, Model, Statistic
 from estilab.models.parts import LaneSampler
@@ -35,6 +36,10 @@ def draw_statistic(stream: Stream, n: int, theta: float) -> tuple[Lanes, Lanes]:
     return theta + y / sqrt(n), theta + z * sqrt(_variance2(theta) / n)
 
 
+def same_law(n: int, theta: float) -> Law:
+    return iid(law_of_family("norm", theta, np.sqrt([1.0, 2.0 if theta >= 0 else 1.0])), n)
+
+
 def summarise(x: np.ndarray) -> dict[str, object]:
     if x.shape[1:] != (2,):
         raise InputError("the data must be pairs: an array of shape (n, 2)")
@@ -51,6 +56,7 @@ def score(mean1: Lanes, mean2: Lanes, n: int, theta: float) -> Lanes:
 
 _SAMPLER = LaneSampler(observe, summarise, size=lambda n: 2 * n, view=view)
 model = Model("switching_variance", __doc__, {"n": COUNT, "theta": REAL}, ["theta"], _SAMPLER, vectorised=True)
+model.same_law = same_law
 model.statistic = Statistic(("mean1", "mean2"), draw_statistic)  # sufficient for these estimators, which are linear
 model.information = Information(fisher, score)
 model.estimator("equal", "the weights ½ and ½: the best where theta < 0")

@@ -10,6 +10,7 @@ from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
 from estilab.laws.counts import TABLE_ROOM, binomial
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.models import COUNT, PROBABILITY, Information, Model, Rules, Statistic, Support, Target, counting
 from estilab.models.counting import Outcomes, observe_successes, wilson
 from estilab.models.parts import LaneSampler
@@ -34,6 +35,10 @@ def draw_statistic(stream: Stream, room: Floats, n1: int, n2: int, p1: float, p2
     return k1, binomial(stream, n2, p2, offset(room, TABLE_ROOM))
 
 
+def same_law(n1: int, n2: int, p1: float, p2: float) -> tuple[Law, Law]:
+    return iid(law_of_family("bernoulli", p1), n1), iid(law_of_family("bernoulli", p2), n2)
+
+
 def summarise(x: Any) -> dict[str, object]:
     if len(x) != 2:
         raise InputError("the data must be a pair: the zeros and ones of each arm")
@@ -56,6 +61,7 @@ def score(k1: Lanes, k2: Lanes, n1: int, n2: int, p1: float, p2: float) -> tuple
 _PARAMETERS = {"n": replace(COUNT, optional=True), "n1": COUNT, "n2": COUNT, "p1": PROBABILITY, "p2": PROBABILITY}
 _SAMPLER = LaneSampler(observe, summarise, size=lambda n1, n2: n1 + n2, view=view, ragged=True)
 model = Model("two_binomials", __doc__, _PARAMETERS, ["p1", "p2"], _SAMPLER, vectorised=True)
+model.same_law = same_law
 model.statistic = Statistic(("k1", "k2"), draw_statistic)  # the successes in each arm
 model.information = Information(fisher, score)
 model.support = Support(outcomes)

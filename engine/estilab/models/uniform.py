@@ -9,6 +9,7 @@ from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.kernels import Sink, Stream
 from estilab.laws.expon import root_of_uniform
+from estilab.laws.law import Law, iid, law_of_family
 from estilab.laws.uniform import uniform
 from estilab.models import COUNT, POSITIVE, Divergence, Model, Statistic
 from estilab.models.parts import LaneSampler
@@ -24,6 +25,10 @@ def observe(stream: Stream, data: Sink, n: int, theta: float) -> tuple[Lanes, La
 
 def draw_statistic(stream: Stream, n: int, theta: float) -> Lanes:
     return theta * root_of_uniform(stream, n)
+
+
+def same_law(n: int, theta: float) -> Law:
+    return iid(law_of_family("uniform", scale=theta), n)
 
 
 def summarise(x: np.ndarray) -> dict[str, object]:
@@ -43,6 +48,7 @@ def stretch(n: int, level: float) -> float:
 
 _SAMPLER = LaneSampler(observe, summarise)
 model = Model("uniform", __doc__, {"n": COUNT, "theta": POSITIVE}, ["theta"], _SAMPLER, vectorised=True)
+model.same_law = same_law
 model.statistic = Statistic(("largest",), draw_statistic, others=("total",))
 model.divergences, model.entropy = [Divergence(kl, ("theta",))], lambda theta: np.log(theta)
 model.irregular = "the support depends on the parameter"

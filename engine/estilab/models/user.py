@@ -20,13 +20,16 @@ def _declared(name: str, argument: inspect.Parameter) -> Parameter:
     note = argument.annotation
     note = note if isinstance(note, str) else getattr(note, "__name__", "")
     default = None if argument.default is argument.empty else argument.default
-    kind = {"int": "int", "bool": "bool", "str": "text", "float": "float"}.get(note)
+    kind = {"int": "int", "bool": "bool", "str": "text", "float": "float", "complex": "complex"}.get(note)
     arrays = ("ndarray", "array", "list", "tuple", "sequence")
     if any(word in note.lower() for word in arrays) or isinstance(default, list | tuple | np.ndarray):
         kind = "array"
     if name == "n" and kind in (None, "int"):
         return Parameter("int", 1, MAX_N, default=default)
-    return Parameter(kind, default=default, optional=argument.default is None, dimensions=(1, 2, 3), infinite=True)
+    is_optional = argument.default is None
+    return Parameter(
+        kind, default=default, optional=is_optional, dimensions=(1, 2, 3), infinite=True, may_be_complex=True
+    )
 
 
 def _python_function(function: object) -> Function:
@@ -48,6 +51,7 @@ def model(
     period: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     location: str | None = None,
+    unordered: Sequence[str | Sequence[str]] = (),
     name: str | None = None,
 ) -> Any:
     """Make a model of a function of the parameters. It returns the law of a data set, or takes `rng` and draws one.
@@ -58,6 +62,8 @@ def model(
     bounds: by parameter, the (lower, upper) limits within which `mle` searches.
     location: the target of `mean`, `median` and `trimmed_mean`. By default the only unknown
         parameter, or else one named mu, loc, location, mean or centre.
+    unordered: vectors whose estimates are matched to the truth by least squared error. In a tuple
+        of names, the others take the order that is found for the first.
     """
 
     def build(function: Function) -> Model:
@@ -77,6 +83,8 @@ def model(
         made.location = location or usual or (unknowns[0] if len(unknowns) == 1 else None)
         made.law = None if "rng" in arguments(function) else function
         made.period = dict(period or {})
+        listed = [unordered] if isinstance(unordered, str) else unordered
+        made.unordered = [(names,) if isinstance(names, str) else tuple(names) for names in listed]
         return made
 
     return build if function is None else build(function)
@@ -107,15 +115,16 @@ class Loss:
     name: str
     function: Function
     jit: bool = True
+    whole: bool = False
 
 
-def loss(function: Function | None = None, *, jit: bool = True) -> Any:
-    """Make a measure of a function loss(estimate, truth). Only `jit=False` needs the decorator."""
+def loss(function: Function | None = None, *, jit: bool = True, whole: bool = False) -> Any:
+    """Make a measure of a function loss(estimate, truth). With `whole` it gets a vector, and not each component."""
 
     def build(function: Function) -> Loss:
         function = _python_function(function)
         if len(arguments(function)) < 2:
             raise InputError(f"loss {function.__name__!r} must take (estimate, truth)")
-        return Loss(function.__name__, function, jit)
+        return Loss(function.__name__, function, jit, whole)
 
     return build if function is None else build(function)

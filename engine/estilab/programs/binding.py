@@ -30,7 +30,6 @@ class Binding:
         self.seeding: list[Call] = []  # the steps that start each `rng`
         self._named: dict[str, Argument] = {}
         self._rngs: dict[str, Argument] = {}
-        self.drawn = {name: self.wiring.series(1) for name in self._model.priors}
         self.statistic: dict[str, Argument] = {}
         vectors = self._model.statistic.vectors
         for name in self._model.statistic.names:
@@ -63,7 +62,7 @@ class Binding:
     def _new(self, name: str) -> Argument:
         design, model = self._design, self._model
         if name in design.kinds:
-            source = None if name in self.drawn else itemgetter(name)
+            source = None if name in model.priors else itemgetter(name)
             return self.wiring.word(design.kinds[name], source, design.shapes.get(name, ()))
         if name in model.constants:
             constant = model.constants[name]

@@ -1,6 +1,6 @@
 """Some cells of a grid, and calling a function for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -43,3 +43,21 @@ def for_each(function: Callable[..., Result], columns: Values, count: int) -> li
             known[key] = function(**dict(zip(columns, own, strict=True)))
         results.append(known[key])
     return results
+
+
+def _outline(value: Any) -> object:
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype.kind == "c"
+    return None if value is None else (np.shape(value), np.iscomplexobj(value))
+
+
+def alike(traits: list[np.ndarray], columns: Iterable[np.ndarray | list[Any]]) -> list[np.ndarray]:
+    """The numbers of the cells that agree in those traits, and whose values have the same shapes."""
+    for column in columns:
+        if isinstance(column, list) or column.dtype == object:
+            forms: dict[object, int] = {}
+            traits = [*traits, np.array([forms.setdefault(_outline(x), len(forms)) for x in column])]
+    label = np.zeros(len(traits[0]), np.int64)
+    for trait in (np.unique(trait, return_inverse=True)[1] for trait in traits if np.any(trait != trait[0])):
+        label = np.unique(label * (trait.max() + 1) + trait, return_inverse=True)[1]
+    return np.split(np.argsort(label, kind="stable"), np.cumsum(np.bincount(label))[:-1])

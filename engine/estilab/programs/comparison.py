@@ -21,7 +21,7 @@ from estilab.programs import Cells, Design
 from estilab.programs.estimating import Estimating
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import BEYOND_INTEGERS, USE_FLOATS, IntegerOverflow, Steps
-from estilab.programs.wiring import Argument, Call, Pipeline
+from estilab.programs.wiring import Call, Pipeline, elements
 from estilab.programs.workspace import Workspace
 from estilab.tally import KEPT, Array, differences, where_succeeded
 from estilab.timers import after
@@ -121,8 +121,8 @@ def _data(estimating: Estimating) -> Probe:
     return [estimating.sampling.spy(seen)], lambda space, at: _flat(seen.pop(at, np.nan))
 
 
-def _number(series: int) -> Numbers:
-    return lambda space, at: np.where(np.isfinite(x := space.series[series, at : at + 1]), x, np.nan)
+def _number(first: int, count: int = 1) -> Numbers:
+    return lambda space, at: np.where(np.isfinite(x := space.series[first : first + count, at]), x, np.nan)
 
 
 def _estimates(call: Call) -> Probe:
@@ -133,8 +133,8 @@ def _estimates(call: Call) -> Probe:
     return [call], read
 
 
-def _prior(name: str, estimating: Estimating) -> Probe:
-    return _data(estimating)[0], _number(estimating.binding.drawn[name])
+def _random(name: str, estimating: Estimating) -> Probe:
+    return _data(estimating)[0], _number(estimating.sampling.kept(name), estimating.design.size(name))
 
 
 def _log_likelihood(estimating: Estimating) -> Probe:
@@ -150,14 +150,16 @@ def _estimator(number: int, estimating: Estimating) -> Probe:
     return _estimates(estimating.calls[number])
 
 
-def _loss(loss: Loss, estimating: Estimating) -> Probe:
+def _loss(loss: Loss, target: str, estimating: Estimating) -> Probe:
     """On made-up estimates and truths, since it is a function of those alone."""
-    sampling, pair = estimating.sampling, estimating.wiring.series(2)
+    sampling, design = estimating.sampling, estimating.design
+    kind, shape = (design.smooth_kind(target), design.shapes[target]) if loss.whole else ("float", ())
+    given = {name: estimating.wiring.word(kind, None, shape) for name in list(arguments(loss.function))[:2]}
+    words = [word for argument in given.values() for word in elements(argument)]
 
     def make_up(w: Workspace, step: int) -> None:
-        w.series[pair : pair + 2, w.index] = np.random.default_rng(w.index).uniform(0.1, 0.9, 2)
+        w.reals[words] = np.random.default_rng(w.index).uniform(0.1, 0.9, len(words))
 
-    given = {name: Argument("number", pair + i) for i, name in enumerate(list(arguments(loss.function))[:2])}
     taken = sampling.binding.bind(loss.function, given, rng=loss_term(loss.name))
     call = sampling.scalar(loss.function, taken, True, sampling.wiring.series(1))
     return [Call(sampling.python.stage(make_up)), call], _number(call.out)
@@ -165,7 +167,13 @@ def _loss(loss: Loss, estimating: Estimating) -> Probe:
 
 def _of_the_model(design: Design, draws_data: bool) -> Iterator[_Subject]:
     model, maxima = design.model, [e for i, e in enumerate(design.estimators) if e.numerical and i not in design.fitted]
-    yield from (_Subject(prior, partial(_prior, name)) for name, prior in model.priors.items())
+    for name, prior in model.priors.items():
+        as_law = design.priors.get(name)
+        if not as_law or (as_law.model.priors and as_law.model.jit):  # or else it runs only in Python
+            yield _Subject(prior, partial(_random, name))
+    for name in filter(model.is_random, design.targets):
+        if name in model.targets and (truth := model.targets[name].truth):
+            yield _Subject(truth, partial(_random, name))
     if draws_data and not model.law:
         yield _Subject(model.sampler.draw, _data)
     if draws_data and model.law and design.runs_its_law:
@@ -188,7 +196,9 @@ def _subjects(design: Design, draws_data: bool) -> list[_Subject]:
     for number, estimator in enumerate(design.estimators):
         if estimator.jit and estimator.function:
             subjects.append(_Subject(estimator.function, partial(_estimator, number), KEPT))
-    subjects += [_Subject(loss.function, partial(_loss, loss)) for loss in design.losses if loss.jit]
+    for loss in (loss for loss in design.losses if loss.jit):
+        targets = design.whole_targets if loss.whole else design.targets[:1]
+        subjects += [_Subject(loss.function, partial(_loss, loss, target)) for target in targets]
     return [subject for subject in subjects if is_foreign(subject.function)]
 
 

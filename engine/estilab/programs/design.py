@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from math import prod
+from math import inf, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from estilab.measures import MEASURES, Input
 from estilab.models import Estimator, Model
 from estilab.models.catalogue import estimators_of, numerical_mle
 from estilab.models.user import Loss
+from estilab.programs import kinds
+from estilab.programs.cells import Cells
 
 if TYPE_CHECKING:
     from estilab.models.of_law import Form
@@ -82,12 +84,16 @@ class Design:
     reference: int | None = None
     measures: tuple[str, ...] = ()  # the optional ones
     losses: tuple[Loss, ...] = ()
+    has_trials: bool = True  # or only bounds
     bins: int = 0
+    cell_count: int = 1  # of those that share it
     keep: int = 0
     active: tuple[int, ...] | None = None  # the variants to tally, if not all
     form: "Form | None" = None  # of the model's law
     made_up: dict[str, Any] = field(default_factory=dict)  # stand in for values that no cell has, to find that form
     fitted: dict[int, "Design"] = field(default_factory=dict)  # by variant, where it fits another model
+    priors: dict[str, "Design"] = field(default_factory=dict)  # of the drawn parameters that have laws
+    complex_targets: frozenset[str] = frozenset()  # among those that are not parameters
     notes: tuple[str, ...] = ()  # for the user, on what runs slowly
     learnt: dict[object, Any] = field(default_factory=dict)  # about its code, at some cost. Its copies hold the same
 
@@ -98,8 +104,33 @@ class Design:
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
+    def kind(self, name: str) -> str:
+        """Of a parameter or a target."""
+        return self.kinds.get(name) or self.smooth_kind(name)
+
+    def is_complex(self, name: str) -> bool:
+        return name in self.complex_targets or kinds.is_complex(self.kinds.get(name, ""))
+
+    def smooth_kind(self, name: str) -> str:
+        """That of its estimates."""
+        return kinds.smooth_kind(len(self.shapes[name]), self.is_complex(name))
+
     def size(self, name: str) -> int:
-        return prod(self.shapes[name])
+        """In real numbers."""
+        return prod(self.shapes[name]) * (2 if self.is_complex(name) else 1)
+
+    def flat(self, names: Sequence[str], values: Mapping[str, Any], count: int = 1) -> np.ndarray:
+        """A row of real numbers for each of so many values of them."""
+        columns = [kinds.flat(self.kind(name), values[name], count) for name in names]
+        return np.concatenate([np.zeros((count, 0)), *columns], axis=1)
+
+    def shaped(self, names: Sequence[str], numbers: np.ndarray) -> dict[str, Any]:
+        """Their values, from such a row."""
+        found, first = {}, 0
+        for name in names:
+            last = first + self.size(name)
+            found[name], first = kinds.shaped(self.kind(name), self.shapes[name], numbers[first:last]), last
+        return found
 
     def places(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """Where the components of each lie, when all stand in a row."""
@@ -108,10 +139,50 @@ class Design:
 
     def row_names(self, target: str) -> dict[int, str]:
         """By component, and then −1 for a whole vector."""
-        if not self.shapes[target]:
-            return {0: target}
-        names = dict(enumerate(f"{target}[{','.join(map(str, index))}]" for index in np.ndindex(self.shapes[target])))
-        return names | {-1: target} if names else {}
+        shape = self.shapes[target]
+        names = [f"{target}[{','.join(map(str, index))}]" for index in np.ndindex(shape)] if shape else [target]
+        if self.is_complex(target):
+            names = [f"{name}.{part}" for name in names for part in ("real", "imag")]
+        return dict(enumerate(names)) | ({-1: target} if names not in ([], [target]) else {})
+
+    @cached_property
+    def varied(self) -> list[str]:
+        """The parameters whose real numbers make a point: the unknown ones, and then the others that are drawn."""
+        return [*self.model.unknown, *self.model.observed]
+
+    def points(self, cells: Cells) -> np.ndarray:
+        """Each cell's own, with one draw standing for all."""
+        columns: dict[str, Any] = {name: [self.made_up[name]] * len(cells) for name in self.model.priors}
+        for name in set(self.varied) - set(columns):
+            columns[name] = list(cells.values[name]) if cells.values[name].dtype == object else cells.values[name]
+        return self.flat(self.varied, columns, len(cells))
+
+    @cached_property
+    def ranges(self) -> np.ndarray:
+        """The least value, the greatest and the period of each unknown number. Bounds that span a period are no ends."""
+        model, found = self.model, []
+        for name in model.unknown:
+            low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))
+            period = model.period.get(name, inf)
+            found += [(-inf, inf, period) if high - low >= 0.99 * period else (low, high, period)] * self.size(name)
+        return np.array(found, float).T
+
+    @property
+    def has_random_function(self) -> bool:
+        """Whether a target is a function of drawn parameters."""
+        return any(self.model.is_random(name) and name not in self.kinds for name in self.targets)
+
+    @property
+    def whole_targets(self) -> list[str]:
+        """Those that a loss of whole vectors takes: the vectors, or all if there are none."""
+        return [name for name in self.targets if -1 in self.row_names(name)] or list(self.targets)
+
+    def component_names(self, names: Sequence[str]) -> list[str]:
+        return [row for name in names for i, row in self.row_names(name).items() if i >= 0]
+
+    @cached_property
+    def unknown_names(self) -> list[str]:
+        return self.component_names(self.model.unknown)
 
     @property
     def unknown_count(self) -> int:
@@ -129,7 +200,7 @@ class Design:
     @cached_property
     def needs_processes(self) -> bool:
         """Whether users' plain Python runs for each trial."""
-        models = [self.model, *(other.model for other in self.fitted.values())]
+        models = [self.model, *(other.model for other in (*self.fitted.values(), *self.priors.values()))]
         return not all(
             [*(m.jit for m in models), *(e.jit for e in self.estimators), *(loss.jit for loss in self.losses)]
         )
@@ -139,7 +210,9 @@ class Design:
         """Whether the function that gives the model's law runs in each trial, and not just once for each cell."""
         is_fitted = any(variant.numerical and not variant.fits for variant in self.variants)
         is_measured = self.inputs & {Input.DIVERGENCE, Input.SCORE}
-        return bool(self.form and not self.form.direct and (self.model.priors or is_fitted or is_measured))
+        return bool(
+            self.has_trials and self.form and not self.form.direct and (self.model.priors or is_fitted or is_measured)
+        )
 
     def has_divergence(self, variant: int) -> bool:
         """Whether its estimates change the fitted model. Between two models it takes the constants that laws have."""

@@ -164,8 +164,10 @@ class Estimating:
             (other,) = (i for i, candidate in enumerate(design.variants) if candidate.label == start)
             return optimise.FROM_SERIES, [series for name in unknown for series in self.estimates(other, name)]
         if start is not None:
-            values = (np.broadcast_to(start[name], fitted.shapes[name]).astype(float).tolist() for name in unknown)
-            return optimise.FROM_WORDS, [word for value in values for word in elements(self.wiring.constant(value))]
+            (point,) = fitted.flat(
+                unknown, {name: np.broadcast_to(start[name], fitted.shapes[name]) for name in unknown}
+            )
+            return optimise.FROM_WORDS, list(elements(self.wiring.constant(point)))
         if not fitted.model.starter:
             return optimise.SEARCH, [0]
         self.pipeline.on_data.append(call := likelihood.start_from_data())

@@ -39,7 +39,7 @@ class LawLikelihood(LikelihoodSteps):
         for kernels, form in zip(self._law.kernels, self._form.parts, strict=True):
             kernels |= density_kernels(form, purpose)
 
-    def _holding_data(self, call: Call) -> Call:
+    def on_one_data_set(self, call: Call) -> Call:
         """The same step, with a `Work` on the trial's data."""
         data = self._sampling.lent_to("mle")
         stage = kernel(("holder", data.identity), lambda: stages.holder(data.numba), STAGE, foreign=True).address
@@ -48,7 +48,7 @@ class LawLikelihood(LikelihoodSteps):
     def at(self, point: Arguments) -> Call:
         self._need("value")
         writer = self._law.writer(point, self._work)
-        return self._holding_data(
+        return self.on_one_data_set(
             Call(fixed_stage(stages.of_data), out=self._wiring.series(1), word=self._work, inner=[writer])
         )
 
@@ -94,7 +94,7 @@ class LawLikelihood(LikelihoodSteps):
     def maximum(
         self, variant: Variant, origin: int, starts: list[int], derived: list[str], out: int, count: int
     ) -> Call:
-        return self._holding_data(super().maximum(variant, origin, starts, derived, out, count))
+        return self.on_one_data_set(super().maximum(variant, origin, starts, derived, out, count))
 
     @cached_property
     def _problem(self) -> Problem:
@@ -174,7 +174,7 @@ class LawLikelihood(LikelihoodSteps):
     def direct_alone(self, variant: Variant, by_moments: bool, derived: list[str], out: int, count: int) -> Call:
         taken = [*self._direct(variant, by_moments).values(), self.places]
         inner = [self.target(name, self.point) for name in derived]
-        return self._holding_data(Call(fixed_stage(direct.alone), taken, out, count, word=self._work, inner=inner))
+        return self.on_one_data_set(Call(fixed_stage(direct.alone), taken, out, count, word=self._work, inner=inner))
 
 
 def likelihood_steps(sampling: Sampling, design: Design) -> LikelihoodSteps:

@@ -19,7 +19,7 @@ from estilab.programs import Design, Values, for_each
 from estilab.programs.binding import salt_of
 from estilab.programs.layouts import layout, write_eta
 from estilab.programs.stages import Compiled, fixed_stage, on_lanes
-from estilab.programs.wiring import ONES, Argument, Arguments, Call
+from estilab.programs.wiring import ONES, Argument, Arguments, Call, elements
 from estilab.programs.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -137,11 +137,22 @@ class LawSteps:
         is_allowed = self._wiring.series(1) if self._design.model.priors else ONES
         return {"values": Argument("values"), "layout": self.layout, "is_allowed": Argument("number", is_allowed)}
 
+    def _need_samplers(self, alone: bool) -> None:
+        for kernels, form in zip(self.kernels, self.form.parts, strict=True):
+            kernels["draw"] = _sampler(form, alone)
+
+    def drawing_into(self, value: Argument, rng: Argument) -> Call:
+        """For a prior: the step that draws its parameter."""
+        self._need_samplers(alone=True)
+        work, own = self.new_work(), elements(value)
+        writers = [self.writer({}, work)] if self._design.model.priors else []
+        taken = [self.layout, rng, Argument("float", own.start)]
+        return Call(fixed_stage(stages.draw_one), taken, self._wiring.series(1), len(own), word=work, inner=writers)
+
     def drawing(self, name: str) -> Call:
         """From the stream of that name: a step for each trial if parameters are drawn, and otherwise one on lanes."""
         binding, alone = self._sampling.binding, bool(self._design.model.priors)
-        for kernels, form in zip(self.kernels, self.form.parts, strict=True):
-            kernels["draw"] = _sampler(form, alone)
+        self._need_samplers(alone)
         if not alone:
             taken = binding.bind(drawing.draw_parts, {"layout": self.layout})
             return on_lanes(drawing.draw_parts, taken, salt=salt_of(name))

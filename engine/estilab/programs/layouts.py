@@ -1,15 +1,15 @@
 """A cell's law as the `Layout` that kernels read."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from estilab.compiler import Record, address
 from estilab.compiler.memory import array_at
 from estilab.laws.densities import is_pooled
-from estilab.laws.law import EACH, Law, PartForm, mixed_in
+from estilab.laws.law import EACH, Law, PartForm, code_of, numbers_of
 from estilab.laws.layout import Layout, Part, Work
 
 Kernels = Sequence[dict[str, int]]  # for each part, its kernels' addresses
@@ -31,21 +31,8 @@ def records(kind: type[Record], *rows: Mapping[str, object]) -> np.ndarray:
     return holding
 
 
-def integers(numbers: Sequence[int]) -> np.ndarray:
+def integers(numbers: ArrayLike) -> np.ndarray:
     return np.array(numbers, np.int64)
-
-
-def _places(law: Law, first: int) -> tuple[list[np.ndarray | None], int]:
-    """Of its numbers among those that a compiled model gives; and the next place."""
-    found: list[np.ndarray | None] = []
-    for array in law.arrays():
-        found.append(None if array is None else np.arange(first, first + array.size).reshape(array.shape))
-        first += 0 if array is None else array.size
-    return found, first
-
-
-def _code(laws: Sequence[Law]) -> int:
-    return reduce(lambda rest, law: mixed_in(law.code, rest), laws[-2::-1], laws[-1].code)
 
 
 def _part(law: Law, form: PartForm, start: int, places: Sequence[int], stretches: bool) -> dict[str, object]:
@@ -69,7 +56,7 @@ def layout(
     """A law that `stretches` is of one draw, and stands for any number."""
     parts, slots, index, start, place = [], list[np.ndarray](), list[np.ndarray](), 0, 1
     for law, form, addresses in zip(laws, forms, kernels, strict=True):
-        own, (places, place) = law.slots(), _places(law, place)
+        own, (places, place) = law.slots(), law.places(place)
         firsts = list(accumulate(map(len, own), initial=sum(map(len, slots))))
         parts.append(_part(law, form, start, firsts, stretches) | addresses)
         slots, index, start = slots + own, index + law.slots(places), start + law.size
@@ -82,7 +69,7 @@ def layout(
         "eta_size": len(eta),
         "index": np.concatenate([*index, [0]], dtype=np.int64),
         "given_size": place - 1,
-        "code": _code(laws),
+        "code": code_of(laws),
     }
     return records(Layout, fields | more)
 
@@ -91,8 +78,8 @@ def write_eta(work_address: int, laws: Sequence[Law]) -> bool:
     """As a compiled model's writer does."""
     work = array_at(work_address, 1, Work.dtype)[0]
     known = array_at(int(work["layout"]), 1, Layout.dtype)[0]
-    numbers = np.concatenate([[0.0], *(x.ravel() for law in laws for x in law.arrays() if x is not None)])
-    if _code(laws) != known["code"] or len(numbers) != known["given_size"] + 1:
+    numbers = np.append(0.0, numbers_of(laws))
+    if code_of(laws) != known["code"] or len(numbers) != known["given_size"] + 1:
         return False
     size = int(known["eta_size"])
     array_at(int(work["eta"]), size, np.dtype(float))[:] = numbers[array_at(int(known["index"]), size, np.dtype("i8"))]

@@ -63,6 +63,10 @@ class LikelihoodSteps:
         taken = self._binding.bind(function, point, data=True)
         return self._sampling.scalar(function, taken, self._model.jit, self._wiring.series(1))
 
+    def on_one_data_set(self, call: Call) -> Call:
+        """For a step that reads the log-likelihood many times."""
+        return call
+
     @cached_property
     def at_point(self) -> Call:
         """One step for the search and its climber, so that an exception in either is found under one series."""

@@ -1,7 +1,8 @@
 """The steps behind the measures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from math import nan
 
 import numpy as np
@@ -9,15 +10,18 @@ import numpy as np
 from estilab.compiler import Ints, Lanes, floats, floor, where
 from estilab.fit.derivatives import directions_for_probe
 from estilab.functions import Function, apply, arguments
-from estilab.kernels import FIELD, Block, Columns, component, series
+from estilab.kernels import FIELD, Block, Columns, component, matching, series
 from estilab.measures import MEASURES, REFERENCE, Input, loss_term, score_term
 from estilab.models import Divergence
+from estilab.models.user import Loss
 from estilab.programs import RowKind, Values
 from estilab.programs.estimating import Estimating
+from estilab.programs.fifths import Fifths
+from estilab.programs.kinds import shaped
 from estilab.programs.law_likelihood import LawLikelihood
 from estilab.programs.recipe import Source
-from estilab.programs.stages import on_lanes
-from estilab.programs.wiring import Argument, Arguments, Call, Pipeline
+from estilab.programs.stages import fixed_stage, on_lanes
+from estilab.programs.wiring import Argument, Arguments, Call, Pipeline, elements
 from estilab.tally import KEPT, Array
 
 TRUTHS, SCALES = "the rows' truths", "the parameters' scales"  # a job gives these beside its cells' values
@@ -73,12 +77,14 @@ class Measuring:
             self._outs.append(estimating.estimates(variant, target)[part] if part >= 0 else self.wiring.outputs(1))
         self._terms: list[dict[str, int]] = [{} for _ in rows]
         self._scalar_rows = [number for number, row in enumerate(rows) if row.component >= 0]
+        self._match_unordered()
         if Input.DIVERGENCE in self.design.inputs:
             self._regret()
         if Input.SCORE in self.design.inputs:
             self._score()
         self._centre_and_evaluate()
         self._pairs()
+        self._sort_by_draws()
         self.sources = [self._source(number, row) for number, row in enumerate(rows)]
 
     def _source(self, number: int, row: RowKind) -> Source:
@@ -103,17 +109,56 @@ class Measuring:
             if rows[number].name in errors:
                 self._terms[number][REFERENCE] = errors[rows[number].name]
 
+    def _sort_by_draws(self) -> None:
+        fifths = Fifths(self.sampling)
+        for number in self._scalar_rows:
+            self._terms[number] |= fifths.terms(self.design.rows[number])
+        self.pipeline.after += fifths.steps.values()
+
     def _truth(self, number: int, kind: str) -> Argument:
-        if (target := self.design.rows[number].target) in self.binding.drawn:
-            return Argument(kind, self.binding.drawn[target])
+        row = self.design.rows[number]
+        if self.model.is_random(row.target):
+            return Argument(kind, self.sampling.kept(row.target) + row.component)
         return self.wiring.word("float", lambda values: values[TRUTHS][:, number])
+
+    def _whole_truth(self, target: str) -> Argument:
+        design = self.design
+        if self.model.is_random(target):
+            return self.sampling.random_value(target)
+        if target in design.kinds:
+            return self.binding.named(target)
+        first, kind = next(i for i, row in enumerate(design.rows) if row.target == target), design.kind(target)
+
+        def truths(values: Values) -> list[object]:
+            rows = values[TRUTHS][:, first : first + design.size(target)]
+            return [shaped(kind, design.shapes[target], row) for row in rows]
+
+        return self.wiring.word(kind, truths, design.shapes[target])
+
+    def _match_unordered(self) -> None:
+        design, steps = self.design, []
+        for variant, names in product(dict.fromkeys(row.variant for row in design.rows), self.model.unordered):
+            estimated = design.estimators[variant].targets
+            names = tuple(
+                name for name in names if name in estimated and (name in design.targets or name in design.kinds)
+            )
+            if set(names) & set(design.targets):
+                count, truth = design.shapes[names[0]][0], self._whole_truth(names[0])
+                vectors = [
+                    x for name in names for x in (self.estimating.output(variant, name), design.size(name) // count)
+                ]
+                settings = len(names), count, float(self.model.period.get(names[0], 0))
+                taken = [self.wiring.places(vectors), *map(self.wiring.constant, settings), truth]
+                steps.append(Call(fixed_stage(matching.match), taken, word=elements(truth).start))
+        if steps:
+            self.pipeline.after.append(self.sampling.for_each_trial(steps))
 
     def _centre_and_evaluate(self) -> None:
         """Wrap periodic estimates, evaluate the terms that are functions of a trial, and subtract drawn truths."""
         design, after, evaluations, subtractions = self.design, self.pipeline.after, [], []
         for number in self._scalar_rows:
             target, out = design.rows[number].target, Argument("columns", self._outs[number])
-            period, drawn = float(self.model.period.get(target, 0)), target in self.binding.drawn
+            period, drawn = float(self.model.period.get(target, 0)), self.model.is_random(target)
             if period or drawn:
                 given = self.binding.options({"period": period, "null": design.null.get(target, nan)})
                 after.append(on_lanes(wrap, {"out": out, "truth": self._truth(number, "lanes"), **given}))
@@ -121,16 +166,36 @@ class Measuring:
                 subtractions.append(on_lanes(subtract, {"out": out, "truth": self._truth(number, "lanes")}))
             for name, function, jit, fields in self._functions_of_a_trial():
                 given = {key: self._field(number, field) for key, field in fields.items()}
-                taken = self.binding.bind(function, given, rng=name)
-                evaluations.append(self.sampling.scalar(function, taken, jit, self.wiring.series(1)))
-                self._terms[number][name] = evaluations[-1].out
+                evaluations.append(self._term(number, name, function, jit, given))
+        for loss in (loss for loss in design.losses if loss.whole):
+            for number, row in enumerate(design.rows):
+                if row.name in design.whole_targets:
+                    evaluations += self._loss_of_whole(number, loss)
         if evaluations:
             after.append(self.sampling.for_each_trial(evaluations))
         after += subtractions
 
+    def _term(self, number: int, name: str, function: Function, jit: bool, given: Arguments) -> Call:
+        step = self.sampling.scalar(function, self.binding.bind(function, given, rng=name), jit, self.wiring.series(1))
+        self._terms[number][name] = step.out
+        return step
+
+    def _loss_of_whole(self, number: int, loss: Loss) -> list[Call]:
+        variant, target, *_ = self.design.rows[number]
+        estimate = self.wiring.word(self.design.smooth_kind(target), None, self.design.shapes[target])
+        placing = self._placing(self.estimating.estimates(variant, target), elements(estimate), elements(estimate))
+        given = dict(zip(arguments(loss.function), (estimate, self._whole_truth(target)), strict=False))
+        return [placing, self._term(number, loss_term(loss.name), loss.function, loss.jit, given)]
+
+    def _placing(self, sources: Sequence[int], places: Sequence[int], true_places: Sequence[int]) -> Call:
+        lists = {"sources": sources, "places": places, "true_places": true_places}
+        given = {name: self.wiring.places(numbers) for name, numbers in lists.items()}
+        taken = self.binding.bind(place_estimates, given | {"count": self.wiring.constant(len(sources))})
+        return self.sampling.scalar(place_estimates, taken, True, self.wiring.series(1))
+
     def _functions_of_a_trial(self) -> Iterator[tuple[str, Function, bool, dict[str, str]]]:
         """Each term's name, its function, whether that is compiled, and the field that each argument gets."""
-        for loss in self.design.losses:
+        for loss in (loss for loss in self.design.losses if not loss.whole):
             estimate, truth, *_ = arguments(loss.function)
             yield loss_term(loss.name), loss.function, loss.jit, {estimate: "value", truth: "truth"}
         for function in (function for name in self.design.measures for function in MEASURES[name].terms):
@@ -211,9 +276,8 @@ class Measuring:
         for name in fitted.model.unknown:
             sources += self.estimating.estimates(variant, name) if name in targets else [0] * fitted.size(name)
         true_words = likelihood.true_words if 0 in sources else sources
-        given = {"sources": self.wiring.places(sources), "true_places": self.wiring.places(true_words)}
-        given |= {"places": likelihood.places, "count": self.wiring.constant(len(sources))}
-        steps.append(self.sampling.scalar(place_estimates, self.binding.bind(place_estimates, given), True, out))
+        places = [word for argument in likelihood.point.values() for word in elements(argument)]
+        steps.append(self._placing(sources, places, true_words))
         steps.append(fitted_at(likelihood.point))
         taken = {"true": Argument("lanes", steps[0].out), "fitted": Argument("lanes", steps[-1].out)}
         return on_lanes(regret, taken | {"n": self.wiring.word("float", lambda values: values.get("n", 1))}, out)

@@ -29,11 +29,14 @@ class Portable:
         self.packed = b""
         self._built: dict[object, Any] = {}
 
-    def built(self, kind: Callable[[Design], Built]) -> Built:
-        """kind(design), made once."""
-        if kind not in self._built:
-            self._built[kind] = kind(self.design or _loads(self.packed))
-        return self._built[kind]
+    def built(self, kind: Callable[[Design], Built], key: object = None) -> Built:
+        """kind(design), made once for each kind, or each key."""
+        if (key := key or kind) not in self._built:
+            self._built[key] = kind(self.design or _loads(self.packed))
+        return self._built[key]
+
+    def whole(self) -> Design:
+        return self.built(lambda design: design, "itself")
 
     def afresh(self) -> Design:
         """A copy of the design whose code no trial has run. Only for a design that has arrived from elsewhere."""

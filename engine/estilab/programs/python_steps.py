@@ -19,6 +19,7 @@ from estilab.functions import Function
 from estilab.kernels import FIELD, FIELDS
 from estilab.kernels.trial_stages import RAW_FIELDS
 from estilab.programs.data_files import Watch
+from estilab.programs.kinds import flat, is_array, shaped
 from estilab.programs.randomness import Seeding, borrowed_generators
 from estilab.programs.wiring import OBJECTS, Argument, Arguments, Call, Wiring, elements
 from estilab.programs.workspace import Workspace
@@ -29,6 +30,12 @@ _RAW = struct.Struct(f"{RAW_FIELDS}d")
 _BARE = (nan, nan, nan, nan, nan, True, nan, True)  # the raw fields that follow a bare number
 Body = Callable[[Workspace, int], Any]
 Around = Callable[[Callable[[], object]], object]  # makes each call of users' code
+
+
+def _by_part(field: Any, size: int) -> np.ndarray:
+    """For the real and imaginary parts of so many numbers. A real field serves both."""
+    each = np.broadcast_to(np.ravel(field), size)
+    return flat("complex", each)[0] if np.iscomplexobj(field) else np.repeat(each, 2)
 
 
 def numbers(result: object) -> list[Any]:
@@ -43,9 +50,11 @@ def numbers(result: object) -> list[Any]:
     fields = (value, e.se, e.lower, e.upper, e.df, e.p_value, converged, e.iterations, e.value is not None)
     if all(isinstance(field, float | int) for field in fields):
         return [fields]
-    if any(map(np.iscomplexobj, fields)):
-        raise TypeError("an estimate must be real")
-    columns: list[Any] = [np.ma.asarray(field, float).filled(nan) if np.ma.isMA(field) else field for field in fields]
+    columns: list[Any] = [(field * 1.0).filled(nan) if np.ma.isMA(field) else field for field in fields]
+    if np.iscomplexobj(value):
+        columns = [_by_part(column, np.size(value)) for column in columns]
+    elif any(map(np.iscomplexobj, columns)):
+        raise TypeError("a real estimate has a complex standard error or interval")
     rows = np.stack(np.broadcast_arrays(*(np.asarray(column, float).ravel() for column in columns)), axis=1)
     if not np.isfinite(rows[:, 0]).all():  # a vector fails as one
         rows[:, 0] = nan
@@ -115,10 +124,9 @@ class PythonSteps:
 
     def _reader(self, argument: Argument) -> Body:
         kind, slot, constant = argument
-        if "array" in kind:
-            first = elements(argument)[0]
-            last = first + int(np.prod(constant))
-            return lambda w, at: w.reals[first:last].reshape(constant).copy()
+        if is_array(kind) or kind in ("complex", "whole"):
+            own = elements(argument)
+            return lambda w, at: shaped(kind, constant, w.reals[own.start : own.stop])
         readers: dict[str, Body] = {
             "float": lambda w, at: w.reals.item(slot),
             "int": lambda w, at: w.cell.item(slot),
@@ -195,7 +203,22 @@ class PythonSteps:
                 if w.block["tracing"]:
                     w.tracebacks[call.out] = error
             w.series[call.out, at] = value
-            if call.word:
-                w.reals[call.word] = value
+
+        return self.stage(body)
+
+    def value(self, function: Function, taken: Arguments, call: Call, kind: str) -> int:
+        """As `trial_stages.value`."""
+        run, own = self.caller(function, taken, call), slice(call.word, call.word + call.outputs)
+
+        def body(w: Workspace, step: int) -> None:
+            try:
+                numbers = flat(kind, run(w, w.index))[0]
+                if len(numbers) != call.outputs:
+                    raise ValueError(f"{call.name} must give an array of the same shape in every trial")
+                w.reals[own] = numbers
+            except (Exception, SystemExit) as error:
+                w.reals[own] = nan
+                if w.block["tracing"]:
+                    w.tracebacks[0] = error
 
         return self.stage(body)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from estilab.compiler import address
 from estilab.kernels import FIELD
-from estilab.kernels.tallying import Moments, Row, Span
+from estilab.kernels.tallying import WHOLE_TERMS, Moments, Row, Span
 from estilab.measures import RowTerms, chosen_measures
 from estilab.programs.wiring import ONES
 from estilab.tally import CORE_COLUMNS, Array, moment_columns
@@ -48,8 +49,9 @@ class Recipe:
     def _of_row(self, number: int, source: Source, terms: RowTerms) -> None:
         """A term that no measure sums in a way of its own gets its count, its sum and its sum of squares."""
         if source.components:
-            for place, name in enumerate(("squares", "sizes", "deviations")):
-                self._sum(number, name, [(source.out + place,)])
+            for name, place in WHOLE_TERMS.items():
+                if name != "hits" or not isnan(source.margin):
+                    self._sum(number, name, [(source.out + place,)])
         own = {name: products for sums in self._own_sums for name, products in sums(terms).items()}
         for name, products in own.items():
             self._sum(number, name, products)

@@ -14,13 +14,14 @@ from estilab.functions import Function, apply, like
 from estilab.kernels import trial_stages
 from estilab.models import Model
 from estilab.models.parts import LawSampler
+from estilab.models.priors import Priors
 from estilab.programs import STATISTIC, Design, randomness, stages
 from estilab.programs.binding import DATA, Binding, salt_of
 from estilab.programs.fixed_seed import FixedSeed
 from estilab.programs.law_steps import LawSteps
 from estilab.programs.python_steps import Around, PythonSteps
 from estilab.programs.stages import VECTOR, Compiled, DataType, on_lanes
-from estilab.programs.wiring import Arguments, Call, Pipeline
+from estilab.programs.wiring import Argument, Arguments, Call, Pipeline, elements
 from estilab.programs.workspace import Workspace
 
 
@@ -36,20 +37,12 @@ def _takes_data(taken: Arguments) -> bool:
     return any(argument.kind == DATA.kind for argument in taken.values())
 
 
-def with_drawn(model: Model, values: Mapping[str, object]) -> dict[str, object]:
-    """And the drawn parameters that are not among them, by the model's Python functions. The values include `rng`."""
-    found = dict(values)
-    for name in (name for name in model.priors if name not in values):
-        found[name] = apply(model.priors[name], found)
-    return found
-
-
 def example_data(model: Model, cell: Mapping[str, object]) -> object:
     """One data set, drawn by the model's Python functions outside any run."""
     values = {**cell, "rng": np.random.default_rng(0)}
     try:
         with randomness.seeded(model.foreign_functions()), warnings.catch_warnings(action="ignore"):
-            return apply(model.sampler.draw, with_drawn(model, values))
+            return apply(model.sampler.draw, Priors(model).one(values))
     except (Exception, SystemExit) as error:
         raise InputError(f"model {model.name!r} raised {type(error).__name__}: {error}") from error
 
@@ -72,6 +65,8 @@ class Sampling:
         self.wiring, self.python = self.binding.wiring, PythonSteps(self.binding.wiring, around)
         self._plain, self._given, self._run_bits = plain, given, run_bits
         self.reads_data = self._lends = False
+        self._random_targets: dict[str, tuple[Argument, Call]] = {}
+        self._kept: dict[tuple[str, int], Call] = {}
         self.law = LawSteps(self, design) if isinstance(self.model.sampler, LawSampler) else None
 
     def compiles(self, jit: bool, function: Function) -> bool:
@@ -98,16 +93,52 @@ class Sampling:
             self._note_python(taken)
         return call
 
-    def scalar(self, function: Function, taken: Arguments, jit: bool, out: int, word: int = 0) -> Call:
+    def scalar(self, function: Function, taken: Arguments, jit: bool, out: int) -> Call:
         """A step that fills one series."""
-        call = Call(0, list(taken.values()), out, copies_data=_takes_data(taken), word=word, name=function.__name__)
+        call = Call(0, list(taken.values()), out, copies_data=_takes_data(taken), name=function.__name__)
         if self.compiles(jit, function):
             call.stage = self._compiled(function, taken).stage(trial_stages.scalar)
         else:
-            call.global_seeds = self.binding.rng(f"global {function.__name__}", self._run_bits if word else 0).slot
+            call.global_seeds = self.binding.rng(f"global {function.__name__}").slot
             call.stage = self.python.scalar(self._in_python(function, jit), taken, call)
             self._note_python(taken)
         return call
+
+    def _value(self, function: Function, taken: Arguments, jit: bool, into: Argument) -> Call:
+        """A step that fills a value's words."""
+        own = elements(into)
+        call = Call(0, list(taken.values()), outputs=len(own), word=own.start, name=function.__name__)
+        if self.compiles(jit, function):
+            call.stage = self._compiled(function, taken).stage(trial_stages.value)
+        else:
+            call.global_seeds = self.binding.rng(f"global {function.__name__}", self._run_bits).slot
+            call.stage = self.python.value(self._in_python(function, jit), taken, call, into.kind)
+        return call
+
+    def random_value(self, name: str) -> Argument:
+        """The words that hold a drawn parameter in the current trial, or a target that depends on one."""
+        if name in self.model.priors:
+            return self.binding.named(name)
+        if name not in self._random_targets:
+            function, into = (
+                self.model.targets[name].truth,
+                self.wiring.word(self.design.kind(name), None, self.design.shapes[name]),
+            )
+            assert function
+            try:
+                call = self._value(function, self.binding.bind(function), self.model.jit, into)
+            except InputError:  # a target need not compile
+                call = self._value(function, self.binding.bind(function), False, into)
+            self._random_targets[name] = into, call
+        return self._random_targets[name][0]
+
+    def kept(self, name: str, count: int | None = None) -> int:
+        """The first of the series that keep such a value's numbers, or its first few, for every trial."""
+        own = elements(self.random_value(name))[:count]
+        if (name, len(own)) not in self._kept:
+            stage = stages.fixed_stage(trial_stages.keep_words)
+            self._kept[name, len(own)] = Call(stage, (), self.wiring.series(len(own)), len(own), word=own.start)
+        return self._kept[name, len(own)].out
 
     def spy(self, seen: dict[int, object]) -> Call:
         """A step that keeps each data set, by its place in the series."""
@@ -189,7 +220,7 @@ class Sampling:
 
     def feeder(self, steps: list[Call], name: str = "", between: Sequence[Call] = ()) -> list[Call]:
         """The steps that draw data, from the stream of that name, and run `steps` on each data set."""
-        calls, draws = list(between), self._draws() if steps else []
+        calls, draws = list(between), [*self._draws(), *self._kept.values()] if steps else []
         if self.law and self._given is None:
             (draws if self.model.priors else calls).insert(len(draws), self.law.drawing(name))
         elif self.model.sampler.on_lanes and self._given is None:
@@ -210,17 +241,26 @@ class Sampling:
         return calls
 
     def for_each_trial(self, steps: list[Call]) -> Call:
-        """A step that runs others, which need no data, on each trial."""
-        draws = self._draws()
+        """A step that runs others, which need no data, on each trial. What they read of its draws is drawn again."""
+        read = {argument.slot for step in steps for argument in step.arguments}
+        random = [*map(self.binding.named, self.model.priors), *(into for into, _ in self._random_targets.values())]
+        needs_draws = any(step.inner for step in steps) or any(argument.slot in read for argument in random)
+        draws = self._draws() if needs_draws else []
         return Call(Compiled(_nothing, {}, {}).stage(trial_stages.feeder), inner=draws + steps, draws=len(draws))
 
     def _draws(self) -> list[Call]:
-        calls = []
-        for name, draw in self.model.priors.items():
-            taken = self.binding.bind(draw, {"rng": self.binding.rng(f"draw {name}", self._run_bits)})
-            series, word = self.binding.drawn[name], self.binding.named(name).slot
-            calls.append(self.scalar(draw, taken, self.model.jit, series, word))
-        return calls
+        return [*map(self._draw, self.model.priors), *(call for _, call in self._random_targets.values())]
+
+    def _draw(self, name: str) -> Call:
+        rng, into, prior = (
+            self.binding.rng(f"draw {name}", self._run_bits),
+            self.binding.named(name),
+            self.design.priors.get(name),
+        )
+        if prior and isinstance(prior.model.sampler, LawSampler):
+            return LawSteps(self, prior).drawing_into(into, rng)
+        function, jit = (prior.model.sampler.draw, False) if prior else (self.model.priors[name], self.model.jit)
+        return self._value(function, self.binding.bind(function, {"rng": rng}), jit, into)
 
     def _python_model(self, taken: Arguments, feeder: Call, name: str) -> int:
         feeder.global_seeds = self.binding.rng(f"global data {name}").slot

@@ -112,9 +112,11 @@ class Compiled:
                 raise
             wanted = {
                 "feeder": "an array or a named tuple of arrays",
-                "estimator": "a real number or an Estimate for each target",
+                "estimator": "a number or an Estimate for each target",
                 "parameter_writer": "a law, or a tuple of laws",
-                "scalar": "one real number (a draw is a scalar, and a log-likelihood is summed over the data set)",
+                "scalar": "one real number (a log-likelihood is summed over the data set)",
+                "parameters": "a law, or a tuple of laws",
+                "value": "a number or an array",
             }[builder.__name__]
             where = self.function.__code__
             remedy = " Or add jit=False to the decorator." if builder is trial_stages.feeder else ""

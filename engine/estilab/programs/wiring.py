@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from estilab.compiler import address
 from estilab.errors import InputError
 from estilab.kernels import ARRAY_HEADER, FIELDS, KEY, NAMED, Step
 from estilab.programs import Values
+from estilab.programs.kinds import flat, is_array, is_complex, kind_of, width
 
 ONES = 0  # the series of ones
 OBJECTS = ("object", "option")  # kinds that only Python steps take. Each call gets its own copy of an option
@@ -59,20 +59,6 @@ class Pipeline:
         return Pipeline(self.on_statistic + other.on_statistic, self.on_data + other.on_data, self.after + other.after)
 
 
-def kind_of(value: object) -> str:
-    if value is None:
-        return "none"
-    for kind, classes in (("bool", bool | np.bool_), ("int", int | np.integer), ("float", float), ("text", str)):
-        if isinstance(value, classes):  # type: ignore[arg-type]
-            return kind
-    if isinstance(value, list | tuple | np.ndarray):
-        try:
-            return f"array{np.asarray(value, float).ndim}"
-        except (TypeError, ValueError):
-            pass
-    return "object"
-
-
 class Wiring:
     """Hands out the words of a cell's record and the series of a block, and later fills the words."""
 
@@ -102,16 +88,16 @@ class Wiring:
     def word(self, kind: str, source: Callable[[Values], Any] | None, shape: tuple[int, ...] = ()) -> Argument:
         """A value of each cell, which `source` computes for many cells at once, or which a step writes."""
         argument = Argument(kind, self.word_count, shape)
-        self.word_count += ARRAY_HEADER + prod(shape) if kind.startswith("array") else 1
+        self.word_count += ARRAY_HEADER * is_array(kind) + max(width(kind, shape), 1)
         if kind != "none":
-            self._sources.append((argument, source or (lambda _: np.zeros((1, *shape)) if shape else 0)))
+            self._sources.append((argument, source or (lambda _: np.zeros((1, *shape), int))))
         return argument
 
     def constant(self, value: Any) -> Argument:
         kind = kind_of(value)
         if kind == "object":
             return Argument(kind, constant=value)
-        if kind in ("array0", "array4"):
+        if kind.endswith(("array0", "array4")):
             raise InputError("an array must have 1 to 3 dimensions")
         return self.word(kind, lambda _: [value], np.shape(value))
 
@@ -120,7 +106,8 @@ class Wiring:
         words, held = np.zeros((len(keys), self.word_count), np.int64), []
         reals = words.view(np.float64)
         words[:, KEY : KEY + 2] = keys
-        for (kind, slot, shape), source in self._sources:
+        for argument, source in self._sources:
+            kind, slot, shape = argument
             with np.errstate(all="ignore"):
                 column = source(values)
             if kind == "text":
@@ -128,10 +115,10 @@ class Wiring:
             elif kind in ("lookup", "places"):
                 held.append(column)
                 words[:, slot] = [address(array) for array in column]
-            elif kind.startswith("array"):
+            elif is_array(kind) or is_complex(kind):
+                own = elements(argument)
                 reals[:, slot : slot + len(shape)] = shape
-                elements = np.array(list(column), float).reshape(len(column), -1)
-                reals[:, slot + ARRAY_HEADER : slot + ARRAY_HEADER + prod(shape)] = elements
+                reals[:, own.start : own.stop] = flat(kind, list(column), len(column))
             else:
                 (reals if kind == "float" else words)[:, slot] = column
         return words, held
@@ -158,8 +145,7 @@ class Wiring:
         return steps
 
 
-def elements(argument: Argument) -> list[int]:
-    """The words that hold a float or the elements of an array."""
-    if argument.kind == "float":
-        return [argument.slot]
-    return list(range(argument.slot + ARRAY_HEADER, argument.slot + ARRAY_HEADER + prod(argument.constant)))
+def elements(argument: Argument) -> range:
+    """The words that hold a value's real numbers."""
+    first = argument.slot + ARRAY_HEADER * is_array(argument.kind)
+    return range(first, first + width(argument.kind, argument.constant))

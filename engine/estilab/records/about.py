@@ -64,9 +64,14 @@ class Settings:
         return Settings(**{name: stored.pop(key) for name, key in STORED_AS.items()}, **stored, target_codes=codes)
 
 
+def target_of(row_name: str) -> str:
+    """Without the index or the part that makes it a component."""
+    return row_name.partition("[")[0].partition(".")[0]
+
+
 def of_target(setting: float | dict[str, float] | None, row_name: str) -> float | None:
     """The margin or the null of a row's target."""
-    return setting.get(row_name.partition("[")[0]) if isinstance(setting, dict) else setting
+    return setting.get(target_of(row_name)) if isinstance(setting, dict) else setting
 
 
 @dataclass
@@ -92,6 +97,12 @@ class SavedVariant:
     def identity(self) -> str:
         return json.dumps([self.label, self.options], sort_keys=True)
 
+    @property
+    def fit(self) -> str:
+        """What tells the other model that it fits from any other. It is empty if there is none."""
+        is_fit = self.name == "mle" and isinstance(self.code, str) and "model" in self.options
+        return json.dumps([self.identity, self.objects], sort_keys=True) if is_fit else ""
+
 
 @dataclass
 class Completion:
@@ -112,7 +123,8 @@ class About:
     study_name: str = ""
     study_path: str = ""  # from the results file
     model_summary: str = ""
-    trials: int = 0
+    trials: int = 0  # and 0 for bounds alone
+    own_bounds: dict[str, Code] = field(default_factory=dict)
     stop: dict[str, float] = field(default_factory=dict)
     figures: list[Json] = field(default_factory=list)
     convergence: Json = field(default_factory=dict)  # a cell, and the paths of its first trial
@@ -145,4 +157,4 @@ class About:
         shard = f" This file is shard {self.shard}." if self.shard else ""
         done = floor(1000 * progress.done / progress.wanted) / 10
         rows = f"{progress.unfinished_rows:,} of {progress.rows:,}"
-        return f"These results are partial: {done:g}% of the trials are done, and {rows} rows are unfinished.{shard}"
+        return f"These results are partial: {done:g}% of the {'trials' if self.trials else 'bounds'} are done, and {rows} rows are unfinished.{shard}"

@@ -17,13 +17,20 @@ def objects(items: Sequence[object]) -> Array:
     return np.fromiter(items, object, len(items))
 
 
+def complex_text(value: complex) -> str:
+    """As a study file has it."""
+    return repr(value).strip("()")
+
+
 def as_text(values: Array | list[object]) -> Array:
     def text(value: object) -> str:
         if isinstance(value, str):
             return value
         if value is None or (isinstance(value, float) and value != value):
             return ""
-        return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, default=repr)
+        if isinstance(value, complex):
+            return complex_text(value)
+        return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, default=complex_text)
 
     items = values.tolist() if isinstance(values, np.ndarray) else values
     texts = {key: text(value) for key, value in {id(value): value for value in items}.items()}

@@ -45,7 +45,7 @@ class State:
 
     @staticmethod
     def fresh(about: About, rows: Rows, bins: int, counters: int) -> "State":
-        count, theory = len(rows), Theory(line_ids(rows.key, rows.target))
+        count, theory = len(rows), Theory(line_ids(rows, about.estimators))
         frames, histograms = np.zeros(count, FRAME), np.zeros((count, counters), np.int64)
         failures, kept = np.full((count, FIRST_FAILURES), NO_TRIAL), np.full((count, len(KEPT), 0), np.nan)
         nodes = Nodes.blank(0, len(CORE_COLUMNS))
@@ -106,7 +106,7 @@ class State:
     @cached_property
     def lines(self) -> Array:
         """Each row's line in the theory."""
-        return self.theory.lines(line_ids(self.rows.key, self.rows.target))
+        return self.theory.lines(line_ids(self.rows, self.about.estimators))
 
     def theory_of_rows(self) -> dict[str, Array]:
         return {name: column[self.lines] for name, column in self.theory.columns.items()}

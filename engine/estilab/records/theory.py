@@ -1,15 +1,17 @@
 """What is known of each cell and target without trials or estimators."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from estilab.records.rows import put
+from estilab.records.about import SavedVariant
+from estilab.records.rows import Rows, put
 
 
-def line_ids(keys: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """One number for each pair of a cell's key and a row's target. It holds in this process only."""
-    return keys ^ np.fromiter(map(hash, targets), np.int64, len(targets))
+def line_ids(rows: Rows, variants: Sequence[SavedVariant]) -> np.ndarray:
+    """For each row, a number for its cell, its target and any other model that it fits. It holds in this process only."""
+    fits = np.array([hash(variant.fit) for variant in variants], np.int64)[rows.variant]
+    return rows.key ^ fits ^ np.fromiter(map(hash, rows.target), np.int64, len(rows))
 
 
 def _is_blank(column: np.ndarray) -> np.ndarray:
@@ -19,7 +21,7 @@ def _is_blank(column: np.ndarray) -> np.ndarray:
 class Theory:
     """A line for each cell and target. A bound has three columns: its name's, `<name>_mcse` and `<name>_reason`.
 
-    Other columns hold what some measures need beside a bound. A place that is blank has not been worked out.
+    An `mle` that fits another model has lines of its own. Other columns hold what some measures need beside a bound. A place that is blank has not been worked out.
     """
 
     def __init__(self, ids: np.ndarray) -> None:
@@ -41,6 +43,13 @@ class Theory:
         for name in bounds:
             blank = {name: np.zeros(0), f"{name}_mcse": np.zeros(0), f"{name}_reason": np.zeros(0, object)}
             self.put(self.ids[:0], blank)
+
+    def forget(self, bound: str) -> None:
+        self.columns = {
+            name: column
+            for name, column in self.columns.items()
+            if name not in (bound, f"{bound}_mcse", f"{bound}_reason")
+        }
 
     @property
     def bounds(self) -> list[str]:

@@ -79,13 +79,20 @@ def curve(panel: Panel) -> None:
 
 
 def _bound(panel: Panel, values: np.ndarray, places: np.ndarray, numeric: bool, dash: object) -> Line2D:
-    """`values` are for every row of the table."""
-    for rows in panel.view.split([panel.by] if panel.by else [], panel.rows[np.isfinite(places[panel.rows])]):
+    """`values` are for every row of the table. A bound that differs between the estimators has a line for each."""
+    placed, by = panel.rows[np.isfinite(places[panel.rows])], [panel.by] if panel.by else []
+    known = placed[np.isfinite(values[placed])]
+    differs = len(set(zip(panel.view.cell[known], values[known], strict=True))) > len(set(panel.view.cell[known]))
+    for rows in panel.view.split(by + (panel.view.series_axes() if differs else []), placed):
         rows = rows[np.argsort(np.isnan(values[rows]), kind="stable")]  # the line breaks only where no row has one
         rows = rows[np.unique(places[rows], return_index=True)[1]]
         rows = rows[spread_over(len(rows), _MOST_POINTS)]
         is_line = numeric and len(rows) > 1
-        look: style.Look = {"ls": dash, "lw": 1} if is_line else {"ls": "none", "marker": "_", "ms": 22}
+        look: style.Look = (
+            {"ls": dash, "lw": 1 if dash == style.BOUND_DASHES[0] else 2}
+            if is_line
+            else {"ls": "none", "marker": "_", "ms": 22}
+        )
         (line,) = panel.axes.plot(places[rows], values[rows], color=style.INK, zorder=3, **look)
     return line
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from estilab.columns import COLUMNS, FIGURE_KINDS
+from estilab.bounds import bound_named
+from estilab.columns import COLUMNS, FIGURE_KINDS, column_of
 from estilab.conditions import Where, matching
 from estilab.errors import InputError, choose
 from estilab.report import convergence, curves, distributions, overviews, style
@@ -67,6 +68,15 @@ def ranked_axes(view: View, rows: np.ndarray) -> list[str]:
     return sorted(names, key=lambda name: (name != "n" or counts[name] < 3, view.numbers(name) is None, -counts[name]))
 
 
+def _has_something(view: View, measure: str, kind: str) -> np.ndarray:
+    """Without trials, a curve of errors still shows the bounds on them."""
+    if view.table.about.trials:
+        return np.isfinite(view[measure]) & ((view["trials"] > 0) | view.is_bound(measure))
+    as_curve = column_of(measure).bounded_as if KINDS[kind].draw is curves.curve else None
+    names = [name for name in view.table.bounds if as_curve in bound_named(name).drawn_with]
+    return np.logical_or.reduce([np.isfinite(view[name]) for name in (measure, *names)])
+
+
 class Figure:
     """A request, completed from the table."""
 
@@ -78,13 +88,22 @@ class Figure:
             raise InputError('the kind "measure" needs one, as in measure = "se_ratio"')
         self.measure = choose(request.measure, numeric, "measure") if request.measure else kind.measure
         rows = matching(view.table.columns, request.where, len(view.every), strict=False)  # --where may have thinned it
-        usable = np.isfinite(view[self.measure][rows]) & (view["trials"][rows] > 0)
+        if request.kind == "heatmap" and not (request.measure or view.table.about.trials):
+            self.measure = "root_crlb"
+        usable = _has_something(view, self.measure, request.kind)[rows]
         if request.kind == "zip":
             kept = view.table.kept
             usable &= np.any(kept["lower"][rows] <= kept["upper"][rows], axis=1) if kept else False
         if not usable.any():
             no_intervals = "no kept trial has an interval: set `keep`"
             raise style.Nothing(no_intervals if request.kind == "zip" else f"no row has a finite {self.measure}")
+        if request.kind == "heatmap":  # which shows the cells without a value too
+            usable = np.isin(
+                view.codes(["target", *view.series_axes()], rows),
+                view.codes(["target", *view.series_axes()], rows)[usable],
+            )
+            if view.is_bound(self.measure):  # which is the same for every estimator
+                usable &= view["estimator"][rows] == view["estimator"][rows[usable][0]]
         self.rows = rows[usable] if request.kind == "ellipse" else view.coarsest(rows[usable])
         self.request = self._complete(request)
 
@@ -101,6 +120,8 @@ class Figure:
         if self.kind.axes == 2 and not (x and (y := y or (free[0] if free else None))):
             raise style.Nothing("a heat map needs two axes that vary")
         if x is None and self.kind.draw is curves.curve:
+            if not view.table.about.trials and not view.is_bound(self.measure):
+                raise style.Nothing("a curve of bounds needs an axis that varies")
             self.kind = replace(self.kind, draw=overviews.lollipop, axes=-1)
         return replace(request, x=x, y=y, by=by)
 

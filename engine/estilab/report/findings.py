@@ -1,105 +1,20 @@
 """What the table shows, in sentences. A difference within 4.5 MCSE is noise, and is never one."""
 
-from collections.abc import Callable, Iterator
-from itertools import permutations
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from estilab.report.numbers import rounded, with_mcse
-from estilab.report.view import View, groups
-from estilab.results.verdicts import BIAS_SHARE, FAILURE_SHARE, SIGNIFICANT, carried_by_few, is_biased
+from estilab.report.bounds_findings import BoundsFindings
+from estilab.report.numbers import rounded
+from estilab.report.wording import MOST_SUBJECTS, Topic, listed
+from estilab.results.verdicts import BIAS_SHARE, FAILURE_SHARE, SIGNIFICANT, is_biased
 
 NORMAL_ENOUGH = 0.02  # the largest gap between the two distribution functions
 _COVERAGE_MATTERS = 0.01
-_MOST_SUBJECTS = 40
 _MOST_TARGETS = 8
-_UNDER = "\0"  # stands for the estimators in a sentence, until those with the same sentence are joined
 
 
-class Topic(NamedTuple):
-    title: str
-    sentences: list[str]
-
-
-def _listed(names: list[str]) -> str:
-    names = [*names[:5], f"{len(names) - 5} others"] if len(names) > 6 else names
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-class Findings:
-    def __init__(self, view: View) -> None:
-        self.view = view
-        self._subject: np.ndarray | None = None  # the rows under discussion, trusted or not
-        self._by_size = "n" in view.axes and view["n"].dtype != object and not np.isnan(view["n"]).any()
-        started = view.every[view["trials"] > 0]
-        subjects = view.codes(view.series_axes(), started) + view.base[started] * len(view.every)
-        self.subjects = groups(subjects, started)
-        self.left_out = max(len(self.subjects) - _MOST_SUBJECTS, 0)
-        self.subjects = self.subjects[:_MOST_SUBJECTS]
-        with np.errstate(all="ignore"):
-            self.failing = view["failures"] > FAILURE_SHARE * view["trials"]
-            self.share_of = {name: view[name] / view["trials"] for name in ("failures", "missing_p_value", "malformed")}
-            self.without_interval = view["missing_interval"] / (view["trials"] - view["failures"])
-            self.few = carried_by_few(view["kurtosis"], view["trials"] - view["failures"])
-        self.trusted = (view["verdict"] != "unreliable") & (view["trials"] - view["failures"] >= 30)
-
-    def region(self, rows: np.ndarray, chosen: np.ndarray) -> str:
-        """Where among the rows the chosen ones lie, with a leading space; as a range of one axis if it is one."""
-        view = self.view
-        chosen, rows = np.unique(view.cell[rows[chosen]]), rows if self._subject is None else self._subject
-        cells, total = len(chosen), len(np.unique(view.cell[rows]))
-        if cells == total:
-            return "" if view.cell.max() == 0 else self.at(rows[0]) if total == 1 else f" in all {total:,} cells"
-        chosen = np.isin(view.cell[rows], chosen)
-        for axis in view.axes:
-            if words := self._along(axis, rows, chosen):
-                return f" {'at' if ' = ' in words else 'where'} {words}"
-        for axis, other in permutations(view.axes, 2) if cells > 1 and len(view.axes) == 2 else ():
-            parts = [(part, np.isin(part, rows[chosen])) for part in view.split([other], rows)[:5]]
-            found = [(self._along(axis, *pair), view.describe([other], pair[0][0])) for pair in parts if pair[1].any()]
-            if len(parts) <= 4 and all(words for words, _ in found):
-                return " where " + _listed([f"{words} (at {place})" for words, place in found])
-        return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
-
-    def _along(self, axis: str, rows: np.ndarray, chosen: np.ndarray) -> str:
-        """The chosen rows as a range or a value or two of one axis, if they are that."""
-        view, numbers = self.view, self.view.numbers(axis)
-        codes = (view.factor(axis)[0] if numbers is None else numbers)[rows]
-        inside, outside = np.unique(codes[chosen]), np.unique(codes[~chosen])
-        if np.isnan(codes).any() or np.isin(inside, outside).any():
-            return ""
-        low, high = (view.text(axis, rows[np.argmax(codes == code)]) for code in inside[[0, -1]])
-        if len(inside) > 1 and numbers is not None and not np.any((outside > inside[0]) & (outside < inside[-1])):
-            ends = {(True, False): f"{axis} ≥ {low}", (False, True): f"{axis} ≤ {high}"}
-            return ends.get((any(outside < inside[0]), any(outside > inside[-1])), f"{low} ≤ {axis} ≤ {high}")
-        return f"{axis} = {' and '.join(dict.fromkeys([low, high]))}" if len(inside) <= 2 else ""
-
-    def at(self, row: int) -> str:
-        return f" at {self.view.describe(self.view.axes, row)}" if self.view.axes else ""
-
-    def worst(self, rows: np.ndarray, chosen: np.ndarray, badness: np.ndarray) -> tuple[int, str]:
-        """The worst of the chosen rows, and words that place it if they are several."""
-        row = rows[chosen][np.argmax(np.nan_to_num(badness[chosen], nan=-np.inf))]
-        component = f" for {self.view['target'][row]}" if self.view.is_component[row] else ""
-        return row, component + (self.at(row) if len(np.unique(self.view.cell[rows[chosen]])) > 1 else "")
-
-    def value(self, name: str, row: int) -> str:
-        return with_mcse(self.view[name][row], self.view[f"{name}_mcse"][row])
-
-    def about_each(self, sentences: Callable[[np.ndarray, str], Iterator[str]]) -> list[str]:
-        """Estimators of which the same is true share a sentence. "a|b" is the verb for one, and for several."""
-        said: dict[str, list[str]] = {}
-        for rows in self.subjects:
-            self._subject = rows
-            for sentence in sentences(rows, self.view.bases[self.view.base[rows[0]]]):
-                said.setdefault(sentence, []).append(self.view.series_name(rows[0]))
-        result, self._subject = [], None
-        for sentence, names in said.items():
-            before, verbs, after = sentence.split(_UNDER)
-            result.append(f"{before}{_listed(names)} {verbs.split('|')[len(names) > 1]}".rstrip() + after)
-        return result
-
+class Findings(BoundsFindings):
     def distrust(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view, whole = self.view, self.view.coarsest(rows)
         of_rates = "The rates there describe only the others"
@@ -126,33 +41,6 @@ class Findings:
         if (loose := view["verdict"][whole] == "too few trials").any():
             yield f"\0has|have\0 too few trials for a verdict on {target}{self.region(whole, loose)}."
 
-    def bound(self, rows: np.ndarray, target: str) -> Iterator[str]:
-        view, rows = self.view, self.view.coarsest(rows)
-        verdict, efficiency = view["verdict"][rows], view["efficiency"][rows]
-        if (chosen := verdict == "efficient").any():
-            where = self.region(rows, chosen)
-            yield f"\0attains|attain\0 the Cramér–Rao bound for {target}{where}, within Monte Carlo error."
-        if (chosen := verdict == "inefficient").any():
-            row, place = self.worst(rows, chosen, -efficiency)
-            size = f"{'as low as ' if place else ''}{self.value('efficiency', row)}{place}"
-            yield f"\0is|are\0 inefficient for {target}{self.region(rows, chosen)}: the efficiency is {size}."
-        if (chosen := verdict == "below bound").any():
-            yield (
-                f"\0varies|vary\0 less than the bound for {target}{self.region(rows, chosen)}, which takes a bias that "
-                "changes with the parameters, information that the bound does not count, or a log-likelihood that is "
-                "not the model's."
-            )
-
-    def no_bound(self) -> Iterator[str]:
-        view = self.view
-        for rows in groups(view.base, view.every)[:_MOST_SUBJECTS]:
-            rows = view.coarsest(rows)
-            for part in view.split(["crlb_reason"], rows):
-                are_tests = np.isnan(view["mae"][part]) & np.isfinite(view["rejection_rate"][part])
-                if (reason := view["crlb_reason"][part[0]]) and not are_tests.all():
-                    target = view.bases[view.base[part[0]]]
-                    yield f"There is no bound for {target}{self.region(rows, np.isin(rows, part))}: {reason}."
-
     def bias(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view = self.view
         has_scale = (view["empirical_se"][rows] > 0) | (view["verdict"][rows] == "biased")
@@ -161,6 +49,7 @@ class Findings:
         with np.errstate(all="ignore"):
             share = np.abs(bias) / sd
             large, real = is_biased(bias, mcse, sd, truth), is_biased(bias, mcse, 0 * sd, truth)
+            given = is_biased(view["bias_given_draw"][rows], view["bias_given_draw_mcse"][rows], sd, truth)
         if real.any():
             row, place = self.worst(rows, large if large.any() else real, np.where(sd > 0, share, np.abs(bias)))
             size = f"{self.value('bias', row)}"
@@ -171,15 +60,27 @@ class Findings:
                 yield f"\0is|are\0 biased for {target}{self.region(rows, large)}{ending}"
             else:
                 yield f"\0has|have\0 a real but negligible bias for {target}{self.region(rows, real)}: at most {size}."
-        elif len(rows) and np.all(SIGNIFICANT * mcse <= 2 * BIAS_SHARE * sd):
+        elif len(rows) and np.all(SIGNIFICANT * mcse <= 2 * BIAS_SHARE * sd) and not given.any():
             yield f"\0shows|show\0 no bias for {target}."
+        if (given := given & ~large).any():
+            row, place = self.worst(rows, given, np.abs(view["bias_given_draw"][rows]) / sd)
+            what = f"the true {target}" if np.isnan(view["truth"][row]) else "what is drawn"
+            yield f"\0is|are\0 biased for {target} given {what}{self.region(rows, given)}: by {self.value('bias_given_draw', row)} in a fifth of the draws{place}."
+
+    def hits(self, rows: np.ndarray, target: str) -> Iterator[str]:
+        view = self.view
+        if len(rows := rows[np.isfinite(view["hit_rate"][rows]) & view.is_whole[rows]]):
+            ends = dict.fromkeys(rows[[np.argmin(view["hit_rate"][rows]), np.argmax(view["hit_rate"][rows])]])
+            shares = " to ".join(f"{view['hit_rate'][row]:.1%}{self.at(row)}" for row in ends)
+            margin = view.setting("margin", target)
+            yield f"The share of trials in which \0has|have\0 all of {target} within {margin:g} is {'from ' * (len(ends) > 1)}{shares}."
 
     def least_mse(self) -> Iterator[str]:
         view = self.view
         usable = view.coarsest(view.every[np.isfinite(view["mse_mcse"]) & self.trusted])
         for rows in view.split(["target"], usable)[:_MOST_TARGETS]:
             series, cells = view.codes(view.series_axes(), rows), np.unique(view.cell[rows], return_inverse=True)[1]
-            if not 0 < series.max() < _MOST_SUBJECTS:
+            if not 0 < series.max() < MOST_SUBJECTS:
                 continue
             mse, mcse = np.full((2, series.max() + 1, cells.max() + 1), np.inf)
             mse[series, cells], mcse[series, cells] = view["mse"][rows], view["mse_mcse"][rows]
@@ -187,7 +88,7 @@ class Findings:
             for number in range(len(mse)):  # interval methods share a point estimate
                 twin = next(other for other in range(number + 1) if np.allclose(mse[other], mse[number], 1e-5, 0))
                 alike.setdefault(twin, []).append(number)
-            names = [_listed([view.series_name(rows[np.argmax(series == i)]) for i in same]) for same in alike.values()]
+            names = [listed([view.series_name(rows[np.argmax(series == i)]) for i in same]) for same in alike.values()]
             target, firsts = view["target"][rows[0]], [same[0] for same in alike.values()]
             if len(alike) == 1:
                 yield f"For {target}, {names[0]} have the same MSE."
@@ -287,7 +188,8 @@ class Findings:
         partial = [note] if (note := self.view.table.partial_note) else []
         found = {
             "Take care": [*partial, *self.about_each(self.distrust)],
-            "The bound": [*self.about_each(self.bound), *self.no_bound()],
+            "Within margin": self.about_each(self.hits),
+            "The bound": self.on_bounds(),
             "Bias": self.about_each(self.bias),
             "Least MSE": list(self.least_mse()),
             "Intervals": self.about_each(self.coverage),

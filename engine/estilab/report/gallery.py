@@ -14,6 +14,7 @@ from estilab.columns import COLUMNS, column_of
 from estilab.errors import InputError
 from estilab.report import style
 from estilab.report.figures import Figure, Request, draw_convergence, ranked_axes
+from estilab.report.tables import adds_to_miss_rate
 from estilab.report.view import View
 
 _LEADING = ("mse", "variance", "efficiency")
@@ -32,15 +33,23 @@ class Shown:
 def suitable(view: View) -> Iterator[Request]:
     axes = ranked_axes(view, view.every)
     by = axes[1] if len(axes) > 1 and view.count(["target"], view.coarsest(view.every)) == 1 else None
+    has_a_map = len(axes) > 1 and view.count([axes[1]], view.every) >= 4
+    if not view.table.about.trials:
+        maps = ["root_crlb", *view.table.bounds[1:]] if has_a_map else []
+        yield from (Request("heatmap", measure=name) for name in maps)
+        yield Request("rmse", by=by)
+        return
     main = [name for name, column in COLUMNS.items() if column.main and column.heading]
     kinds = list(dict.fromkeys([*_LEADING, *main]))
+    if adds_to_miss_rate(view.table):
+        kinds.append("hit_rate")
     if view["failures"].any():
         kinds.append("failures")
     if np.any(view["verdict"] == "biased"):
         kinds.append("decomposition")
     yield from (Request(kind, by=by) for kind in kinds)
     yield from (Request("measure", by=by, measure=name) for name in view.table.about.settings.losses)
-    if len(axes) > 1 and view.count([axes[1]], view.every) >= 4:
+    if has_a_map:
         yield Request("heatmap", measure="coverage" if np.isfinite(view["coverage"]).any() else "mse")
     if len(axes) > 2:
         yield Request("nested_loop")
@@ -70,7 +79,7 @@ def _show(view: View, request: Request, most: int, stem: Path | None) -> Shown:
     svgs = list(map(_svg, drawings, stems))
     name = column_of(figure.measure).words if request.kind in ("heatmap", "nested_loop", "lollipop", "measure") else ""
     heading = request.title or ": ".join(filter(None, [figure.kind.heading, name]))
-    moot = figure.kind.of_bound and np.isnan(view["crlb"]).all()
+    moot = figure.kind.of_bound and (np.isnan(view["crlb"]).all() or not view.table.about.trials)
     return Shown(heading, "" if moot else figure.kind.explanation, svgs, list(dict.fromkeys(figure.notes)))
 
 
@@ -78,7 +87,12 @@ def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
     own, usual = list[Shown](), list[Shown]()
     asked = [Request(**figure) for figure in view.table.about.figures[:_MOST_FIGURES]]
     had = {request.kind for request in asked} - {"measure"}
-    others = [request for request in suitable(view) if request.kind not in had]
+    if not view.table.about.trials:
+        had.discard("heatmap")
+    mapped = {request.measure or "root_crlb" for request in asked if request.kind == "heatmap"}
+    others = [
+        one for one in suitable(view) if one.kind not in had and not (one.kind == "heatmap" and one.measure in mapped)
+    ]
     with style.styled():
         for number, request in enumerate([*asked, *others]):
             stem = folder and folder / f"{len(own) + len(usual) + 1:02}-{request.kind}"

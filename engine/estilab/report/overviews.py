@@ -3,7 +3,7 @@
 from itertools import cycle
 
 import numpy as np
-from matplotlib import colors
+from matplotlib import colors, ticker
 from matplotlib.lines import Line2D
 
 from estilab.report import style
@@ -12,15 +12,57 @@ from estilab.report.panel import Panel
 from estilab.report.view import spread_over
 
 _MOST_PIXELS = 400
+_LEAST_MAPPED, _LEAST_CONTOURED = 12, 3  # values of an axis, for it to be drawn as numbers; and of both, for contours
 _MOST_STEPS = 300
 _MOST_STICKS = 24
 
 
+def _even_edges(numbers: np.ndarray | None) -> tuple[float, float] | None:
+    """Of an axis whose values are many and evenly spaced."""
+    if (
+        numbers is None
+        or len(numbers) < _LEAST_MAPPED
+        or not np.allclose(np.diff(numbers), step := np.ptp(numbers) / (len(numbers) - 1), rtol=0.3)
+    ):
+        return None
+    return numbers[0] - step / 2, numbers[-1] + step / 2
+
+
+def _colouring(panel: Panel, value: np.ndarray, half: np.ndarray) -> tuple[style.Look, str]:
+    """And the end of the colour bar that is left open, since a bound may soar where the geometry degenerates."""
+    low, high = np.nanmin(value), np.nanmax(value)
+    if panel.ideal is not None:  # so that noise stays pale
+        reach = max(np.nanmax(np.abs(value - panel.ideal), initial=0), 4 * np.median(half), 1e-12)
+        return {"cmap": "RdBu", "norm": colors.CenteredNorm(panel.ideal, reach)}, "neither"
+    usual = np.nanquantile(value, 0.98)
+    top = usual if panel.column.scale == "log" and len(value) > 200 and high > 3 * usual > 3 * low else high
+    norm = colors.LogNorm if panel.column.scale == "log" and top > 10 * low > 0 else colors.Normalize
+    return {"cmap": "cividis", "norm": norm(low, top)}, "max" if top < high else "neither"
+
+
+def _contours(panel: Panel, image: np.ndarray, extent: list[float], norm: colors.Normalize) -> None:
+    low, high = float(norm.vmin or 0), float(norm.vmax or 0)
+    locator = (
+        ticker.LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,))
+        if isinstance(norm, colors.LogNorm)
+        else ticker.MaxNLocator(7)
+    )
+    levels = [level for level in locator.tick_values(low, high) if low < level < high]
+    shades = ["white" if norm(level) < 0.6 else style.INK for level in levels]
+    if levels and high - low > 1e-6 * abs(high):
+        lines = panel.axes.contour(image, levels, colors=shades, linewidths=0.6, origin="lower", extent=extent)
+        panel.axes.clabel(lines, fmt=style.tick, fontsize=7)
+
+
 def heatmap(panel: Panel) -> None:
-    view, axes = panel.view, panel.axes
+    """That of a bound is a map, with contours."""
+    view, axes, is_of_bound = panel.view, panel.axes, panel.view.is_bound(panel.measure)
     (name, rows, _), *others = panel.series()
-    panel.title = f"{name}: {panel.title}" + (f"\nthe first of {len(others) + 1} estimators" if others else "")
+    if not is_of_bound:
+        panel.title = f"{name}: {panel.title}" + (f"\nthe first of {len(others) + 1} estimators" if others else "")
     (value, half), names = panel.values(rows), (str(panel.y), str(panel.x))
+    if np.isnan(value).all():
+        raise style.Nothing(f"no row there has a finite {panel.measure}")
     places = [view.codes([axis], rows) for axis in names]
     kept = [spread_over(place.max() + 1, _MOST_PIXELS) for place in places]
     inside = np.isin(places[0], kept[0]) & np.isin(places[1], kept[1])
@@ -28,21 +70,26 @@ def heatmap(panel: Panel) -> None:
         panel.notes.append(f"It shows at most {_MOST_PIXELS} values of each axis; narrow them with --where.")
     image = np.full([len(part) for part in kept], np.nan)
     image[tuple(np.searchsorted(part, place[inside]) for part, place in zip(kept, places, strict=True))] = value[inside]
-    low, high = np.nanmin(value, initial=np.inf), np.nanmax(value, initial=-np.inf)
-    if panel.ideal is not None:  # so that noise stays pale
-        reach = max(np.nanmax(np.abs(value - panel.ideal), initial=0), 4 * np.median(half), 1e-12)
-        look = {"cmap": "RdBu", "norm": colors.CenteredNorm(panel.ideal, reach)}
-    else:
-        logged = panel.column.scale == "log" and high > 30 * low > 0
-        look = {"cmap": "cividis", "norm": colors.LogNorm() if logged else None}
-    axes.set_facecolor("#dddddd")
-    picture = axes.imshow(image, origin="lower", aspect="auto", interpolation="nearest", **look)  # type: ignore[arg-type]
-    bar = axes.figure.colorbar(picture, ax=axes, label=style.literal(panel.name))
-    if panel.ideal is not None and high > low:
-        bar.ax.set_ylim(min(low, panel.ideal), max(high, panel.ideal))
+    edges = []
     for axis, label, place, part in zip((axes.yaxis, axes.xaxis), names, places, kept, strict=True):
-        ticks = spread_over(len(part), 7)
-        style.category_ticks(axis, ticks.tolist(), [view.text(label, rows[np.argmax(place == part[i])]) for i in ticks])
+        firsts = rows[np.unique(place, return_index=True)[1]][part]
+        even = _even_edges(view[label][firsts] if view[label].dtype.kind in "fi" else None)
+        edges.append(even or (-0.5, len(part) - 0.5))
+        if not even:
+            ticks = spread_over(len(part), 7)
+            style.category_ticks(axis, ticks.tolist(), [view.text(label, firsts[i]) for i in ticks])
+    (look, extend), extent = _colouring(panel, value, half), [*edges[1], *edges[0]]
+    axes.set_facecolor("#dddddd")
+    picture = axes.imshow(image, origin="lower", aspect="auto", interpolation="nearest", extent=tuple(extent), **look)  # type: ignore[arg-type]
+    is_position = panel.measure == "root_crlb" and view.is_whole[rows[0]]
+    label = "position error bound, √(trace of CRLB)" if is_position else panel.name
+    bar = axes.figure.colorbar(picture, ax=axes, label=style.literal(label), extend=extend)
+    if isinstance(look["norm"], colors.LogNorm):
+        style.log_axis(bar.ax, "y", np.array([look["norm"].vmin, look["norm"].vmax]))
+    if is_of_bound and min(image.shape) >= _LEAST_CONTOURED:
+        _contours(panel, image, extent, look["norm"])
+    if panel.ideal is not None and np.nanmax(value) > np.nanmin(value):
+        bar.ax.set_ylim(min(np.nanmin(value), panel.ideal), max(np.nanmax(value), panel.ideal))
     if half.any():
         panel.title += f"\nMCSE at most {rounded(half.max() / style.BAND, digits=2)}"
     panel.finish(names[1], names[0])

@@ -11,6 +11,7 @@ import numpy as np
 from estilab.conditions import Where, conditions, matching
 from estilab.errors import InputError
 from estilab.report import tables
+from estilab.report.bounds_findings import BoundsFindings
 from estilab.report.findings import NORMAL_ENOUGH, Findings
 from estilab.report.gallery import gallery
 from estilab.report.numbers import as_typed, series_name
@@ -51,7 +52,7 @@ def _grid(view: View) -> dict[str, str]:
 
 def _methods(view: View) -> dict[str, object]:
     about, trials = view.table.about, view["trials"]
-    estimators = [replace(v, name=series_name(v.label, v.options)) for v in about.estimators[:60]]
+    estimators = [replace(v, name=series_name(v.label, v.options)) for v in about.estimators[:60] if v.label]
     study = about.study_name or "study.toml"
     return {
         "grid": _grid(view),
@@ -59,7 +60,9 @@ def _methods(view: View) -> dict[str, object]:
         "trials": " to ".join(dict.fromkeys(f"{count:,}" for count in (trials.min(), trials.max()))),
         "route": _ROUTES[about.settings.route],
         "file": study,
-        "command": f"estilab run {shlex.quote(study)} --trials {about.trials}",
+        "command": f"estilab run {shlex.quote(study)} --trials {about.trials}"
+        if about.trials
+        else f"estilab bound {shlex.quote(study)}",
     }
 
 
@@ -77,9 +80,10 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
         raise InputError(f"cannot write {path}: it is not a file")
     if not path.stat().st_size:
         path.unlink()
-    view = View(table.take(matching(table.columns, where, len(table))) if where else table)
+    table = table.take(matching(table.columns, where, len(table))) if where else table
+    view = View(table)
     with np.errstate(all="ignore"):
-        findings = Findings(view)
+        findings = Findings(view) if table.about.trials else BoundsFindings(view)
         topics = findings.topics()
     own, usual = gallery(view, figures)
     strict = jinja2.StrictUndefined
@@ -88,7 +92,7 @@ def write(table: Table, path: Path, where: Where = None, figures: Path | None = 
     page = template.render(
         about=table.about,
         digest=short_digest,
-        caption=tables.caption(view.table),
+        caption=tables.caption(table),
         chosen=", ".join(f"{name} {symbol} {as_typed(value)}" for name, symbol, value in conditions(where)),
         topics=topics,
         unjudged=findings.left_out,

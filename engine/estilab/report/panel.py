@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from estilab.bounds import BOUNDS
+from estilab.bounds import bound_named
 from estilab.columns import column_of
 from estilab.measures import Column
 from estilab.report import style
@@ -39,6 +39,8 @@ class Panel:
     def series(self) -> list[tuple[str, np.ndarray, style.Look]]:
         """Each estimator's name, rows, and colour and marker."""
         view, spent = self.view, (self.x, self.y, self.by)
+        if self.column.bounded_as and not view.table.about.trials:
+            return []
         parts, palette = view.split(view.series_axes(spent), self.rows), style.Palette(view.table.about.estimators)
         if len(parts) > MOST_SERIES:
             shown = f"{MOST_SERIES} of {len(parts)} estimators"
@@ -59,7 +61,7 @@ class Panel:
     def bounds(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """By label, those that belong beside the measure."""
         column, table = self.column, self.view.table
-        present = {name: bound for name, bound in BOUNDS.items() if name in table.columns}
+        present = {name: bound_named(name) for name in table.bounds}
         drawn = {bound.label: name for name, bound in present.items() if column.bounded_as in bound.drawn_with}
         if column.is_root:
             return {f"√{label}": np.sqrt(table[name][rows]) for label, name in drawn.items()}

@@ -24,4 +24,6 @@ def status(path: Path) -> str:
         "last saved": f"{about.saved}, after {timedelta(seconds=round(about.seconds))} of running",
         "state": about.partial_note or "complete",
     }
+    if not about.trials:
+        lines |= {"model": settings.model, "trials": "none: the file holds bounds alone", "failures": ""}
     return "\n".join(f"{name + ':':12}{text}" for name, text in lines.items() if text)

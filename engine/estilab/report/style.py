@@ -23,7 +23,7 @@ from estilab.report.numbers import series_name, shortened
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D1F", "#666666")
 MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
-BOUND_DASHES = ((0, (4, 2)), (0, (1, 1.5)), (0, (6, 2, 1, 2)), (0, (10, 3)))
+BOUND_DASHES = ((0, (4, 2)), (0, (1, 1.5)), (0, (6, 2, 1, 2)), (0, (10, 3)), (0, (3, 1, 1, 1, 1, 1)), (0, (2, 3)))
 Look = dict[str, Any]  # matplotlib's keywords for a line
 INK, FAINT = "#222222", "#888888"
 BAND = 1.96  # MCSEs either side
@@ -92,7 +92,7 @@ class Palette:
         return {"color": COLOURS[colour], "marker": MARKERS[(place + turn) % len(MARKERS)]}
 
 
-def _tick(value: float, _: object = None) -> str:
+def tick(value: float, _: object = None) -> str:
     if value and not 1e-4 <= abs(value) < 1e5:
         mantissa, exponent = f"{value:.2e}".split("e")
         return f"{float(mantissa):g}e{int(exponent)}".replace("-", "−")
@@ -108,7 +108,7 @@ def log_axis(axes: Axes, which: str, values: np.ndarray) -> None:
         getattr(axes, f"set_{which}scale")("log")
         axis = getattr(axes, f"{which}axis")
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 2.05 else (1,), numticks=7))
-        axis.set_major_formatter(ticker.FuncFormatter(_tick))
+        axis.set_major_formatter(ticker.FuncFormatter(tick))
         axis.set_minor_locator(ticker.NullLocator())
 
 

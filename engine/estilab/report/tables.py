@@ -10,21 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from estilab.bounds import BOUNDS
+from estilab.bounds import bound_named
 from estilab.columns import COLUMNS
 from estilab.errors import InputError, choose
 from estilab.report.numbers import as_typed, rounded, shortened, with_mcse
 from estilab.results.table import Table
+from estilab.results.verdicts import is_biased_in
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
-_LEADING = ("bias", "variance", "mse", *BOUNDS, "efficiency")
-_MAIN = (*_LEADING, *(name for name, column in COLUMNS.items() if column.main and name not in _LEADING))
+_LEADING = ("bias", "variance", "mse")
+_MAIN = tuple(
+    dict.fromkeys(["efficiency", *(name for name, column in COLUMNS.items() if column.main and name not in _LEADING)])
+)
 _TROUBLES = ("missing_interval", "missing_p_value", "malformed", "not_converged", "warnings")
 _COUNTS = ("trials", "failures", "missing_se", *_TROUBLES)
 _SPELLED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _LATEX = {c: f"\\text{name}{{}}" for c, name in _SPELLED.items()}
 _LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
+_MOST_NOTES = 8
 Lists = dict[str, list[Any]]
+
+
+def adds_to_miss_rate(table: Table) -> bool:
+    """Whether the hit rate is more than 1 less that, as it is for a whole vector or where trials fail."""
+    return "hit_rate" in table.columns and bool(
+        np.any(np.isfinite(table["hit_rate"]) & (np.isnan(table["miss_rate"]) | (table["failures"] > 0)))
+    )
 
 
 def main_columns(table: Table) -> list[str]:
@@ -32,11 +43,23 @@ def main_columns(table: Table) -> list[str]:
     names = [name for name in table.about.parameters if table.varies(name)]
     if "n" in names:  # n1 and n2 may only repeat it
         names = [name for name in names if name == "n" or not np.array_equal(table[name], table["n"])]
-    names += ["estimator", *table.about.options, "target"]
+    names += ["estimator"] if any(table["estimator"]) else []
+    names += [*table.about.options, "target"]
+    if not table.about.trials:
+        bounds = ["crlb", "root_crlb", *table.bounds[1:], "pseudo_truth"]
+        return names + (
+            [name for name in bounds if name in table.columns and not np.isnan(table[name]).all()] or ["crlb"]
+        )
     telling = {"trials": table.varies("trials"), "failures": table["failures"].any()}
     names += filter(telling.get, telling)
-    measures = [*_MAIN, *table.about.settings.losses]
+    measures = [*_LEADING, *table.bounds, "pseudo_truth", *_MAIN, *table.about.settings.losses]
     measures.insert(measures.index("miss_rate") + 1, "exact_miss_rate")
+    if adds_to_miss_rate(table):
+        measures.insert(measures.index("miss_rate"), "hit_rate")
+    if "bias_given_draw" in table.columns and np.any(
+        is_biased_in(table.columns, "bias_given_draw") & ~is_biased_in(table.columns)
+    ):
+        measures.insert(1, "bias_given_draw")
     names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
     names += [name for name in _TROUBLES if np.any(table.columns.get(name, 0) > 0)]
     return [*names, "verdict"]
@@ -44,9 +67,28 @@ def main_columns(table: Table) -> list[str]:
 
 def caption(table: Table) -> str:
     """The model, and what all the rows share."""
-    fixed = [name for name in (*table.about.parameters, "trials") if not table.varies(name)]
+    shared = [*table.about.parameters, "trials"] if table.about.trials else table.about.parameters
+    fixed = [name for name in shared if not table.varies(name)]
     values = (f"{name} = {shortened(as_typed(table[name][:1].tolist()[0]))}" for name in fixed)
     return f"{table.about.settings.model}: {', '.join(values)}".rstrip(": ")
+
+
+def taken_as_known(table: Table) -> Iterator[str]:
+    has_mle = any(variant.name == "mle" and isinstance(variant.code, str) for variant in table.about.estimators)
+    for name in table.bounds:
+        for given in filter(None, dict.fromkeys(table.columns.get(f"{name}_given", ()))):
+            yield f"The {bound_named(name).label}{' and mle take' if has_mle and name == 'crlb' else ' takes'} {given} as known."
+
+
+def notes_on_bounds(table: Table) -> list[str]:
+    """What each takes as known, and why any that was asked for is missing."""
+    notes = list(taken_as_known(table))
+    for name in table.bounds[1:] if table.about.trials else table.bounds:
+        if np.isnan(table[name]).all() or not table.about.trials:
+            notes += [
+                f"Where {name} is empty: {reason}." for reason in dict.fromkeys(table[f"{name}_reason"]) if reason
+            ]
+    return notes[:_MOST_NOTES]
 
 
 def cells(table: Table, name: str, paired: bool = False) -> list[str]:
@@ -56,7 +98,7 @@ def cells(table: Table, name: str, paired: bool = False) -> list[str]:
         return [as_typed(value) for value in values]
     if name.endswith("_mcse"):
         return [rounded(value, digits=2) for value in values]
-    if f"{name}_mcse" not in table.columns or name in (*BOUNDS, "truth"):
+    if f"{name}_mcse" not in table.columns or name in (*table.bounds, "truth"):
         return [rounded(value, digits=6 if name in ("truth", "mean") else 4) for value in values]
     return list(map(with_mcse if paired else rounded, values, table[f"{name}_mcse"].tolist()))
 
@@ -173,7 +215,11 @@ def render(table: Table, form: str = "text", columns: Sequence[str] = (), wide: 
     exact = form in ("csv", "json")
     names = list(dict.fromkeys(choose(name, table.columns, "column") for name in columns))
     if wide:
-        usual = [name for name in main_columns(table) if name in ("bias", "mse", "coverage", "rejection_rate")]
+        usual = [
+            name
+            for name in main_columns(table)
+            if name in (("bias", "mse", "coverage", "rejection_rate") if table.about.trials else table.bounds)
+        ]
         return written(_wide(table, wide, names or usual), form)
     if exact:
         return written({name: table[name].tolist() for name in names or table.columns}, form)
@@ -192,7 +238,7 @@ def _head(table: Table, most: int) -> Lists:
 def overview(table: Table, most: int) -> str:
     """The title, the first rows' main columns, and what to bear in mind."""
     body = "".join(as_text(_head(table, most))).rstrip()
-    lines = table.about.title, caption(table), body, _left_out(table, most), table.partial_note
+    lines = table.about.title, caption(table), body, _left_out(table, most), *notes_on_bounds(table), table.partial_note
     return "\n".join(filter(None, lines))
 
 
@@ -200,7 +246,7 @@ def html_overview(table: Table, most: int) -> str:
     columns = _head(table, most)
     head = "".join(f"<th>{html.escape(name)}</th>" for name in columns)
     lines = ("".join(f"<td>{html.escape(text)}</td>" for text in line) for line in zip(*columns.values(), strict=True))
-    note = html.escape(" ".join(filter(None, (_left_out(table, most), table.partial_note))))
+    note = html.escape(" ".join(filter(None, (_left_out(table, most), *notes_on_bounds(table), table.partial_note))))
     title, body = html.escape(table.about.title or caption(table)), "".join(f"<tr>{line}</tr>" for line in lines)
     inside = f"<caption>{title}</caption><thead><tr>{head}</tr></thead><tbody>{body}</tbody>"
     return f'<div class="tex2jax_ignore mathjax_ignore"><table>{inside}</table><p>{note}</p></div>'

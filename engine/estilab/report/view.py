@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from estilab.records import of_target
+from estilab.conditions import vectors_in
+from estilab.records import of_target, target_of
 from estilab.report.numbers import as_typed, series_name, shortened
 from estilab.results.table import Table
 
@@ -39,9 +42,28 @@ def _single_number(text: str) -> float:
         return np.nan
 
 
+def _components(name: str, column: np.ndarray) -> dict[str, np.ndarray]:
+    """Of a vector parameter whose values are a full grid over two or three of its components. Otherwise none."""
+    if (vectors := vectors_in(column)) is None:
+        return {}
+    counts = [len(np.unique(component)) for component in vectors.T]
+    varying = [i for i, count in enumerate(counts) if count > 1]
+    is_a_grid = 2 <= len(varying) <= 3 and prod(counts) <= 1.5 * len(set(column.tolist()))
+    return {f"{name}[{i}]": vectors[:, i] for i in varying} if is_a_grid else {}
+
+
+def _with_components(table: Table) -> Table:
+    """Those components take the vector's place among the axes, so that a map can be drawn over them."""
+    parameters, columns = list[str](), dict(table.columns)
+    for name in table.about.parameters:
+        columns |= (components := _components(name, table[name]))
+        parameters += components or [name]
+    return replace(table, columns=columns, about=replace(table.about, parameters=parameters))
+
+
 class View:
     def __init__(self, table: Table) -> None:
-        self.table, self.every = table, np.arange(len(table))
+        self.table, self.every = _with_components(table), np.arange(len(table))
         self.level = table.about.settings.level
         self._factors: dict[str, tuple[np.ndarray, list[Any]]] = {}
 
@@ -96,16 +118,24 @@ class View:
     def base(self) -> np.ndarray:
         """Each row's target without its index, as a code into `bases`."""
         codes, names = self.factor("target")
-        return np.array([self.bases.index(name.partition("[")[0]) for name in names])[codes]
+        return np.array([self.bases.index(target_of(name)) for name in names])[codes]
 
     @cached_property
     def bases(self) -> list[str]:
-        return list(dict.fromkeys(name.partition("[")[0] for name in self.factor("target")[1]))
+        return list(dict.fromkeys(map(target_of, self.factor("target")[1])))
 
     @cached_property
     def is_component(self) -> np.ndarray:
         codes, names = self.factor("target")
-        return np.array(["[" in name for name in names])[codes]
+        return np.array([target_of(name) != name for name in names])[codes]
+
+    @cached_property
+    def is_whole(self) -> np.ndarray:
+        """Whether a row is that of a whole vector."""
+        return ~self.is_component & np.isin(self.base, self.base[self.is_component])
+
+    def is_bound(self, name: str) -> bool:
+        return name in (*self.table.bounds, "root_crlb")
 
     def coarsest(self, rows: np.ndarray) -> np.ndarray:
         """The rows less the components of those vectors whose whole is among them."""

@@ -73,7 +73,7 @@ def _row_columns(state: State) -> dict[str, Array]:
     return columns | state.theory_of_rows() | state.rows.exact
 
 
-def _rows_and_theory(columns: dict[str, Array]) -> tuple[Rows, Theory]:
+def _rows_and_theory(columns: dict[str, Array], about: About) -> tuple[Rows, Theory]:
     reached = columns.pop("theory")
     columns |= {"theory_goal": columns.pop("theory goal"), "has_exact": reached == EXACT}
     # Release 0.2.0 and those before it gave as the reason that the bound was to come.
@@ -83,7 +83,7 @@ def _rows_and_theory(columns: dict[str, Array]) -> tuple[Rows, Theory]:
     exact = {name: columns.pop(name) for name in list(columns) if name.startswith(_EXACT)}
     arrays = {name: columns.pop(name) for name in Rows.__annotations__ if name in columns}
     rows = Rows(**arrays, parameters=parameters, exact=exact)
-    theory = Theory(ids := line_ids(rows.key, rows.target))
+    theory = Theory(ids := line_ids(rows, about.estimators))
     theory.put(ids, columns)
     return rows, theory
 
@@ -215,7 +215,7 @@ def read_state(path: Path) -> State:
         first = np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0))
         by_row = group["frames"][()].view(FRAME)[:, 0], histograms, first_failures, first
         columns, samples = json.loads(group.attrs["columns"]), _read_trials(group.get("samples"))
-        state = State(about, *_rows_and_theory(rows), columns, counts.shape[1] - 2, finished, *by_row, samples)
+        state = State(about, *_rows_and_theory(rows, about), columns, counts.shape[1] - 2, finished, *by_row, samples)
         state.loose, provisional = loose, loose[loose.trial < state.kept.shape[2]]
         state.kept[provisional.row, :, provisional.trial] = np.nan  # they are filled in again with each tally
         return state

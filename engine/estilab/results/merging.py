@@ -10,7 +10,7 @@ import numpy as np
 from estilab.errors import InputError, some
 from estilab.records import State, Trials
 from estilab.results import hdf5
-from estilab.results.likeness import clashing_label, difference, disagreement, files_difference
+from estilab.results.likeness import clashing_label, code_difference, difference, disagreement, files_difference
 from estilab.tally import Array, Nodes, Tallies
 
 
@@ -88,9 +88,15 @@ def merge(paths: Sequence[Path]) -> State:
             text = text or f"the model: {changed}"
         if clash := clashing_label(state.about.estimators, other.about.estimators, state.settings.reference):
             text = text or f"estimator {clash[0]}: {clash[1]}"
+        for name in state.about.own_bounds.keys() & other.about.own_bounds.keys():
+            if changed := code_difference(state.about.own_bounds[name], other.about.own_bounds[name]):
+                text = text or f"the bound {name} {changed}"
+        if bool(state.about.trials) != bool(other.about.trials):
+            text = text or "one holds trials, and the other only bounds"
         if text:
             raise InputError(f"{path} does not match {paths[0]}: {text}. Merge only runs of one study.")
         state.settings.target_codes = other.settings.target_codes | state.settings.target_codes
+        state.about.own_bounds = other.about.own_bounds | state.about.own_bounds
         state.about.files = other.about.files | state.about.files
         for ours, theirs in product(state.about.estimators, other.about.estimators):
             if ours.label == theirs.label:

@@ -26,6 +26,10 @@ class Table:
         """The parameters, then the swept options."""
         return [*self.about.parameters, *self.about.options]
 
+    @property
+    def bounds(self) -> list[str]:
+        return [name for name in self.columns if f"{name}_reason" in self.columns and name not in self.axes]
+
     def take(self, rows: np.ndarray | slice) -> "Table":
         def part(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             return {name: array[rows] for name, array in arrays.items()}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from estilab.bounds import bound_named
 from estilab.measures import Sums, chosen_measures
 from estilab.records import Completion, State, as_column, as_text
 from estilab.results.table import Table
@@ -70,35 +71,53 @@ def measure_columns(sums: Sums) -> dict[str, Array]:
     return columns
 
 
-def _reasons(state: State, sums: Sums, bound: str, tests: Array) -> Array:
-    pending = state.theory.lacks(bound, state.lines)
-    reasons = np.where(pending, "it is yet to be worked out", sums.theory[f"{bound}_reason"])
-    return np.where(tests, "a test gives no estimate", reasons)
+def _bounds(state: State, theory: dict[str, Array], tests: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Their values, with what stands beside them; and their errors and texts, which come last."""
+    values, errors, texts = {}, {"truth_mcse": state.rows.truth_mcse}, {}
+    for name in state.theory.bounds:
+        values[name], errors[f"{name}_mcse"] = np.where(tests, np.nan, theory[name]), theory[f"{name}_mcse"]
+        if name == "crlb":
+            values["root_crlb"] = np.sqrt(values[name])
+        for key in bound_named(name).beside:
+            (errors if key.endswith("_mcse") else values)[key] = theory.get(key, np.full(len(state), np.nan))
+        if f"{name}_given" in theory:
+            texts[f"{name}_given"] = np.where(np.isnan(values[name]) & (name != "crlb"), "", theory[f"{name}_given"])
+        reasons = np.where(
+            state.theory.lacks(name, state.lines), "it is yet to be worked out", theory[f"{name}_reason"]
+        )
+        texts[f"{name}_reason"] = np.where(tests, "a test gives no estimate", reasons)
+    matrix = (f"crlb[{target}]" for target in dict.fromkeys(state.rows.target.tolist()))
+    last = {name: column for name, column in errors.items() if np.any(column > 0)}
+    return values, last | {name: theory[name] for name in matrix if name in theory} | state.rows.exact | texts
+
+
+@np.errstate(all="ignore")
+def _of_trials(state: State, trials: Array) -> dict[str, Array]:
+    sums = Sums(state)
+    bounds, last = _bounds(state, sums.theory, (sums.count == 0) & (sums["tests"] > 0))
+    table = {"truth": state.rows.truth, "trials": trials, "failures": sums["failures"].astype(np.int64)}
+    table |= measure_columns(sums) | bounds
+    table["mean"] = state.rows.truth + sums.bias
+    table["skewness"], table["kurtosis"] = sums.m3 / sums.m2**1.5, sums.m4 / sums.m2**2 - 3
+    shapes = _shapes(state, sums.bias, table["empirical_se"], table["crlb"])
+    table |= {name: shapes.pop(name) for name in ("normal_distance", "bound_distance")}
+    table["verdict"] = verdicts(sums, table)
+    return table | shapes | _counted_apart(sums) | last
 
 
 def tabulate(state: State) -> Table:
     rows, variants, trials = state.rows, state.about.estimators, state.trials()
     swept = dict.fromkeys(name for variant in variants for name in variant.swept)
     options = {name: _option_column([v.options.get(name) for v in variants])[rows.variant] for name in swept}
-    with np.errstate(all="ignore"):
-        sums = Sums(state)
-        table = rows.parameters | {"estimator": state.labels()} | options | {"target": rows.target, "truth": rows.truth}
-        table |= {"trials": trials, "failures": sums["failures"].astype(np.int64)} | measure_columns(sums)
-        tests, bounds, theory = (sums.count == 0) & (sums["tests"] > 0), state.theory.bounds, sums.theory
-        table |= {name: np.where(tests, np.nan, theory[name]) for name in bounds}
-        table["mean"] = rows.truth + sums.bias
-        table["skewness"], table["kurtosis"] = sums.m3 / sums.m2**1.5, sums.m4 / sums.m2**2 - 3
-        shapes = _shapes(state, sums.bias, table["empirical_se"], table["crlb"])
-        table |= {name: shapes.pop(name) for name in ("normal_distance", "bound_distance")}
-        table["verdict"] = verdicts(sums, table)
-        table |= shapes | _counted_apart(sums)
-    errors = {"truth_mcse": rows.truth_mcse} | {f"{name}_mcse": theory[f"{name}_mcse"] for name in bounds}
-    table |= {name: column for name, column in errors.items() if np.any(column > 0)}
-    matrix = (f"crlb[{target}]" for target in dict.fromkeys(rows.target.tolist()))
-    table |= {name: theory[name] for name in matrix if name in theory}
-    table |= rows.exact | {f"{name}_reason": _reasons(state, sums, name, tests) for name in bounds}
+    table = rows.parameters | {"estimator": state.labels()} | options | {"target": rows.target}
+    if state.about.trials:
+        table |= _of_trials(state, trials)
+        done, wanted = (float(counts.sum(dtype=float)) for counts in (np.minimum(trials, rows.goal), rows.goal))
+    else:
+        bounds, last = _bounds(state, state.theory_of_rows(), np.zeros(len(state), bool))
+        table |= {"truth": rows.truth, "trials": trials, "failures": 0 * trials} | bounds | last
+        done, wanted = float(np.sum(~state.unfinished())), float(len(state))
     cells, failures = 1 + int(np.count_nonzero(np.diff(np.sort(rows.key)))), float(table["failures"].sum())
-    done, wanted = (float(counts.sum(dtype=float)) for counts in (np.minimum(trials, rows.goal), rows.goal))
     progress = Completion(len(state), cells, int(state.unfinished().sum()), failures, done, wanted)
     about = replace(state.about, progress=progress, parameters=list(rows.parameters), options=list(options))
     histograms = {"counts": state.histograms[:, : state.bins + 2]}

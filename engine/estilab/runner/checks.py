@@ -98,12 +98,19 @@ class Checks:
                 cells, design = _varied_cells(group), self._schedule.program(group).design
                 places = [Place(group.cells[[cell]], 0, max(_COMPARED_TRIALS // len(cells), 4)) for cell in cells]
                 self._start(self._note_uncompared, True, remote.compare_with_python, design, places)
-        if theory.simulates(self._plan.model, self._state) and self._plan.model.likelihood:
+        if theory.simulates(model := self._plan.model, self._state) and model.likelihood and not model.information:
             group, note = self._plan.groups[0], partial(setattr, self, "data_set_seconds")
             largest = group.cells[[int(np.argmax(group.cells.size))]]
             self._start(note, True, seconds_a_data_set, group.for_theory, largest)
         if is_shard and has_work and not len(self._state.samples):
             self._sample_in_common()
+
+    def begin_without_trials(self) -> None:
+        """A law's compiled form is compared with Python's wherever it is used."""
+        for group in self._plan.groups[:_COMPARED_CELLS] if theory.simulates(self._plan.model, self._state) else ():
+            if not group.design.model.law and comparison.has_compiled_code(group.design):
+                places = [Place(group.cells[[cell]], 0, 4) for cell in _varied_cells(group)]
+                self._start(self._note_uncompared, True, remote.compare_model, group.for_theory, places)
 
     def _note_uncompared(self, names: list[str]) -> None:
         if names:

@@ -7,7 +7,7 @@ from estilab.functions import is_foreign
 from estilab.measures import MEASURES, Input
 from estilab.models.interface import Model
 from estilab.programs import Variant
-from estilab.programs.wiring import kind_of
+from estilab.programs.kinds import kind_of
 from estilab.records import BUILT_IN, UNKNOWN_ARE, Code, Fingerprint, SavedVariant, Settings
 from estilab.study.study import Study
 from estilab.tally import STREAM_VERSION
@@ -29,8 +29,14 @@ class Identity:
         self._taken: list[tuple[object, bool, Objects]] = []
         truths = {name: t.truth for name, t in model.targets.items() if t.truth and is_foreign(t.truth)}
         self._model = self._code_of(model)
-        self._losses: dict[str, Code] = {loss.name: self._fingerprint(loss.function, loss.jit) for loss in study.losses}
+        self._losses: dict[str, Code] = {
+            loss.name: self._fingerprint((loss.function, "whole") if loss.whole else loss.function, loss.jit)
+            for loss in study.losses
+        }
         self._targets: dict[str, Code] = {name: self._fingerprint(truth, False) for name, truth in truths.items()}
+        self.own_bounds: dict[str, Code] = {
+            name: self._fingerprint(own, False) for name, own in model.own_bounds.items()
+        }
         estimators = dict.fromkeys(variant.own for variant in study.variants if variant.own)
         self._codes = {own: self._fingerprint((own.function, own.targets), own.jit) for own in estimators}
         self.variants = [self._describe(variant) for variant in study.variants]
@@ -38,8 +44,9 @@ class Identity:
     def _code_of(self, model: Model, with_targets: bool = False) -> Code:
         if not model.foreign_functions():
             return f"{BUILT_IN}{UNKNOWN_ARE}{', '.join(model.unknown)}" if model.law or model.with_known else BUILT_IN
-        own = [model.sampler.draw, *sorted(model.decorated.items()), *sorted(model.priors.items())]
+        own: list[object] = [model.sampler.draw, *sorted(model.decorated.items()), *sorted(model.priors.items())]
         own += [(name, target.truth) for name, target in model.targets.items() if with_targets]
+        own += [model.unordered] if model.unordered else []
         return self._fingerprint((own, (model.unknown, model.period, model.limits, model.location)), model.jit)
 
     def _fingerprint(self, code: object, jit: bool) -> Fingerprint:

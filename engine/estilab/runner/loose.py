@@ -59,9 +59,11 @@ class _Series:
 
 
 def _source(state: State, row: int, out: int, terms: list[str]) -> Source:
-    null, rows = of_target(state.settings.null, state.rows.target[row]), state.rows
-    series = {name: out + FIELDS + i for i, name in enumerate(terms)}
-    return Source(out, 0, rows.components[row], False, rows.margin[row], nan if null is None else null, series)
+    rows, series = state.rows, {name: out + FIELDS + i for i, name in enumerate(terms)}
+    margin, null = (of_target(setting, rows.target[row]) for setting in (state.settings.margin, state.settings.null))
+    return Source(
+        out, 0, rows.components[row], False, nan if margin is None else margin, nan if null is None else null, series
+    )
 
 
 def _alike(state: State, spans: Nodes) -> list[Array]:

@@ -14,6 +14,7 @@ from estilab.estimates import Estimate
 from estilab.kernels import FIELD
 from estilab.programs import STATISTIC, Cells, Design
 from estilab.programs.estimating import Estimating
+from estilab.programs.kinds import shaped
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps
 from estilab.programs.wiring import Call
@@ -43,18 +44,15 @@ class Answer:
 
 class Seen(NamedTuple):
     data: object
-    drawn: dict[str, float]  # the parameters that have priors
+    drawn: dict[str, Any]  # the parameters that have priors
+    truths: dict[str, float]  # of the rows whose targets are drawn
     answers: list[Answer]
 
 
-def _estimate(fields: Array, shape: tuple[int, ...]) -> Estimate:
+def _estimate(fields: Array, design: Design, target: str) -> Estimate:
     """From outputs × fields."""
-
-    def field(name: str) -> Any:
-        column = fields[:, FIELD[name]]
-        return column.reshape(shape).copy() if shape else column.item()
-
-    numbers = {name: field(name) for name in KEPT}
+    kind, shape = design.smooth_kind(target), design.shapes[target]
+    numbers = {name: shaped(kind, shape, fields[:, FIELD[name]]) for name in KEPT}
     unconverged, iterations = fields[0, [FIELD["unconverged"], FIELD["iterations"]]].tolist()
     return Estimate(**numbers, converged=not unconverged, iterations=iterations)
 
@@ -89,6 +87,8 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
     for call in estimating.pipeline.on_data:
         note_path = sampling.python.stage(lambda w, step, out=call.out: paths.update({out: w.take_trace()}))  # type: ignore[misc]
         on_data += [call, Call(note_path)]
+    random = [name for name in dict.fromkeys([*design.model.priors, *design.targets]) if design.model.is_random(name)]
+    kept = {name: sampling.kept(name) for name in random}
     with Steps(sampling, replace(estimating.pipeline, on_data=on_data)).trials(cell, trial, 1, trace=True) as space:
         statistic = {
             name: space.series[slot : slot + prod(shape), 0].reshape(shape).tolist()
@@ -103,12 +103,18 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
             error = next((space.tracebacks[out] for out in raisers if out in space.tracebacks), None)
             every_field, path = np.concatenate(list(fields.values())), paths.get(step.out) if step else None
             options = {name: variant.options[name] for name in variant.swept}
-            estimates = {name: _estimate(part, design.shapes[name]) for name, part in fields.items()}
+            estimates = {name: _estimate(part, design, name) for name, part in fields.items()}
             why = _failure(every_field, step.outputs if step else 1), _traceback(error) if error else ""
             is_fault = bool(np.isin(every_field[:, FIELD["status"]], (RAISED, MISSHAPEN)).any())
             results.append(Answer(variant.label, options, estimates, *why, path, is_fault))
-        drawn = {name: space.series[series, 0].item() for name, series in sampling.binding.drawn.items()}
-    return Seen(statistic if design.route == STATISTIC else seen.get(0), drawn, results)
+        numbers = {name: space.series[first : first + design.size(name), 0].copy() for name, first in kept.items()}
+    drawn = {
+        name: design.shaped([name], numbers[name])[name]
+        for name in design.model.priors
+        if np.isfinite(numbers[name]).all()
+    }
+    truths = {row.name: numbers[row.target][row.component].item() for row in design.rows if row.target in numbers}
+    return Seen(statistic if design.route == STATISTIC else seen.get(0), drawn, truths, results)
 
 
 def run_again(group: Group, cell: int, trial: int, active: tuple[int, ...] | None = None) -> Seen:
@@ -140,7 +146,7 @@ def convergence(plan: Plan) -> Json:
 def explain(plan: Plan, row: int, trial: int, whole: bool) -> str:
     """Why a trial failed for one of the plan's rows: with the whole traceback, or its last line."""
     group, cell, kind = plan.locate_row(row)
-    _, drawn, (answer,) = run_again(group, cell, trial, (kind.variant,))
+    _, drawn, _, (answer,) = run_again(group, cell, trial, (kind.variant,))
     detail = f":\n{answer.traceback}" if whole else f": {answer.traceback.rpartition(chr(10))[2]}"
     cause = answer.failure or "it failed, but not when replayed alone"
     where = describe(group.cells.one(cell) | drawn)

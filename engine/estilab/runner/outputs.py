@@ -31,6 +31,7 @@ def _study_of(output: Path) -> Path | None:
 def default(study: Study, shard: Shard, overwrite: bool) -> Path:
     assert study.path
     part = f".shard-{shard.number}-of-{shard.of}" if shard.of > 1 else ""
+    part += "" if study.keys.trials else ".bounds"
     output = Path("results", f"{study.path.stem}{part}.h5")
     other = None if overwrite else _study_of(output)
     if other and other.is_file() and other.read_bytes() != study.path.read_bytes():

@@ -35,7 +35,8 @@ class Progress:
         self._bar: Any = None
         self.work_left = self._work_done = self._trials = 0.0
         self.at_most = False
-        self.busy = ""  # what goes on in place of trials
+        self._cells_done = self._cells = 0  # whose theory is being worked out, in place of trials
+        self._theory_began = 0.0
         self._began = time.monotonic()
         self._next_line = self._began + _LINE_SECONDS[0]
         self._recent = deque([(self._began, 0.0, 0.0)])
@@ -49,11 +50,20 @@ class Progress:
         while len(self._recent) > 2 and self._recent[1][0] < now - _RATE_SECONDS:
             self._recent.popleft()
 
+    def of_theory(self, done: int, cells: int) -> None:
+        if not self._cells:
+            self._theory_began = time.monotonic()
+        self._cells_done, self._cells = done, cells
+
     def _status(self) -> tuple[float, str]:
+        if self._cells:
+            done, text = self._cells_done, f"the bounds of {self._cells_done:,} of {self._cells:,} cells"
+            left = (time.monotonic() - self._theory_began) * (self._cells - done) / max(done, 1)
+            return done / self._cells, text + (f", {duration(left)} left" if done else "")
         (then, work, trials), now = self._recent[0], self._recent[-1][0]
         share = self._work_done / max(self._work_done + max(self.work_left, 0), 1)
-        if self.busy or self._work_done == work:
-            return share, self.busy or "starting"
+        if self._work_done == work:
+            return share, "starting"
         left = max(self.work_left, 0) * (now - then) / (self._work_done - work)
         rate = count((self._trials - trials) / (now - then))
         return share, f"{rate} trials/s, {'at most ' if self.at_most else ''}{duration(left)} left"

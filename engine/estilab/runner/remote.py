@@ -29,6 +29,10 @@ def compare_with_python(design: Portable, places: list[Place]) -> list[str]:
     return compare(design.built(Program).design, places)
 
 
+def compare_model(design: Portable, places: list[Place]) -> list[str]:
+    return compare(design.whole(), places)
+
+
 def recheck(job: Job, afresh: bool) -> Outcome:
     """Run trials again, for as long as is cheap. The job's first task is a single trial."""
     began = time.perf_counter()

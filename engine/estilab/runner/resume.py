@@ -16,7 +16,7 @@ from estilab.errors import InputError, choose, describe
 from estilab.programs import OBSERVATIONS, STATISTIC
 from estilab.programs.program import counters
 from estilab.records import BOUNDED, EXACT, About, Rows, State, put
-from estilab.results.likeness import clashing_label, difference
+from estilab.results.likeness import clashing_label, code_difference, difference
 from estilab.runner import outputs, theory
 from estilab.runner.identity import Identity
 from estilab.runner.one_trial import convergence
@@ -38,7 +38,7 @@ def _identify(plan: Plan, group: Group) -> dict[str, ArrayLike]:
         "variant": np.array([row.variant for row in kinds]),
         "target": np.array([row.name for row in kinds], object),
         "components": np.array([design.size(row.target) if row.component < 0 else 0 for row in kinds]),
-        "truth": np.where([row.component < 0 or row.target in model.priors for row in kinds], np.nan, group.truths),
+        "truth": np.where([row.component < 0 or model.is_random(row.target) for row in kinds], np.nan, group.truths),
         "truth_mcse": group.truth_errors,
         "margin": np.array([design.margin.get(r.target, np.nan) if r.component >= 0 else np.nan for r in kinds]),
         "chunk": group.chunk[:, None],
@@ -66,6 +66,7 @@ def _blank(plan: Plan, identity: Identity, path: Path | None) -> State:
         study_path=outputs.seen_from(path, study),
         model_summary=study.model.summary,
         trials=study.keys.trials,
+        own_bounds=identity.own_bounds,
         stop=study.stop,
         figures=study.figures,
         convergence=convergence(plan),
@@ -133,7 +134,9 @@ def _joined(plan: Plan, old: State, new: State, path: Path | None) -> State:
     fresh = source < 0
     ended = ~fresh & old.ended_early()[source] & bool(plan.study.stop and old.about.stop == plan.study.stop)
     source[fresh] = len(old) + np.arange(fresh.sum())
-    others = np.setdiff1d(np.flatnonzero(old.trials()), source, assume_unique=True)
+    others = np.setdiff1d(
+        np.flatnonzero(old.trials() if old.about.trials else old.theory_reached()), source, assume_unique=True
+    )
     state = old.followed_by(new.select(np.flatnonzero(fresh))).select(np.concatenate([source, others]))
     state.include([], new.kept.shape[2])
     state.rows.pilot[: len(new)] = new.rows.pilot
@@ -144,6 +147,9 @@ def _joined(plan: Plan, old: State, new: State, path: Path | None) -> State:
     for variant in state.about.estimators:
         variant.swept = list(dict.fromkeys([*variant.swept, *swept.get(variant.label, ())]))
     settings = replace(old.settings, target_codes=new.settings.target_codes | old.settings.target_codes)
+    for name, code in old.about.own_bounds.items():
+        if code_difference(code, new.about.own_bounds.get(name)):
+            state.theory.forget(name)
     state.about = replace(new.about, settings=settings, estimators=state.about.estimators, files=old.about.files)
     state.earlier_versions = old.about.versions
     _check_truths(plan, state, path)

@@ -59,7 +59,7 @@ class Stop(Exception):
     """Time is up, or a signal came."""
 
 
-def earlier_state(options: Options) -> State | None:
+def earlier_state(study: Study, options: Options) -> State | None:
     path = options.output
     if path is None or options.overwrite or not path.exists():
         return None
@@ -67,6 +67,15 @@ def earlier_state(options: Options) -> State | None:
         state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
+    if not state.about.trials and not study.keys.trials:
+        return state
+    if not state.about.trials or not study.keys.trials:
+        held = (
+            "a run's trials. To add bounds to it, list them in `measures` and run it again"
+            if state.about.trials
+            else "bounds alone"
+        )
+        raise InputError(f"{path} holds {held}. Write to another file with -o, or write over it with --overwrite.")
     errors = [state.theory.columns[f"{name}_mcse"] for name in state.theory.bounds]
     simulated = state.trials().any() or np.any(np.array(errors) > 0)
     return state if simulated else None
@@ -103,7 +112,15 @@ class Sweep:
             self.work_out(self.theory_to_do())
         self.dispatch.checks.begin(self.progress.work_left > 0, self.options.shard.of > 1)
 
+    def _only_bounds(self) -> None:
+        self.dispatch.checks.begin_without_trials()
+        self.dispatch.wait_for_checks()
+        self.work_out(theory.to_do(self.plan, self.state, np.ones(self.plan.cell_count, bool)))
+
     def run(self) -> None:
+        if not self.plan.study.keys.trials:
+            self._only_bounds()
+            return
         schedule, dispatch = self.schedule, self.dispatch
         self.begin()
         if self.progress.work_left and self.state.trials().any():
@@ -150,12 +167,13 @@ class Sweep:
         return theory.to_do(self.plan, self.state, self.schedule.stop > self.schedule.start)
 
     def work_out(self, todo: list[theory.Lack]) -> None:
+        total = sum(len(lack.cells) for lack in todo)
         with closing(theory.work_out(self.plan, self.state, self.dispatch.workers, todo)) as counts:
             for done in counts:
-                self.progress.busy = f"working out the theory, with {len(todo) - done:,} parts to go"
+                self.progress.of_theory(done, total)
                 self.dispatch.gather()
                 self._attend()
-        self.progress.busy = ""
+        self.progress.of_theory(0, 0)
 
     def _attend(self) -> None:
         if self.signals.received or time.monotonic() > self.deadline:
@@ -187,7 +205,7 @@ class Sweep:
 
 
 def prepared(study: Study, options: Options, resources: ExitStack) -> Sweep:
-    old, identity = earlier_state(options), Identity(study)
+    old, identity = earlier_state(study, options), Identity(study)
     if options.output:
         resources.callback(identity.overlook_own_calls)
     plan = resume.plan_for(study, identity, old, options.output)
@@ -196,7 +214,7 @@ def prepared(study: Study, options: Options, resources: ExitStack) -> Sweep:
     shard = str(options.shard) if options.shard.of > 1 else ""
     state.about.shard, state.about.shards = shard, [shard] if shard else []
     schedule = Schedule(plan, options.shard)
-    for group in plan.groups:  # so that faults in users' code show before any trial
+    for group in plan.groups if study.keys.trials else ():  # so that faults in users' code show before any trial
         state.include(schedule.program(group).columns)
     sweep = Sweep(state, schedule, workers, options)
     resources.enter_context(sweep.dispatch.resources)
@@ -236,7 +254,7 @@ def _after_saving(sweep: Sweep, error: BaseException) -> BaseException:
     """Keep what a failed run had finished, unless the study itself is at fault."""
     if isinstance(error, InputError):
         return error
-    saves = sweep.options.output and sweep.state.trials().any()
+    saves = sweep.options.output and (sweep.state.trials().any() or not sweep.state.about.trials)
     if saves:
         sweep.checkpoints.finally_(sweep.state)
     if cause := sweep.dispatch.workers.cause_of(error):

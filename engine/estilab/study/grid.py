@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -67,6 +68,34 @@ class Range:
         return [int(x + 0.5) if x >= 0 else round(x) for x in values] if whole else values
 
 
+@dataclass(frozen=True)
+class Crossed:
+    """An axis of vectors, whose components are ranges or single numbers."""
+
+    components: list[Range | list[object]]
+
+    @staticmethod
+    def read(name: str, entries: Sequence[object]) -> "Crossed":
+        return Crossed(
+            [Range.read(f"{name}[{i}]", x) if isinstance(x, Mapping) else [x] for i, x in enumerate(entries)]
+        )
+
+    @property
+    def length(self) -> int:
+        return prod(map(_length, self.components))
+
+    def values(self, whole: bool) -> list[Any]:
+        return list(product(*(x.values(whole) if isinstance(x, Range) else x for x in self.components)))
+
+
+def _read_axis(name: str, parameter: Parameter, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return Range.read(name, value)
+    if parameter.kind == "array" and isinstance(value, list | tuple) and any(isinstance(x, Mapping) for x in value):
+        return Crossed.read(name, value)
+    return listed(parameter, value)[0]
+
+
 def _depth(value: object) -> int:
     if isinstance(value, np.ndarray):
         return value.ndim
@@ -101,7 +130,7 @@ class Grid:
         axes: dict[str, Any] = {}
         for name, value in given.items():
             parameter = self._parameter(name, given)
-            axes[name] = Range.read(name, value) if isinstance(value, Mapping) else listed(parameter, value)[0]
+            axes[name] = _read_axis(name, parameter, value)
             if not _length(axes[name]):
                 raise InputError(f"grid: the axis {name} is empty. Give it at least one value.")
         aliased = {name: alias for alias, names in self.model.rules.aliases.items() if alias in axes for name in names}
@@ -122,13 +151,17 @@ class Grid:
 
     def _axis(self, name: str, block: dict[str, Any]) -> np.ndarray:
         parameter, axis = self._parameter(name, block), block[name]
-        listings = ([0.0] if isinstance(other[name], Range) else other[name] for other in self._blocks)
+        listings = ([0.0] if isinstance(other[name], Range | Crossed) else other[name] for other in self._blocks)
         kind = parameter.kind or kind_from(min(listings, key=lambda values: values[0] is None))
-        raw = axis.values(whole=kind == "int") if isinstance(axis, Range) else axis
+        if not parameter.kind and kind == "text" and name in self.model.unknown:
+            kind = "complex"
+        raw = axis.values(whole=kind == "int") if isinstance(axis, Range | Crossed) else axis
         try:
             values = [None if x is None and parameter.optional else checked(name, parameter, kind, x) for x in raw]
         except InputError as error:
             raise InputError(f"grid: {error}") from None
+        if kind == "array" and any(x is not None and x.dtype == complex for x in values):
+            values = [None if x is None else x.astype(complex) for x in values]
         return np.fromiter(values, object if any(x is None for x in values) else _DTYPES.get(kind, object), len(values))
 
     def cells(self) -> Values:
@@ -146,13 +179,14 @@ class Grid:
         return {name: np.concatenate([part[name] for part in parts]) for name in self.parameters}
 
 
-def _length(axis: Range | Sequence[object]) -> int:
-    return axis.length if isinstance(axis, Range) else len(axis)
+def _length(axis: Range | Crossed | Sequence[object]) -> int:
+    return axis.length if isinstance(axis, Range | Crossed) else len(axis)
 
 
 def _text(value: object) -> str:
     if isinstance(value, np.ndarray):
-        return f"{value.shape}{hashlib.sha256((value + 0.0).astype('<f8').tobytes()).hexdigest()}"
+        numbers = (value + 0.0).astype("<c16" if np.iscomplexobj(value) else "<f8")
+        return f"{value.shape}{hashlib.sha256(numbers.tobytes()).hexdigest()}"
     return repr(float(value) if type(value) is int else value)
 
 
@@ -161,7 +195,9 @@ def keys(prefix: str, cells: Values, count: int) -> np.ndarray:
     texts: list[list[str]] = [[prefix] * count]
     for name, column in sorted(cells.items()):
         if column.dtype == object:
-            texts.append([f"{name}={_text(value)};" if value is not None else "" for value in column])
+            each = {id(value): value for value in column}
+            known = {key: f"{name}={_text(value)};" if value is not None else "" for key, value in each.items()}
+            texts.append([known[id(value)] for value in column])
         else:
             distinct, places = np.unique(column, return_inverse=True)
             texts.append(np.array([f"{name}={_text(value)};" for value in distinct.tolist()], object)[places].tolist())

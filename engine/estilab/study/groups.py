@@ -1,14 +1,14 @@
 """Sorting cells into groups that can share a design."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.programs import STATISTIC, Cells, Design, Portable, lookups
-from estilab.programs.wiring import kind_of
+from estilab.programs import STATISTIC, Cells, Design, Portable, alike, lookups
+from estilab.programs.kinds import kind_of
 from estilab.study import grid, laws
 from estilab.study.study import Study
 from estilab.theory.truths import truth
@@ -42,7 +42,11 @@ class Group:
 
     @cached_property
     def for_theory(self) -> Portable:
-        return Portable(replace(self.design, variants=(), fitted={}, reference=None, losses=()))
+        """With only the variants that fit another model."""
+        variants, fitted = tuple(self.design.variants[i] for i in self.design.fitted), self.design.fitted.values()
+        return Portable(
+            replace(self.design, variants=variants, fitted=dict(enumerate(fitted)), reference=None, losses=())
+        )
 
     @property
     def rows(self) -> np.ndarray:
@@ -62,25 +66,15 @@ def _too_wide_to_list(study: Study, cells: Cells) -> np.ndarray:
     return np.array([high - low > lookups.LONGEST for low, high in windows])
 
 
-def _alike(traits: list[np.ndarray], columns: Iterable[ByCell]) -> list[np.ndarray]:
-    """The numbers of the cells that agree in those traits, and in the shapes of their values."""
-    for column in columns:
-        if isinstance(column, list) or column.dtype == object:
-            forms: dict[object, int] = {}
-            traits.append(np.array([forms.setdefault((x is None, np.shape(x)), len(forms)) for x in column]))
-    label = np.zeros(len(traits[0]), np.int64)
-    for trait in (trait.astype(np.int64) for trait in traits if trait.any()):
-        label = np.unique(label * (trait.max() + 1) + trait, return_inverse=True)[1]
-    return np.split(np.argsort(label, kind="stable"), np.cumsum(np.bincount(label))[:-1])
-
-
 def _design(study: Study, route: str, cells: Cells, truths: Mapping[str, np.ndarray], wide: bool) -> Design:
     model, example = study.model, cells.one()
-    kinds = {name: kind_of(value) for name, value in example.items()} | dict.fromkeys(model.priors, "float")
+    kinds = {name: kind_of(value) for name, value in example.items()}
     shapes = {name: (0,) if x is None else np.shape(x) for name, x in {**example, **truths}.items()}
-    shapes = dict.fromkeys([*model.targets, *model.priors], ()) | shapes
+    shapes = dict.fromkeys(model.targets, ()) | shapes
     asked = {name: getattr(study, name) for name in ("margin", "null", "reference", "measures", "losses")}
     asked |= {"level": study.keys.level, "keep": min(study.keys.keep, study.keys.trials)}
+    asked["complex_targets"] = frozenset(name for name, x in truths.items() if np.iscomplexobj(x))
+    asked |= {"cell_count": len(cells), "has_trials": study.keys.trials > 0}
     by_trial = bool(cells.size[0] > _INTERLEAVED)
     return Design(model, study.variants, study.targets, kinds, shapes, example, route, by_trial, bool(wide), **asked)
 
@@ -92,9 +86,10 @@ def _by_row(design: Design, columns: Mapping[str, ByCell], numbers: np.ndarray) 
         is_numeric = isinstance(column, np.ndarray) and column.dtype != object
         try:
             picked = np.array(np.take(column, numbers, 0) if is_numeric else [column[i] for i in numbers])
-            flat[name] = picked.astype(float, casting="same_kind").reshape(len(numbers), -1)
+            picked = picked.astype(complex if design.is_complex(name) else float, casting="same_kind")
+            flat[name] = design.flat([name], {name: picked}, len(numbers))
         except (TypeError, ValueError):
-            raise InputError(f"the target {name} must be a real number or an array of them") from None
+            raise InputError(f"the target {name} must be a number or an array of them") from None
         if not np.isfinite(flat[name]).all():
             raise InputError(f"the target {name} is not finite in every cell")
     found = np.zeros((len(numbers), len(design.rows)))
@@ -105,14 +100,19 @@ def _by_row(design: Design, columns: Mapping[str, ByCell], numbers: np.ndarray) 
 
 
 def grouped(study: Study, route: str, cells: Cells) -> list[Group]:
-    pairs = {name: truth(study.model, name, cells.values, len(cells), study.keys.seed) for name in study.targets}
+    fixed = (name for name in study.targets if not study.model.is_random(name))
+    pairs = {name: truth(study.model, name, cells.values, len(cells), study.keys.seed) for name in fixed}
     truths = {name: found for name, (found, _) in pairs.items()}
     errors = {name: error for name, (_, error) in pairs.items() if error is not None}
     groups, rows, wide = [], 0, _too_wide_to_list(study, cells)
-    cells, forms = laws.examined(study.model, study.variants, cells)
+    cells, forms = laws.examined(study.model, study.variants, study.targets, cells, study.keys.trials > 0)
     numbered: dict[laws.Forms, int] = {}
-    by_form = np.array([numbered.setdefault(each, len(numbered)) for each in forms], int)
-    for numbers in _alike([cells.size > _INTERLEAVED, wide, by_form], [*cells.values.values(), *truths.values()]):
+    distinct = {
+        key: numbered.setdefault(each, len(numbered))
+        for key, each in dict(zip(map(id, forms), forms, strict=True)).items()
+    }
+    by_form = np.array([distinct[id(each)] for each in forms] or [0] * len(cells))
+    for numbers in alike([cells.size > _INTERLEAVED, wide, by_form], [*cells.values.values(), *truths.values()]):
         own, first = cells[numbers], numbers[0]
         own = replace(own, values={name: _narrowed(column) for name, column in own.values.items()})
         design = _design(study, route, own, {name: found[first] for name, found in truths.items()}, wide[first])

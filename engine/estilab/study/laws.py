@@ -1,8 +1,8 @@
 """The laws of a study's cells: refusing those that are not defined, and finding the forms that group the cells."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -11,34 +11,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estilab.compiler.usercode.compiling import NotCompiled
-from estilab.errors import InputError, counted, describe
+from estilab.errors import InputError, blamed, counted
 from estilab.functions import apply
 from estilab.laws.law import SIDES, Censored, Law
 from estilab.laws.layout import BELOW
 from estilab.models import Model
 from estilab.models.of_law import Form, LawOf, censored_like_data, of_form
 from estilab.programs import Cells, Design, Variant
+from estilab.programs.kinds import kind_of, smooth_kind
 from estilab.programs.law_steps import LawSteps
-from estilab.programs.randomness import seeded
-from estilab.programs.sampling import Sampling, example_data, with_drawn
-from estilab.programs.wiring import kind_of
+from estilab.programs.sampling import Sampling, example_data
+from estilab.programs.tabulated import LawTable, of_one_size
+from estilab.study.draws import Draws, Random, with_draws
+from estilab.theory.slopes import CALLS
 
 _DRAWS, _CELLS_WITH_DRAWS = 32, 16  # of the drawn parameters, with which a law is checked before any trial
+_DRAWS_WITHOUT_LAW = 4  # which show only their shapes
 
 
 class Forms(NamedTuple):
     own: Form | None
     others: tuple[Form | None, ...]  # by variant
-
-
-@contextmanager
-def _blamed(model: Model, values: Mapping[str, Any]) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        cause = str(error) if isinstance(error, InputError) else f"it raised {type(error).__name__}: {error}"
-        where = describe({name: x for name, x in values.items() if name != "rng"})
-        raise InputError(f"model {model.name}, at {where}: {cause}") from error
+    random: tuple[Random, ...] = ()
 
 
 def _other(variant: Variant, model: Model, own: Form | None) -> Model:
@@ -62,7 +56,8 @@ def _made_up(other: Model, variant: Variant, values: Mapping[str, Any]) -> dict[
         shaped: Any = start[name] if isinstance(start, dict) else other.parameters[name].default
         if other.parameters[name].kind == "array" and not np.ndim(shaped):
             raise InputError(f"{variant.label} needs a `start` with the shape of {name}")
-        found[name] = np.full(np.shape(shaped), 0.5) if np.ndim(shaped) else 0.5
+        half = complex(0.5) if other.parameters[name].kind == "complex" or np.iscomplexobj(shaped) else 0.5
+        found[name] = np.full(np.shape(shaped), half) if np.ndim(shaped) else half
     return found
 
 
@@ -93,18 +88,11 @@ def _numbers(laws: list[Law]) -> np.ndarray:
 
 
 class Examiner:
-    def __init__(self, model: Model, variants: tuple[Variant, ...]) -> None:
+    def __init__(self, model: Model, variants: tuple[Variant, ...], targets: Sequence[str]) -> None:
+        self._draws = Draws(model, targets)
         self._model, self._variants, self._law_of = model, variants, LawOf(model) if model.law else None
         self._others: dict[tuple[int, Form | None], LawOf] = {}
         self._examined = 0
-
-    def values(self, cell: Mapping[str, object], draws: int = 1) -> list[dict[str, Any]]:
-        """With drawn parameters."""
-        if not self._model.priors:
-            return [dict(cell)]
-        given = {**cell, "rng": np.random.default_rng(0)}
-        with seeded(self._model.foreign_functions()), _blamed(self._model, cell):
-            return [with_drawn(self._model, given) for _ in range(draws)]
 
     def _refuse_chosen_family(self, law_of: LawOf, values: dict[str, Any], laws: list[Law]) -> None:
         for name, (factor, shift) in product(self._model.unknown, ((-1, -1), (0.01, 0), (10, 10))):
@@ -118,14 +106,14 @@ class Examiner:
                 )
 
     def _own(self, law_of: LawOf, draws: list[dict[str, Any]]) -> tuple[Form, list[Law]]:
-        with _blamed(self._model, draws[0]):
+        with blamed(self._model.name, draws[0]):
             form, laws = law_of.form(draws[0])
             if not self._examined and not np.array_equal(
                 _numbers(laws), _numbers(law_of.parts(draws[0])), equal_nan=True
             ):
                 raise InputError("its law differs from one call to the next. Draw what is random under @model.draw.")
         for values in draws:
-            with _blamed(self._model, values):
+            with blamed(self._model.name, values):
                 others = laws if values is draws[0] else law_of.parts(values)
                 if [(law.form, law.shape) for law in others] != [(law.form, law.shape) for law in laws]:
                     raise InputError("the law's families and shapes may not depend on a drawn parameter")
@@ -142,7 +130,7 @@ class Examiner:
             return None
         if (number, own) not in self._others:
             self._others[number, own] = LawOf(_other(variant, self._model, own))
-        with _blamed(variant.fits, values):
+        with blamed(variant.fits.name, values):
             form, laws = self._others[number, own].form({**values, **_made_up(variant.fits, variant, values)})
             if drawn and not variant.fits.of_one_draw and list(map(_outline, laws)) != drawn:
                 ours, theirs = (" and ".join(map(str, each)) for each in (map(_outline, laws), drawn))
@@ -151,25 +139,52 @@ class Examiner:
 
     def forms(self, cell: Mapping[str, object], size: int) -> tuple[Forms, int]:
         """And the count of numbers in a data set, which is `size` unless a law tells."""
-        draws = self.values(cell, _DRAWS if self._examined < _CELLS_WITH_DRAWS else 1)
+        is_early = self._examined < _CELLS_WITH_DRAWS
+        draws, random = self._draws.of_cell(cell, (_DRAWS if self._law_of else _DRAWS_WITHOUT_LAW) if is_early else 1)
         own, laws = self._own(self._law_of, draws) if self._law_of else (None, [])
         drawn, sampler = list(map(_outline, laws)), self._model.sampler
         if sampler.on_lanes and not sampler.ragged:
             drawn = [_Outline(size, "real")]
-        elif not (laws or sampler.on_lanes) and self._examined < _CELLS_WITH_DRAWS:
+        elif not (laws or sampler.on_lanes) and is_early and any(variant.fits for variant in self._variants):
             drawn = _outlines_of_data(example_data(self._model, cell))
         self._examined += 1
         others = tuple(self._of_other(i, own, draws[0], drawn) for i in range(len(self._variants)))
-        return Forms(own, others), sum(law.size for law in laws) or size
+        return Forms(own, others, random), sum(law.size for law in laws) or size
 
 
-def examined(model: Model, variants: tuple[Variant, ...], cells: Cells) -> tuple[Cells, list[Forms]]:
-    """The cells with the sizes of their data sets, and each one's forms. There are none if no model is a law."""
-    if not (model.law or any(variant.fits for variant in variants)):
+def _like_the_first(model: Model, cells: Cells, count: int) -> np.ndarray:
+    """Which of the cells have laws that are defined, and have the first one's families and shapes."""
+    example, law_of = cells.one(), LawOf(model)
+    kinds, shapes = (
+        {name: kind_of(x) for name, x in example.items()},
+        {name: np.shape(x) for name, x in example.items()},
+    )
+    design = Design(replace(model, unknown=[]), (), (), kinds, shapes, example)
+    table = LawTable(design, law_of, cells, law_of.parts(example), count * len(model.unknown) * CALLS)
+    parts = np.array_split(np.arange(len(cells)), min(len(cells) * table.size // (1 << 22) + 1, len(cells)))
+    return np.concatenate([table.allows(table(some, np.zeros((len(some), 0)))) for some in parts])
+
+
+def examined(
+    model: Model, variants: tuple[Variant, ...], targets: Sequence[str], cells: Cells, has_trials: bool
+) -> tuple[Cells, list[Forms]]:
+    """The cells with the sizes of their data sets, and each one's forms. Without a law or a draw there are none.
+
+    Bounds need less of a form than a fit does, so for them alone a large grid is looked at all at once.
+    """
+    has_fits = any(variant.fits for variant in variants)
+    if not (model.law or model.priors or has_fits):
         return cells, []
-    examiner = Examiner(model, variants)
+    examiner, stands_for = Examiner(model, variants, targets), np.arange(len(cells))
+    found: dict[int, tuple[Forms, int]] = {}
     with warnings.catch_warnings(action="ignore"):
-        forms, sizes = zip(*(examiner.forms(cells.one(i), int(cells.size[i])) for i in range(len(cells))), strict=True)
+        for numbers in () if has_trials or model.priors or has_fits else of_one_size(cells):
+            if len(numbers) > _CELLS_WITH_DRAWS:
+                found[numbers[0]] = examiner.forms(cells.one(numbers[0]), int(cells.size[numbers[0]]))
+                stands_for[numbers[_like_the_first(model, cells[numbers], len(cells))]] = numbers[0]
+        for i in np.unique(stands_for).tolist():
+            found[i] = found.get(i) or examiner.forms(cells.one(i), int(cells.size[i]))
+    forms, sizes = zip(*map(found.__getitem__, stands_for.tolist()), strict=True)
     return replace(cells, size=np.array(sizes).clip(1, 2**62)), list(forms)
 
 
@@ -199,7 +214,9 @@ def _to_fit(design: Design, variant: Variant, form: Form | None, values: Mapping
             raise InputError(
                 f"{variant.label}: {name} has the shape {design.shapes[name]}, but {shape} in {other.name}"
             )
-    kinds = design.kinds | {name: kind_of(np.asarray(values[name], float)[()]) for name in other.unknown}
+    kinds = design.kinds | {
+        name: smooth_kind(np.ndim(values[name]), np.iscomplexobj(values[name])) for name in other.unknown
+    }
     design = replace(design, kinds=kinds, shapes=shapes, variants=(), made_up=design.made_up | made_up)
     return replace(design, model=of_form(other, form) if form else other, form=form)
 
@@ -234,8 +251,8 @@ def _refuse_moments(design: Design) -> None:
 
 def with_laws(design: Design, forms: Forms) -> Design:
     """The design for cells whose laws have those forms."""
-    values = Examiner(design.model, ()).values(design.example)[0]
-    design = replace(design, made_up=design.made_up | {name: values[name] for name in design.model.priors})
+    design = with_draws(design, forms.random)
+    values = design.example | {name: design.made_up[name] for name in design.model.priors}
     if forms.own:
         wants_moments = any(estimator.matches_moments for estimator in design.estimators)
         design = replace(design, model=of_form(design.model, forms.own), form=forms.own)
@@ -249,6 +266,11 @@ def with_laws(design: Design, forms: Forms) -> Design:
         if variant.fits:
             fitted[number] = _compiled_if_it_can_be(design, _to_fit(design, variant, forms.others[number], values))
     notes = [*design.notes, *(note for other in fitted.values() for note in other.notes)]
-    for name in (name for form in (forms.own, *forms.others) if form for name in form.through_scipy):
+    for name in (
+        name
+        for form in (forms.own, *forms.others, *(one.form for one in forms.random))
+        if form
+        for name in form.through_scipy
+    ):
         notes.append(f"{name} has no compiled form, so it runs through SciPy, more slowly")
     return replace(design, fitted=fitted, notes=tuple(dict.fromkeys(notes)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from estilab.columns import is_reserved
 from estilab.errors import InputError, choose, shown
+from estilab.functions import arguments
 from estilab.models import Model, Parameter, named
 from estilab.models.catalogue import model_named, numerical_mle
 from estilab.study.own_code import OwnCode, is_reference
@@ -33,6 +34,17 @@ def find_model(given: object, own_code: OwnCode, in_grid: Collection[str] = (), 
     for name in model.parameters:
         if is_reserved(name):
             raise InputError(f"the parameter {name!r} of {model.name} is named like a results column. Rename it.")
+    for name, function in model.own_bounds.items():
+        if (
+            is_reserved(name)
+            or name in model.parameters
+            or not name.isidentifier()
+            or name.endswith(("_reason", "_given"))
+        ):
+            raise InputError(f"the bound {name!r} needs a name of its own, which becomes a column")
+        for key, argument in arguments(function).items():
+            if key not in model.parameters and argument.default is argument.empty:
+                raise InputError(f"the bound {name} takes {key!r}, which is not a parameter of {model.name}")
     names = [choose(name, model.parameters, f"parameter of {model.name} in `known`") for name in known]
     return model.knowing([name for name in model.unknown if name in names])
 

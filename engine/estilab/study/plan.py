@@ -41,6 +41,7 @@ class Plan:
             self.row_count, self.cell_of_row = int(counts.sum()), np.repeat(np.arange(len(cells)), counts)
             if self.row_count * min(study.keys.keep, study.keys.trials) > MAX_KEPT or study.keys.keep > MAX_KEPT:
                 raise InputError(f"keep = {study.keys.keep:,}: rows × keep may be at most {MAX_KEPT:,}")
+            bins = bins or (0 if study.keys.trials else 1)
             self.bins = bins or (MOST_BINS if self.row_count <= 2000 else 64 if self.row_count <= 50_000 else 32)
             first_rows = np.cumsum(counts) - counts
             for group in self.groups:

@@ -7,11 +7,14 @@ import numpy as np
 from estilab.errors import InputError, describe, shown
 from estilab.functions import Function, apply, arguments
 from estilab.measures import MEASURES, Input
+from estilab.programs.design import Design
+from estilab.programs.kinds import is_smooth
 from estilab.study.groups import Group
 from estilab.theory.exact import MAX_OUTCOMES, outcome_count
 
 MAX_OBSERVATIONS = 10**10  # in one data set, where they are drawn
 MAX_HELD = 1 << 28  # and where an estimator needs them all in memory
+MAX_UNORDERED = 1000  # items. Matching them takes up to the cube of that
 MAX_MATRIX = 16  # targets or parameters, for the measures that keep a matrix of sums
 
 
@@ -58,12 +61,27 @@ def _refuse_too_large(group: Group, enumerates: bool) -> None:
             )
 
 
+def _refuse_unmatchable(design: Design) -> None:
+    for names in design.model.unordered:
+        shapes = {name: design.shapes[name] for name in names if name in design.targets or name in design.kinds}
+        if not all(shapes.values()) or len({shape[0] for shape in shapes.values()}) > 1:
+            listed = " and ".join(f"{name} has the shape {shape}" for name, shape in shapes.items())
+            raise InputError(f"`unordered` takes vectors, and those in one tuple must be of one length: {listed}")
+        if any(shape[0] > MAX_UNORDERED for shape in shapes.values()):
+            raise InputError(f"an unordered vector may have {MAX_UNORDERED} items, and {names[0]} has more")
+    for name in filter(design.is_complex, set(design.model.period) & set(design.shapes)):
+        raise InputError(f"{name} is complex, so it cannot have a `period`")
+
+
 def check_group(group: Group, enumerates: bool) -> None:
     design, model = group.design, group.design.model
     for name in model.unknown if model.likelihood or model.information or model.law else ():
         is_left_out = design.kinds[name] == "none" and model.rules.complete  # which has accepted that
-        if (kind := design.kinds[name]) not in ("float", "array1", "array2", "array3") and not is_left_out:
-            raise InputError(f"the unknown parameter {name} must be a real number or an array, not {kind}")
+        if (kind := design.kinds[name]) and not is_smooth(kind) and not is_left_out:
+            raise InputError(
+                f"the unknown parameter {name} must be a real or complex number, or an array of them, not {kind}"
+            )
+    _refuse_unmatchable(design)
     if not design.rows:
         raise InputError(f"the cell {describe(design.example)} has none of the targets")
     _refuse_too_large(group, enumerates)
@@ -78,3 +96,5 @@ def check_group(group: Group, enumerates: bool) -> None:
             for name, value in start.items():
                 if np.shape(value) not in ((), design.fitted.get(number, design).shapes[name]):
                     raise InputError(f"{variant.label}: start.{name} must have the shape of {name}")
+                if np.iscomplexobj(value) and not design.fitted.get(number, design).is_complex(name):
+                    raise InputError(f"{variant.label}: start.{name} must be real, as {name} is")

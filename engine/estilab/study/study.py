@@ -1,5 +1,6 @@
 """A study, with every name in it resolved."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +18,12 @@ from estilab.measures import MEASURES
 from estilab.models import user
 from estilab.models.named import PREFIX
 from estilab.models.needs import unmet
+from estilab.programs import Variant
+from estilab.records import target_of
+from estilab.records.rows import complex_text
 from estilab.study import files, variants
 from estilab.study.grid import Grid, refuse_over
-from estilab.study.keys import Figure, refuse_misplaced, validate
+from estilab.study.keys import Figure, Keys, refuse_misplaced, validate
 from estilab.study.models import find_model
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names
@@ -51,8 +55,12 @@ class Study:
 
     def replace(self, **changes: object) -> "Study":
         """A copy with some keys replaced."""
-        study = type(self).__new__(type(self))
-        study._resolve(_changed(self._given, changes), self.path, self._text if set(changes) <= {"trials"} else None)
+        return self.like(self, changes)
+
+    @classmethod
+    def like(cls, other: "Study", changes: Mapping[str, object]) -> "Study":
+        study = cls.__new__(cls)
+        study._resolve(_changed(other._given, changes), other.path, other._text if set(changes) <= {"trials"} else None)
         return study
 
     def __repr__(self) -> str:
@@ -71,12 +79,12 @@ class Study:
     def _resolve(self, given: dict[str, Any], path: Path | None, text: str | None) -> None:
         self._given, self.path, self._text = given, path, text
         with self.blamed():
-            self.keys = keys = validate(given)
+            self.keys = keys = self._keys(given)
             own_code = OwnCode(path.parent if path else Path())
             self.model = model = find_model(
                 keys.model, own_code, [key for block in keys.grid for key in block], keys.known
             )
-            self.variants = variants.resolve(model, keys.estimators, own_code)
+            self.variants = self._variants(own_code)
             self.estimators = [variant.estimator(model) for variant in self.variants]
             self.targets = self._targets()
             self.grid = Grid(model, keys.grid)
@@ -86,13 +94,22 @@ class Study:
             self.reference = variants.single(self.variants, keys.reference, "reference") if keys.reference else None
             self._measures(own_code)
             self.stop = self._stop()
-            self.figures = [self._figure(figure) for figure in keys.figure]
+            self.figures = self._figures()
+
+    def _keys(self, given: dict[str, Any]) -> Keys:
+        return validate(given)
+
+    def _variants(self, own_code: OwnCode) -> tuple[Variant, ...]:
+        return variants.resolve(self.model, self.keys.estimators, own_code)
 
     def _targets(self) -> tuple[str, ...]:
         model, offered = self.model, list[str]()
         known = [*model.targets, *(name for name in model.parameters if name not in model.rules.aliases)]
         for name in model.period:
             choose(name, known, "target in `period`")
+        for name in (name for names in model.unordered for name in names):
+            if choose(name, known, "target in `unordered`") != name:
+                raise InputError(f"unordered: spell {name!r} as {model.name} does")
         for variant, estimator in zip(self.variants, self.estimators, strict=True):
             for name in estimator.targets:
                 if choose(name, known, f"target of {model.name}, in estimator {variant.label},") != name:
@@ -116,17 +133,24 @@ class Study:
         model, names, losses = self.model, set(), dict[str, user.Loss]()
         for entry in self.keys.measures:
             found = own_code.find(entry, "measure") if is_reference(entry) else entry
+            if found in (*model.own_bounds, *model.own_bounds.values()):  # which needs no asking for
+                continue
             if isinstance(found, str):
                 if found.lower() in (*MEASURED, *BOUNDS) and found.lower() not in OPTIONAL:
                     raise InputError(f"measures: {found} needs no asking for. Only {', '.join(OPTIONAL)} do.")
                 names.add(choose(found, OPTIONAL, "measure"))
                 continue
             loss = found if isinstance(found, user.Loss) else user.loss(found)
-            if is_reserved(loss.name) or loss.name in (*model.parameters, *losses) or not loss.name.isidentifier():
+            if (
+                is_reserved(loss.name)
+                or loss.name in (*model.parameters, *model.own_bounds, *losses)
+                or not loss.name.isidentifier()
+            ):
                 raise InputError(f"the loss {loss.name!r} needs a name of its own, which becomes a column")
             losses[loss.name] = loss
         self.measures, self.losses = tuple(sorted(names & set(MEASURES))), tuple(losses.values())
         self.exact, self.bounds = "exact" in names, [name for name in BOUNDS if name in names or name not in OPTIONAL]
+        self.bounds += model.own_bounds
         for name in self.measures:
             if reason := unmet(MEASURES[name].needs, model):
                 raise InputError(f"the measure {name} needs more of {model.name}: {reason}")
@@ -143,15 +167,23 @@ class Study:
                 raise InputError(f'[stop] {key} needs "{name}" in `measures`')
         return rules
 
+    def _figures(self) -> list[dict[str, Any]]:
+        return list(map(self._figure, self.keys.figure))
+
     def _figure(self, figure: Figure) -> dict[str, Any]:
         """Checked now, so that a slip of the pen does not wait for the end of the run."""
         chosen = figure.model_dump(exclude_none=True)
         options = [name for variant in self.variants for name in variant.swept]
         axes = [*self.grid.parameters, *options, "estimator", "target"]
+        axes += [
+            name
+            for name in (figure.x, figure.y)
+            if name and re.fullmatch(r"\w+\[\d+]", name) and target_of(name) in self.grid.parameters
+        ]
         for key in ("x", "y", "by") if figure.kind != "ellipse" else ("by",):
             if key in chosen:
                 chosen[key] = choose(chosen[key], [*axes, "truth"], f"axis for a figure's {key}")
-        measures = [*MEASURED, *DESCRIPTIONS, "failures", *(loss.name for loss in self.losses)]
+        measures = [*MEASURED, *DESCRIPTIONS, "failures", *self.model.own_bounds, *(loss.name for loss in self.losses)]
         if figure.measure:
             chosen["measure"] = choose(figure.measure, measures, "measure for a figure")
         if figure.kind == "zip" and not self.keys.keep:
@@ -191,6 +223,8 @@ def _as_toml(value: Any) -> Any:
         return PREFIX + family.name
     if hasattr(value, "__code__"):
         return f"{Path(value.__code__.co_filename).name}:{value.__name__}"
+    if isinstance(value, complex):
+        return complex_text(value)
     return value if isinstance(value, str | int | float) else repr(value)
 
 

@@ -1,7 +1,8 @@
 """Checking one value of a parameter or an option."""
 
-from collections.abc import Iterable, Mapping
-from math import isfinite
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf, isfinite, nan
 from numbers import Integral, Real
 from typing import Any
 
@@ -35,12 +36,24 @@ def by_known_names(table: Mapping[Any, Any], known: Iterable[str], what: str) ->
     return result
 
 
-def kind_from(values: Iterable[object]) -> str:
+def kind_from(values: Sequence[object]) -> str:
     """The kind of a parameter that declares none."""
-    first = next(iter(values))
+    first = values[0]
     if isinstance(first, SEQUENCES):
         return "array"
+    if any(isinstance(value, complex) for value in values):
+        return "complex"
     return "text" if isinstance(first, str) else "bool" if isinstance(first, bool | np.bool_) else "float"
+
+
+def as_complex(value: Any) -> complex:
+    """From a number, or from text such as "1+2j" or "1 - 2i". It is NaN for anything else."""
+    if isinstance(value, str):
+        value = re.sub(r"(?<=[\d.])[iI]$", "j", value.replace(" ", "").replace("−", "-"))
+    try:
+        return complex(nan if isinstance(value, bool) else value) + 0.0  # which makes −0 into 0
+    except (TypeError, ValueError, OverflowError):
+        return complex(nan)
 
 
 def _array(name: str, parameter: Parameter, value: object) -> np.ndarray:
@@ -48,12 +61,18 @@ def _array(name: str, parameter: Parameter, value: object) -> np.ndarray:
         array = np.asarray(value)
     except ValueError:
         raise InputError(f"{name} = {shown(value)}: its lists must have equal lengths") from None
-    if array.dtype.kind not in "iuf" or not array.size or not np.isfinite(array).all():
+    if parameter.may_be_complex and array.dtype.kind == "U" and re.search("[\\d.] *[ijIJ]", " ".join(array.flat)):
+        array = np.vectorize(as_complex)(array)
+    if (
+        array.dtype.kind not in ("iufc" if parameter.may_be_complex else "iuf")
+        or not array.size
+        or not np.isfinite(array).all()
+    ):
         raise InputError(f"{name} = {shown(value)}: it must be a list of finite numbers")
     if array.ndim not in parameter.dimensions:
         wanted = ("a number", "a list of numbers", "a list of lists", "a list of matrices")
         raise InputError(f"{name} = {shown(value)}: it must be {' or '.join(wanted[d] for d in parameter.dimensions)}")
-    return array.astype(float)
+    return array.astype(complex if np.iscomplexobj(array) else float)
 
 
 def checked(name: str, parameter: Parameter, kind: str, value: Any) -> Any:
@@ -70,8 +89,14 @@ def checked(name: str, parameter: Parameter, kind: str, value: Any) -> Any:
         if not isinstance(value, str) or "\0" in value:
             raise refuse("text, in quotes")
         return choose(value, parameter.choices, name) if parameter.choices else str(value)
+    if kind == "complex":
+        if not np.isfinite(number := as_complex(value)):
+            raise refuse('a finite complex number, as in "1+2j"')
+        return number
     if kind == "array":
         result: Any = _array(name, parameter, value)
+        if parameter.low == -inf and parameter.high == inf:
+            return result
         least, most = result.min(), result.max()
     else:
         if not is_number(value):

@@ -58,7 +58,7 @@ def _start(model: Model, value: object) -> object:
     given = by_known_names(value, model.unknown, "unknown parameter")
     if missing := [name for name in model.unknown if name not in given]:
         raise InputError(f"start needs a value for {missing[0]}")
-    either = Parameter(dimensions=(0, 1, 2, 3))
+    either = Parameter(dimensions=(0, 1, 2, 3), may_be_complex=True)
     return {name: checked(f"start.{name}", either, "array", given[name]).tolist() for name in model.unknown}
 
 

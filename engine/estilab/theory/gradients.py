@@ -1,18 +1,19 @@
 """How each target changes with the unknown parameters."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from estilab.bounds.crlb import NOT_UNKNOWN
-from estilab.fit.derivatives import along, extrapolated
-from estilab.functions import Function, apply, arguments
+from estilab.fit.derivatives import extrapolated
+from estilab.functions import arguments
 from estilab.programs import Cells, Design
+from estilab.programs.tabulated import TargetTable
 from estilab.theory.truths import over_cells
 
 _STEPS = 2.0 ** -np.arange(1, 17)  # in standard errors
 _ACCURACY = 1e-3  # of a target's own standard error. A gap in its slope beyond that is a kink
+_NUMBERS_AT_ONCE = 1 << 12
 
 
 def _best_slope(slopes: np.ndarray, bends: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,41 +29,60 @@ def _best_slope(slopes: np.ndarray, bends: np.ndarray, rounding: np.ndarray) -> 
     return np.where(vanishes, 0.0, slope), np.where(vanishes, 0.0, error)
 
 
-def _by_differences(design: Design, function: Function, cell: Mapping[str, Any], axes: np.ndarray) -> np.ndarray:
-    """Components × parameters, NaN where the target jumps or has a kink. Along `axes`, a ridge magnifies no error."""
-    places, shapes, middle = design.places(design.model.unknown), design.shapes, np.ravel(apply(function, cell))
-    point = np.concatenate([np.ravel(cell.get(name, 0.0)) for name in places], dtype=float)
-
-    def target(moved: np.ndarray) -> np.ndarray:
-        given = {n: moved[own].reshape(shapes[n]) if shapes[n] else moved[own].item() for n, own in places.items()}
-        try:
-            return np.ravel(apply(function, {**cell, **given})).astype(float, casting="same_kind")
-        except (ArithmeticError, ValueError, TypeError):
-            return np.full(len(middle), np.nan)
-
-    found, room = [], np.empty(len(point))
-    for axis in axes:
-        ladder = np.array([along(target, point, middle, axis, h, room) for h in _STEPS])
-        moves = np.any(np.abs(_STEPS[:, None] * axis) > 64 * np.spacing(np.abs(point)), axis=1, keepdims=True)
-        rounding = np.where(moves, 2.0**-50 * np.abs(middle) / _STEPS[:, None], np.inf)
-        found.append(_best_slope(ladder[:, 0], ladder[:, 1], rounding))
-    slopes, errors = np.swapaxes(found, 0, 1)
-    smooth = errors.max(axis=0) <= _ACCURACY * np.linalg.norm(slopes, axis=0)
-    return np.where(smooth, np.linalg.solve(axes, np.nan_to_num(slopes)), np.nan).T
+def _by_differences(table: TargetTable, owners: np.ndarray, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Points × components × parameters, NaN where the target jumps or has a kink. Along `axes`, a ridge magnifies no error."""
+    (count, k, _), h = axes.shape, _STEPS[:, None, None, None]
+    shifts = h * np.pad(axes, [(0, 0), (0, 0), (0, points.shape[1] - k)])  # steps × points × axes × numbers
+    moved = np.moveaxis(points[:, None] + np.array([shifts, -shifts]), 2, 0)
+    found = table(np.repeat(owners, 2 * len(_STEPS) * k), moved.reshape(-1, points.shape[1]))
+    (up, down), middle = np.moveaxis(found.reshape(count, 2, len(_STEPS), k, -1), 0, 2), table(owners, points)[:, None]
+    moves = np.any(np.abs(shifts) > 64 * np.spacing(np.abs(points))[:, None], axis=3, keepdims=True)
+    ladders = (
+        (up - down) / (2 * h),
+        ((middle - up) + (middle - down)) / h**2,
+        np.where(moves, 2.0**-50 * np.abs(middle) / h, np.inf),
+    )
+    slopes, errors = (x.reshape(count, k, -1) for x in _best_slope(*(x.reshape(len(_STEPS), -1) for x in ladders)))
+    smooth = errors.max(axis=1) <= _ACCURACY * np.linalg.norm(slopes, axis=1)
+    return np.where(smooth[:, None], np.linalg.solve(axes, np.nan_to_num(slopes)), np.nan).mT
 
 
-def gradients(design: Design, name: str, cells: Cells, axes: Callable[[int], np.ndarray]) -> tuple[np.ndarray, str]:
-    """Cells × components × parameters, and why it is NaN if it is."""
-    model, k = design.model, design.unknown_count
-    target, nothing = model.targets.get(name), np.full((len(cells), design.size(name), k), np.nan)
+def why_fixed(design: Design, name: str) -> str:
+    """Why no bound applies to a target, whatever the cell."""
+    model, target = design.model, design.model.targets.get(name)
     if name in model.unknown:
-        return np.broadcast_to(np.eye(k)[design.places(model.unknown)[name]], nothing.shape), ""
+        return ""
     if target is None or target.truth is None or not set(arguments(target.truth)) & set(model.unknown):
-        return nothing, NOT_UNKNOWN
-    if "rng" in arguments(target.truth):
-        return nothing, "a simulated truth has no derivative"
-    if target.gradient:
-        found = np.array(over_cells(model, target.gradient, cells.values, len(cells)), float).reshape(nothing.shape)
+        return NOT_UNKNOWN
+    return "a simulated truth has no derivative" if "rng" in arguments(target.truth) else ""
+
+
+def _of_target(
+    design: Design, name: str, cells: Cells, owners: np.ndarray, points: np.ndarray, axes: Callable[[], np.ndarray]
+) -> tuple[np.ndarray, str]:
+    """Points × components × parameters, and why it is NaN if it is. `axes` gives those of each point, or of all."""
+    model, k = design.model, design.unknown_count
+    shape = len(points), design.size(name), k
+    if name in model.unknown:
+        return np.broadcast_to(np.eye(k)[design.places(model.unknown)[name]], shape), ""
+    if reason := why_fixed(design, name):
+        return np.full(shape, np.nan), reason
+    if gradient := model.targets[name].gradient:
+        found = np.array(over_cells(model, gradient, cells.values, len(cells)), float).reshape(-1, *shape[1:])[owners]
     else:
-        found = np.array([_by_differences(design, target.truth, cells.one(i), axes(i)) for i in range(len(cells))])
+        calls = design.cell_count * len(points) / len(cells) * k * 2 * len(_STEPS)
+        table, own = TargetTable(design, name, cells, calls), np.broadcast_to(axes(), (len(points), k, k))
+        parts = min(len(points) * k * max(table.size, points.shape[1]) // _NUMBERS_AT_ONCE + 1, len(points))
+        some = np.array_split(np.arange(len(points)), parts)
+        found = np.concatenate([_by_differences(table, owners[part], points[part], own[part]) for part in some])
     return found, "the target has no derivative here"
+
+
+def of_targets(
+    design: Design, cells: Cells, owners: np.ndarray, points: np.ndarray, axes: Callable[[], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradients of all the targets' components, and for each why it may be NaN."""
+    found, reasons = zip(
+        *(_of_target(design, name, cells, owners, points, axes) for name in design.targets), strict=True
+    )
+    return np.concatenate(found, axis=1), np.repeat(np.array(reasons, object), list(map(design.size, design.targets)))

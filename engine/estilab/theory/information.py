@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estilab.errors import InputError
+from estilab.errors import InputError, Irregular
 from estilab.fit.derivatives import directions_for_probe, extrapolated, mixed
-from estilab.laws.information import Irregular
 from estilab.programs import Cells, Design, Portable
 from estilab.programs.binding import salt_of
 from estilab.programs.likelihood import LikelihoodSteps
@@ -54,6 +53,7 @@ class Derived(NamedTuple):
     axes: Array  # one to a row
     scales: Array  # of each parameter: the step over which the log-likelihood falls by ½
     reason: str = ""
+    points: Array | None = None  # of each replicate, if parameters are drawn
 
 
 class Differences(NamedTuple):
@@ -71,6 +71,7 @@ class Prober:
         self.design, self.k = design, design.unknown_count
         sampling = Sampling(design, design.foreign_functions if plain else (), run_bits=_RUN.bit_length() - 1)
         self._probe = LikelihoodSteps(sampling).probe(itemgetter(_DIRECTIONS), self.k * (self.k + 2))
+        self._kept = {name: sampling.kept(name) for name in design.model.priors if design.has_random_function}
         self._steps = Steps(sampling, Pipeline(on_data=[self._probe]))
 
     def _along(self, cell: Cells, directions: Array, steps: float | Array) -> Cells:
@@ -81,6 +82,18 @@ class Prober:
             own = space.series[self._probe.out : self._probe.out + 1 + 2 * len(directions)]
             found, own[:] = own[:, :count].copy(), np.nan  # they stay so if the model raises
         return Differences(found[0], found[1::2], found[2::2])
+
+    def points(self, cell: Cells, runs: int) -> Array | None:
+        """Those of the first runs of data sets, if a target depends on them."""
+        if not self._kept:
+            return None
+        design, cell = self.design, self._along(cell, np.zeros((0, self.k)), 1.0)
+        points, places = np.repeat(design.points(cell), runs, axis=0), design.places(design.varied)
+        for run, point in enumerate(points):
+            with self._steps.trials(cell, run * _RUN, 1) as space:
+                for name, first in self._kept.items():
+                    point[places[name]] = space.series[first : first + design.size(name), 0]
+        return points
 
     def complaint(self, cell: Cells) -> BaseException | None:
         """What the model or its log-likelihood raises on a first data set."""
@@ -109,13 +122,15 @@ def seconds_a_data_set(design: Portable, cell: Cells) -> float:
 
 class _Cell:
     def __init__(self, prober: Prober, cell: Cells) -> None:
-        self.prober, self.k, model, values = prober, prober.k, prober.design.model, cell.one()
+        self.prober, self.k, model = prober, prober.k, prober.design.model
         self.cell = replace(cell, keys=cell.keys ^ np.array([salt_of("information"), 0]))
         self.count = _RUN * (8 if model.priors else 1)
         self.cost = (1 + 2 * self.k * (self.k + 1)) * max(cell.size[0], 30) * (1 if model.jit else 100)
         self.shrink = 1.0  # of the steps
         self.score_step = _SCORE_STEP
-        self.point = np.concatenate([np.ravel(values.get(name, 0.0)) for name in model.unknown], dtype=float)
+        self.point = prober.design.points(cell)[0, : self.k]
+        for name in set(model.unknown) & set(model.priors):  # no one value stands for a drawn parameter
+            self.point[prober.design.places(model.unknown)[name]] = 0.0
 
     def _inside(self, first: int, count: int, directions: Array, steps: float | Array) -> Differences:
         found = self.prober.differences(self.cell, first, count, directions, self.shrink * steps)
@@ -241,9 +256,10 @@ def derive(prober: Prober, cell: Cells) -> Derived:
                     work.count *= 16
                     if work.count > _MOST_SET_UP or work.count * work.cost > _MOST_EVALUATIONS:
                         raise
-            return Derived(_inverses(work, axes), axes, scales)
+            inverses = _inverses(work, axes)
     except Irregular as reason:
         return Derived(np.full((1, k, k), np.nan), np.eye(k), scales, str(reason))
+    return Derived(inverses, axes, scales, points=prober.points(work.cell, len(inverses)))
 
 
 class _Gap(NamedTuple):
@@ -305,6 +321,7 @@ def _inverses(work: _Cell, axes: Array) -> Array:
         best = blocks[1] if kinked or _error(squares).max() < _error(curvatures).max() else blocks[0]
         inverses, gap = _replicates(best, bool(model.priors)), _Gap.of(blocks)
         precise = np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0)))
+        precise &= not work.prober.design.has_random_function  # whose slope may vary where the information does not
         too_dear = (turn + 2) * _ROUND * work.cost > _MOST_EVALUATIONS
         if (turn + 1) * _ROUND >= 2 * work.count and (gap.is_real(k) or (gap.is_small and (precise or too_dear))):
             break

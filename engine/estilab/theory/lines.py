@@ -1,25 +1,17 @@
 """The theory's lines for some cells: every bound of every target, and what measures need beside them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
-from estilab.bounds import BOUNDS
-from estilab.bounds.bound import UNDEFINED, Bound, Limits
+from estilab.bounds import bound_named
+from estilab.bounds.bound import Limits
 from estilab.measures import Input
-from estilab.models.needs import unmet
 from estilab.programs import Design
+from estilab.programs.cells import Cells
+from estilab.programs.portable import Portable
 from estilab.theory.model_at import ModelAt
-
-
-def _limits(at: ModelAt, bound: Bound) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
-    """With the MCSE blank where there is no value, and the reason where there is."""
-    shape = len(at.cells), sum(map(at.design.size, at.design.targets))
-    why_none = unmet(bound.needs, at.model)
-    value, mcse, reason, matrix = Limits(np.full(shape, np.nan), reason=why_none) if why_none else bound.values(at)
-    value, reason = np.broadcast_to(value, shape), np.asarray(reason, object)
-    reason = np.where(reason == "", np.array(UNDEFINED, object), reason)
-    return value, np.where(np.isnan(value), np.nan, mcse), np.where(np.isnan(value), reason, ""), matrix
 
 
 def _by_line(design: Design, components: np.ndarray, whole: np.ufunc | None) -> np.ndarray:
@@ -38,7 +30,7 @@ def _matrix_columns(design: Design, crlb: np.ndarray, matrix: np.ndarray | None)
     return {f"crlb[{row}]": _by_line(design, matrix[:, :, j], None) for j, row in enumerate(components)}
 
 
-def _of_cells(at: ModelAt) -> Iterator[tuple[str, np.ndarray]]:
+def _for_measures(at: ModelAt) -> Iterator[tuple[str, np.ndarray]]:
     """What has one value for a whole cell."""
     k, inputs = at.design.unknown_count, at.design.inputs
     if Input.SCORE in inputs:
@@ -53,17 +45,39 @@ def line_names(design: Design) -> np.ndarray:
     return np.array([name for target in design.targets for name in design.row_names(target).values()], object)
 
 
+def _columns(design: Design, name: str, found: Limits) -> dict[str, np.ndarray]:
+    value, mcse = (
+        _by_line(design, found.value, np.add),
+        _by_line(design, np.asarray(found.mcse), np.add),
+    )  # as if fully correlated
+    reason, names = _by_line(design, np.asarray(found.reason), np.maximum), list(line_names(design))
+    for target, (own, error) in (found.wholes or {}).items():
+        given, line = ~np.isnan(own), names.index(target)
+        value[given, line], mcse[given, line], reason[given, line] = own[given], error[given], ""
+    beside = {key: _by_line(design, column, None) for key, column in (found.beside or {}).items()}
+    return {name: value, f"{name}_mcse": mcse, f"{name}_reason": reason} | beside
+
+
 @np.errstate(all="ignore")
 def work_out(at: ModelAt, bounds: Iterable[str]) -> dict[str, np.ndarray]:
     """Cells × lines, by column."""
-    design, columns = at.design, {}
+    design, columns = at.design, dict[str, np.ndarray]()
     for name in bounds:
-        value, mcse, reason, matrix = _limits(at, BOUNDS[name])
-        columns[name] = _by_line(design, value, np.add)
-        columns[f"{name}_mcse"] = _by_line(design, mcse, np.add)  # as if the errors were fully correlated
-        columns[f"{name}_reason"] = _by_line(design, reason, np.maximum)
+        found = at.crlb() if name == "crlb" else at.limits(bound_named(name))
+        columns |= _columns(design, name, found)
         if name == "crlb":
             if Input.BOUND_MATRIX in design.inputs:
-                columns |= _matrix_columns(design, value, matrix)
-            columns |= {key: np.broadcast_to(column[:, None], columns[name].shape) for key, column in _of_cells(at)}
+                columns |= _matrix_columns(design, found.value, found.matrix)
+            columns |= {key: np.broadcast_to(column[:, None], columns[name].shape) for key, column in _for_measures(at)}
     return columns
+
+
+@np.errstate(all="ignore")
+def of_cells(design: Portable, bounds: Sequence[str], cells: Cells) -> dict[str, dict[str, np.ndarray]]:
+    """What a worker is asked for. A variant that fits another model has its own columns, under its identity."""
+    at = ModelAt(design, cells)
+    found = {"": work_out(at, bounds)}
+    for number, name in product(at.design.fitted, (name for name in bounds if bound_named(name).of_fit)):
+        own = found.setdefault(at.design.variants[number].identity, dict(found[""]))
+        own |= _columns(at.design, name, at.limits(bound_named(name), number))
+    return found

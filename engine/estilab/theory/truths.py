@@ -7,9 +7,10 @@ import numpy as np
 from estilab.errors import InputError
 from estilab.functions import Function, apply, arguments, is_foreign
 from estilab.models import Model
-from estilab.programs import Values, for_each
+from estilab.programs import Cells, Design, Values, for_each
 from estilab.programs.binding import salt_of
 from estilab.programs.randomness import seeded
+from estilab.programs.tabulated import TargetTable
 
 _WORDS = 1 << 23  # a simulated truth is repeated until it has used so many random words,
 _CALLS = (16, 100_000)  # within these numbers of calls. No timing enters, so it is reproducible.
@@ -53,13 +54,11 @@ def _simulated(function: Function, seed: int, **cell: object) -> tuple[np.ndarra
 
 
 def truth(model: Model, name: str, values: Values, count: int, seed: int) -> tuple[Any, Any]:
-    """A target's truths and their Monte Carlo errors (None where they are exact). A random one is 0."""
+    """A fixed target's truths and their Monte Carlo errors (None where they are exact)."""
     function = model.targets[name].truth if name in model.targets else None
     if function is None:
-        return (np.zeros(count) if name in model.priors else values[name]), None
+        return values[name], None
     for argument, declared in arguments(function).items():
-        if argument in model.priors:
-            raise InputError(f"target {name!r} depends on {argument!r}, which is drawn for each trial")
         if argument not in (*values, "rng") and declared.default is declared.empty:
             raise InputError(f"target {name!r} takes {argument!r}, which is not a parameter of {model.name!r}")
     if "rng" not in arguments(function):
@@ -70,3 +69,17 @@ def truth(model: Model, name: str, values: Values, count: int, seed: int) -> tup
     except (Exception, SystemExit) as error:
         raise InputError(f"target {name!r} raised {type(error).__name__}: {error}") from error
     return [mean for mean, _ in pairs], [error for _, error in pairs]
+
+
+def at_points(design: Design, cells: Cells, owners: np.ndarray, points: np.ndarray, calls: float = 0) -> np.ndarray:
+    """Points × the targets' components. It is NaN for a target that is neither varied nor a plain function."""
+    columns, places = [], design.places(design.varied)
+    for name in design.targets:
+        function = design.model.targets[name].truth if name in design.model.targets else None
+        if function and "rng" not in arguments(function):
+            columns.append(TargetTable(design, name, cells, calls)(owners, points))
+        else:
+            columns.append(
+                points[:, places[name]] if name in places else np.full((len(points), design.size(name)), np.nan)
+            )
+    return np.hstack(columns)
