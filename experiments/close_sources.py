@@ -30,7 +30,7 @@ def signal_subspace(x):
 
 @estilab.estimator("angles")
 def music(x):
-    """The two deepest dips of the noise subspace's response, each refined by a parabola. It fails if there is only one."""
+    """The two deepest dips of the noise subspace's response, each refined by a parabola. With only one it fails."""
     leak = SENSORS - np.sum(np.abs(signal_subspace(x).conj().T @ SCAN_STEERING) ** 2, axis=0)
     dips = 1 + np.flatnonzero((leak[1:-1] < leak[:-2]) & (leak[1:-1] <= leak[2:]))
     if len(dips) < 2:

@@ -1,4 +1,4 @@
-"""Where an unbiased estimator of least variance is known, the bound must come close to that variance and not pass it."""
+"""Where an unbiased estimator of least variance is known, the bound must come close to that variance from below."""
 
 import numpy as np
 import pytest
@@ -76,9 +76,11 @@ def test_the_means_of_products_of_likelihood_ratios(laws):
     if hasattr(r, "pmf"):
         expected = np.sum(np.exp(p.logpmf(k := np.arange(200)) + q.logpmf(k) - r.logpmf(k)))
     else:
-        pieces = [max(r.support()[0], -np.inf), *(x for x in (-0.3, 0, 0.4, 1.1, 1.2) if x > r.support()[0]), np.inf]
+        pieces = np.unique(np.clip([-1e4, -30, -0.3, 0, 0.4, 1.1, 1.2, 30, 1e4], *r.support()))
         expected = sum(
-            integrate.quad(lambda x: np.exp(p.logpdf(x) + q.logpdf(x) - r.logpdf(x)), *ends)[0]
+            integrate.quad(
+                lambda x: np.exp(np.nan_to_num(p.logpdf(x) + q.logpdf(x) - r.logpdf(x), nan=-np.inf)), *ends
+            )[0]
             for ends in zip(pieces, pieces[1:], strict=False)
         )
     with np.errstate(all="ignore"):
@@ -111,7 +113,7 @@ def wave(freq, phase):
 def test_a_tone_shows_its_threshold_from_a_law_and_by_hand():
     details, grid = (
         {"unknown": ["freq", "phase"], "period": {"freq": 1, "phase": 2 * np.pi}},
-        {"noise": [0.1, 6], "freq": 0.2, "phase": 1},
+        {"noise": [0.1, 8], "freq": 0.2, "phase": 1},
     )
     law = estilab.model(lambda freq, phase, noise: estilab.complex_normal(wave(freq, phase), noise), **details)
 
@@ -122,7 +124,7 @@ def test_a_tone_shows_its_threshold_from_a_law_and_by_hand():
     drawn.log_likelihood(lambda x, freq, phase, noise: -np.sum(np.abs(x - wave(freq, phase)) ** 2) / noise)
     shifts = np.linspace(1e-3, 0.5, 5000)  # Chapman and Robbins's bound, with the phase of the middle sample kept
     distances = 32 - 2 * np.sin(16 * np.pi * shifts) / np.sin(np.pi * shifts)
-    one_point = np.max(shifts**2 / np.expm1(2 * distances / 6))
+    one_point = np.max(shifts**2 / np.expm1(2 * distances / 8))
     exact, by_hand = (bounds_of(model, grid, BOUND, targets="freq") for model in (law, drawn))
     assert exact[BOUND][0] == pytest.approx(exact.crlb[0], rel=1e-3)
     assert exact[BOUND][1] > max(one_point, 1.5 * exact.crlb[1])

@@ -53,7 +53,7 @@ def test_from_hand_written_log_likelihoods():
     normal = estilab.model(lambda rng, A: np.array([A + rng.normal()]), unknown="A")
     normal.log_likelihood(lambda x, A: -((x[0] - A) ** 2) / 2)
     matches(row(bounds_of(with_priors(normal, A=lambda: stats.norm(0, 0.5)), {}, BOUND)), BOUND, 0.2)
-    coin = estilab.model(lambda rng, p: np.array([float(rng.random() < p)]), unknown="p", bounds={"p": (0, 1)})
+    coin = estilab.model(lambda rng, p: rng.random(1) < p, unknown="p", bounds={"p": (0, 1)})
     coin.log_likelihood(lambda x, p: np.log(p if x[0] else 1 - p))
     found = row(bounds_of(with_priors(coin, p=lambda: stats.uniform()), {}, BOUND))
     matches(found, BOUND, over_the_unit_interval(lambda h: (1 - h) / 2))

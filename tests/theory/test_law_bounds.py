@@ -260,6 +260,16 @@ def test_the_bound_is_averaged_over_a_drawn_parameter():
     holds(model, {"n": 10, "mu": 0}, {"mu": integrate.quad(lambda s: s * s / 10 / 0.2, 1, 1.2)[0]}, 0.008)
 
 
+def test_ends_that_move_together_give_no_bound_though_the_score_has_no_mean():
+    found = estilab.bound("scipy.stats:truncnorm", {"n": 5, "a": -1, "b": 1, "loc": 0}, known=["a", "b"])
+    assert "the support depends on the parameters" in found["crlb_reason"][0]
+
+
+def test_a_tiny_value_may_stand_for_zero():
+    model = estilab.model(lambda a: stats.norm(np.exp(a), 2), unknown="a")
+    assert estilab.bound(model, {"a": [0, 0.1 + 0.2 - 0.3, 1e-200]})["crlb"] == pytest.approx([4, 4, 4])
+
+
 def test_known_takes_a_parameter_out_of_any_models_unknowns():
     holds("gamma", {"n": 10, "shape": 3, "scale": 2}, {"scale": 4 / 30}, known=["shape"])
     holds("scipy.stats:gamma", {"n": 10, "a": 3, "scale": 2}, {"a": 0.1 / special.polygamma(1, 3)}, known=["Scale"])

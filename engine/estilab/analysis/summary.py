@@ -37,7 +37,7 @@ def _one_row(given: dict[str, float], count: int) -> State:
     arrays = {name: np.array([value]) for name, value in fields.items()} | {"target": np.array([""], object)}
     arrays |= {name: np.array([given.get(name, np.nan)]) for name in ("truth", "margin")}
     settings = Settings(level=given["level"], margin=given.get("margin"), null=given.get("null"))
-    about, rows = About(settings, [SavedVariant("")]), Rows(**arrays, parameters={}, exact={})
+    about, rows = About(settings, [SavedVariant("")], trials=count), Rows(**arrays, parameters={}, exact={})
     state = State.fresh(about, rows, _BINS, _BINS + EXTRA_BINS)
     bound = {"crlb": np.array([given.get("crlb", np.nan)]), "crlb_mcse": np.zeros(1)}
     state.theory.put(state.theory.ids, bound | {"crlb_reason": np.array(["none was given"], object)})

@@ -107,7 +107,8 @@ class _Means:
             wide = [name for name, x in spans if np.ptp(x, axis=0).max() > model.period.get(name, np.inf) / 2]
             if wide:
                 self.reasons[own] = (
-                    f"the prior of {wide[0]} spans over half its period, and the bound does not allow for errors that wrap"
+                    f"the prior of {wide[0]} spans over half its period, "
+                    "and the bound does not allow for errors that wrap"
                 )
             if any(target in names for names in model.unordered):
                 self.reasons[own] = (

@@ -23,7 +23,10 @@ _SCORE_STEP = 2.0**-12
 _SMOOTH, _ROUGH = 1e-4, 0.1  # how far the curvatures at a step and at half of it differ
 _MOST_ITERATIONS = 60
 _LEAST_REPLICATES, _MOST_REPLICATES, _PRECISION, _UNSETTLED = 8, 64, 5e-3, 0.1
-_NO_PEAK = "the fitted model's mean log-likelihood has no smooth peak: it is flat, or highest on a boundary or at an edge of its support"
+_NO_PEAK = (
+    "the fitted model's mean log-likelihood has no smooth peak: "
+    "it is flat, or highest on a boundary or at an edge of its support"
+)
 _INFINITE = "the fitted model's score has no finite variance under the true law"
 
 
@@ -78,7 +81,7 @@ def _peak(outcomes: "Outcomes", point: Array, axes: Array) -> tuple[Array, Array
         is_whitened = bool(np.all(np.abs(values - 1) < 0.3))
         steps = (h,) if is_whitened else _STEPS
         rises = outcomes.rises(point, point + 0.5 ** np.arange(12)[:, None] * (move @ axes))
-        is_there = np.linalg.norm(move) < max(1e-7, 1e-2 * local.roughness) or not np.any(rises > 0)
+        is_there = np.linalg.norm(move) < max(1e-8, 1e-4 * local.roughness) or not np.any(rises > 0)
         if is_there and is_whitened and np.linalg.norm(move) < 0.05 and local.roughness < _ROUGH:
             return point + move @ axes, axes
         if np.any(rises > 0):
@@ -90,8 +93,9 @@ def _sandwich(fit: "WrongFit", outcomes: "Outcomes", point: Array, axes: Array) 
     """Each component's pseudo-truth and bound."""
     values, gradients = fit.targets(point, axes)
     along = gradients @ axes.T
-    covariance, remote = outcomes.score_covariance(point, _SCORE_STEP * axes)
-    value, of_remote = (np.sum(along @ matrix * along, axis=1) / _SCORE_STEP**2 for matrix in (covariance, remote))
+    sizes = np.linalg.norm(along, axis=1)
+    influences = np.nan_to_num(along / sizes[:, None]) @ axes  # the directions A⁻¹∇g, a standard error long
+    value, of_remote = outcomes.score_variances(point, _SCORE_STEP * influences) * (sizes / _SCORE_STEP) ** 2
     return np.array([values, np.where(of_remote > 1e-4 * value, np.inf, value)])
 
 

@@ -1,7 +1,8 @@
 """Candidates for Barankin's test points. They lie on rays from the truth, within the model's `bounds`.
 
-The rays follow each unknown's axis, and the direction in which the CRLB says that the target is hardest to tell. On each,
-a ladder of points is spaced by how well the data tell them from the truth. A ray that ends is also scanned for side lobes.
+The rays follow each unknown's axis, and the direction in which the CRLB says that the target is hardest to tell. On
+each, a ladder of points is spaced by how well the data tell them from the truth. A ray that ends is also scanned for
+side lobes.
 """
 
 from typing import TYPE_CHECKING, NamedTuple

@@ -1,7 +1,7 @@
-"""The Ziv–Zakai bound on the MSE of a scalar with the prior π, as Bell, Steinberg, Ephraim and Van Trees (1997) give it.
+"""The Ziv–Zakai bound on the MSE of a scalar with the prior π, after Bell, Steinberg, Ephraim and Van Trees (1997).
 
 It is ½∫h·A(h) dh. A(h) = ∫∫min(π(θ)·p(x|θ), π(θ + h)·p(x|θ + h)) dx dθ sums the errors of the best tests of θ against
-θ + h. Valleys of A are not filled. The other parameters are taken as known, and it is averaged over those that are drawn.
+θ + h. Valleys of A are not filled. The other parameters are taken as known, and it is averaged over the drawn ones.
 """
 
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ _REPLICATES, _FIRST_NODES = 16, 16
 _EXACT, _SIMULATED = 5e-5, 3e-3  # the relative error at which it stops, without and with random data or other draws
 _EVEN_PANELS = 32  # across the prior. Nearer 0 they halve, down to where the data cannot tell θ + h from θ
 _TAIL = 1e-10  # of the prior, that is left out on each side. That only lowers the bound
-_OTHER_DRAWS = 64  # for each replicate, in a round
+_OTHER_DRAWS = 1024  # for each replicate, in a round
 
 
 class _Integrand:

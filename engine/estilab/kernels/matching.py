@@ -70,7 +70,7 @@ _read = fetch(readers(("places", "int", "int", "float")))
 
 
 def match(block: Block, step: Step) -> int:
-    """A stage. Each vector is a first series and the numbers in an item. The first's truth starts at the step's word."""
+    """A stage. A vector is a first series and the numbers in an item. The first's truth starts at the step's word."""
     vectors: Ints
     vectors, vector_count, count, period = _read(block, step.slots, 0, 0)
     cost = _costs(block, vectors[0], offset(floats(block.cell), step.word), count, vectors[1], period)

@@ -170,13 +170,16 @@ class Rule(NamedTuple):
 
 
 def _counts(family: Family, values: Values, below: np.ndarray, above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    tails = np.array([[1e-40], [1.0]]) + 0 * below
-    first, last = family.ppf(tails, tails[::-1], *values)
-    first, last = np.maximum(first - 1, np.ceil(below)), np.minimum(last + 1, np.floor(above))
-    if not np.max(last - first) * len(first) < _TERMS_AT_ONCE:
-        raise Inexact
-    x = first + np.arange(max(np.max(last - first), 0) + 1)[:, None]
-    return x, np.where(x <= last, np.exp(family.logpdf(x, *values)), 0.0)
+    """Outwards from the median, as far as they weigh anything."""
+    half, reach = np.full(len(below), 0.5), 16
+    centre = np.clip(family.ppf(half, half, *values), np.ceil(below), np.floor(above))
+    while reach * len(centre) < _TERMS_AT_ONCE:
+        x = centre + np.arange(-reach, reach + 1)[:, None]
+        weights = np.nan_to_num(np.where((x >= below) & (x <= above), np.exp(family.logpdf(x, *values)), 0.0))
+        if np.all(weights[[0, -1]] < 1e-40):
+            return x[matters := np.any(weights > 1e-60, axis=1)], weights[matters]
+        reach *= 2
+    raise Inexact
 
 
 @np.errstate(all="ignore")

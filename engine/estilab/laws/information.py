@@ -50,6 +50,15 @@ class _Scores:
         speeds = self._speeds[place][:, None]
         return np.where(speeds > 0, np.abs(x - self._ends[:, None]) / speeds, inf).min(axis=0) / self.units[place]
 
+    @np.errstate(all="ignore")
+    def moves_a_cliff(self, spread: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
+        """Elements × parameters: whether it moves an end where the density is not 0. Two may cancel in a mean."""
+        inside = self._ends + _AT_THE_END * spread * np.array([[1], [-1]])
+        is_cliff = (
+            (np.exp(self._family.logpdf(inside, *self._values)) * spread > 1e-6) & (inside > below) & (inside < above)
+        )
+        return np.stack([np.any(is_cliff & (speed > 0), axis=0) for speed in self._speeds], axis=1)
+
     def _exact(self, density: Density) -> np.ndarray:
         jet = Jet.of(density(*variables(self._values, self._moving)))
         _, *slopes = np.broadcast_arrays(*jet.terms(len(self._moving))[: 1 + len(self._moving)])
@@ -78,7 +87,7 @@ class _Scores:
 def _by_quadrature(family: Family, values: Values, limits: Values, moving: Sequence[int]) -> np.ndarray:
     """Elements × moving × moving.
 
-    A parameter is irregular if its score has a mean, if much of its information lies at an end that it moves, or if
+    A parameter is irregular if its score has a mean, if it moves an end with mass or much of its information, or if
     that depends on the step of a difference, as at a cusp.
     """
     (below, above), count = limits, len(moving)
@@ -100,7 +109,8 @@ def _by_quadrature(family: Family, values: Values, limits: Values, moving: Seque
     information, diagonal, units = products.reshape(-1, count, count), np.arange(count), np.transpose(scores.units)
     own = information[:, diagonal, diagonal]
     has_a_mean, has_a_cusp = np.abs(mean) > 1e-4 * np.sqrt(own) + 1e-9, np.abs(coarse - own) > 2e-3 * own
-    information[:, diagonal, diagonal] = np.where(has_a_mean | has_a_cusp | (at_end > 1e-3 * own), inf, own)
+    is_irregular = has_a_mean | has_a_cusp | (at_end > 1e-3 * own) | scores.moves_a_cliff(spread, below, above)
+    information[:, diagonal, diagonal] = np.where(is_irregular, inf, own)
     return information / (units[:, :, None] * units[:, None, :])
 
 
@@ -206,7 +216,7 @@ class Whitener:
 
 
 def about_location(law: Law) -> np.ndarray:
-    """The information matrix about shifts of each of its numbers. It is infinite unless the density vanishes smoothly."""
+    """The information matrix about shifts of each of its numbers. It is finite if the density vanishes smoothly."""
     (part,), rows = many([law]), np.append(0.0, numbers_of([law]))[None]
     if law.is_vector:
         precision = np.linalg.inv(part.values(rows)[2].reshape(law.width, law.width))

@@ -1,4 +1,4 @@
-"""One part of a law, at many values of its parameters. Each value is a row of numbers, and arrays go rows × elements."""
+"""One part of a law, at many values of its parameters. A value is a row of numbers, and arrays go rows × elements."""
 
 from collections.abc import Sequence
 from contextlib import suppress

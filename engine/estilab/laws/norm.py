@@ -33,7 +33,7 @@ def information() -> Triangle:
 
 
 def log_products(true: Values, one: Values, other: Values) -> Value:
-    """In units where the true law is standard, the others have the means a and b, and the precisions 1 + p and 1 + q."""
+    """In units where the true law is standard, the others have the means a and b, and precisions 1 + p and 1 + q."""
     a, b = ((law[0] - true[0]) / true[1] for law in (one, other))
     p, q = ((true[1] - law[1]) * (true[1] + law[1]) / law[1] ** 2 for law in (one, other))
     if not (p.any() or q.any()):

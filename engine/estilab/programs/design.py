@@ -159,7 +159,7 @@ class Design:
 
     @cached_property
     def ranges(self) -> np.ndarray:
-        """The least value, the greatest and the period of each unknown number. Bounds that span a period are no ends."""
+        """Each unknown number's least value, greatest value and period. Bounds that span a period are no ends."""
         model, found = self.model, []
         for name in model.unknown:
             low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))

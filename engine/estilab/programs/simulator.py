@@ -59,7 +59,7 @@ class Simulator:
         self._steps = Steps(sampling, Pipeline(on_data=[step]))
 
     def __call__(self, cell: Cells, salt: int, truths: np.ndarray, tried: np.ndarray) -> np.ndarray:
-        """Data sets × points. There is a data set for each of the `truths`, and its noise follows from its place and the salt.
+        """Data sets × points. Each of the `truths` has a data set, whose noise follows from its place and the salt.
 
         `tried` goes points × unknowns, with a first axis of data sets if each has its own.
         """

@@ -114,7 +114,7 @@ def _outline(laws: Sequence[Law]) -> list[object]:
 
 
 class LawTable(Tabulated):
-    """For laws of the same families and shapes as `laws`. A row is a zero and then their numbers, which `parts` read."""
+    """For laws with the families and shapes of `laws`. A row is a zero and then their numbers, which `parts` read."""
 
     def __init__(self, design: Design, law_of: LawOf, cells: Cells, laws: list[Law], calls: float) -> None:
         super().__init__(design, law_of.function, cells, 1 + len(numbers_of(laws)), calls)
@@ -139,7 +139,7 @@ class LawTable(Tabulated):
 
 
 def of_one_size(cells: Cells) -> list[np.ndarray]:
-    """The numbers of the cells that differ only in real or complex values, and so most likely not in their laws' shapes."""
+    """The numbers of the cells that differ only in real or complex values, and so seldom in their laws' shapes."""
     columns = list(cells.values.values())
     texts = [column.astype(str) for column in columns if column.dtype == object and isinstance(column[0], str)]
     return alike([cells.size, *texts, *(column for column in columns if column.dtype.kind in "ib")], columns)

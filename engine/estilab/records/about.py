@@ -157,4 +157,5 @@ class About:
         shard = f" This file is shard {self.shard}." if self.shard else ""
         done = floor(1000 * progress.done / progress.wanted) / 10
         rows = f"{progress.unfinished_rows:,} of {progress.rows:,}"
-        return f"These results are partial: {done:g}% of the {'trials' if self.trials else 'bounds'} are done, and {rows} rows are unfinished.{shard}"
+        work = "trials" if self.trials else "bounds"
+        return f"These results are partial: {done:g}% of the {work} are done, and {rows} rows are unfinished.{shard}"

@@ -9,7 +9,7 @@ from estilab.records.rows import Rows, put
 
 
 def line_ids(rows: Rows, variants: Sequence[SavedVariant]) -> np.ndarray:
-    """For each row, a number for its cell, its target and any other model that it fits. It holds in this process only."""
+    """For each row, a number for its cell, its target and any other model that it fits. It holds in one process."""
     fits = np.array([hash(variant.fit) for variant in variants], np.int64)[rows.variant]
     return rows.key ^ fits ^ np.fromiter(map(hash, rows.target), np.int64, len(rows))
 
@@ -21,7 +21,8 @@ def _is_blank(column: np.ndarray) -> np.ndarray:
 class Theory:
     """A line for each cell and target. A bound has three columns: its name's, `<name>_mcse` and `<name>_reason`.
 
-    An `mle` that fits another model has lines of its own. Other columns hold what some measures need beside a bound. A place that is blank has not been worked out.
+    An `mle` that fits another model has lines of its own. Other columns hold what some measures need beside a bound.
+    A place that is blank has not been worked out.
     """
 
     def __init__(self, ids: np.ndarray) -> None:

@@ -36,10 +36,11 @@ class BoundsFindings(Wording):
             size = f"{'as low as ' if place else ''}{self.value('efficiency', row)}{place}"
             yield f"\0is|are\0 inefficient for {target}{self.region(rows, chosen)}: the efficiency is {size}."
         if (chosen := verdict == "below bound").any():
+            drawn = " or with what is drawn" if "bias_given_draw" in view.table.columns else ""
             yield (
                 f"\0varies|vary\0 less than the bound for {target}{self.region(rows, chosen)}, which takes a bias that "
-                f"changes with the parameters{' or with what is drawn' if 'bias_given_draw' in view.table.columns else ''}, information that the bound does not count, or a log-likelihood that is "
-                "not the model's."
+                f"changes with the parameters{drawn}, information that the bound does not count, "
+                "or a log-likelihood that is not the model's."
             )
 
     def _against_bayesian(self, rows: np.ndarray, target: str) -> Iterator[str]:
@@ -48,15 +49,20 @@ class BoundsFindings(Wording):
         names = [bound_named(name).label for name in self.judges if np.isfinite(view[name][rows]).any()]
         bound = "the greater of the Bayesian bounds" if len(names) > 1 else f"the {''.join(names)}"
         if (chosen := verdict == "efficient").any():
-            yield f"\0attains|attain\0 {bound} on the MSE of {target}{self.region(rows, chosen)}, within Monte Carlo error."
+            yield (
+                f"\0attains|attain\0 {bound} on the MSE of {target}{self.region(rows, chosen)}, "
+                "within Monte Carlo error."
+            )
         if (chosen := verdict == "inefficient").any():
             row, place = self.worst(rows, chosen, -efficiency)
             size = f"{'up to ' if place else ''}{rounded(1 / view['efficiency'][row], digits=3)} times{place}"
             yield f"The MSE of \0|\0 for {target} is above {bound}{self.region(rows, chosen)}: {size}."
         if (chosen := verdict == "below bound").any():
             yield (
-                f"The MSE of \0|\0 for {target} is under {bound}{self.region(rows, chosen)}, which takes a bias that changes "
-                "with an unknown that has no prior, knowledge of an unknown, or a log-likelihood that is not the model's."
+                f"The MSE of \0|\0 for {target} is under {bound}{self.region(rows, chosen)}, "
+                "which takes a bias that changes "
+                "with an unknown that has no prior, knowledge of an unknown, "
+                "or a log-likelihood that is not the model's."
             )
 
     def sandwich(self, rows: np.ndarray, target: str) -> Iterator[str]:
@@ -73,10 +79,16 @@ class BoundsFindings(Wording):
         )
         off = (np.abs(ratio - 1) > np.maximum(SIGNIFICANT * noise, EFFICIENCY_BAND))[rows]
         if (on := ~off & (SIGNIFICANT * noise[rows] < 0.15)).any():
-            yield f"The variance of \0|\0 for {target} is its sandwich{self.region(rows, on)}, within Monte Carlo error or 1%."
+            yield (
+                f"The variance of \0|\0 for {target} is its sandwich{self.region(rows, on)}, "
+                "within Monte Carlo error or 1%."
+            )
         if off.any():
             row, place = self.worst(rows, off, np.abs(np.log(ratio[rows])))
-            yield f"The variance of \0|\0 for {target} departs from its sandwich{self.region(rows, off)}: it is {with_mcse(ratio[row], noise[row])} times that{place}."
+            yield (
+                f"The variance of \0|\0 for {target} departs from its sandwich{self.region(rows, off)}: "
+                f"it is {with_mcse(ratio[row], noise[row])} times that{place}."
+            )
         gaps = np.abs(view["pseudo_truth"] - view["truth"])[rows]
         if (
             away := gaps
@@ -84,7 +96,10 @@ class BoundsFindings(Wording):
         ).any():
             row, place = self.worst(rows, away, gaps)
             pseudo, truth = (rounded(view[name][row]) for name in ("pseudo_truth", "truth"))
-            yield f"\0aims|aim\0 beside the true {target}{self.region(rows, away)}: the pseudo-truth is {pseudo} and the truth {truth}{place}."
+            yield (
+                f"\0aims|aim\0 beside the true {target}{self.region(rows, away)}: "
+                f"the pseudo-truth is {pseudo} and the truth {truth}{place}."
+            )
 
     def threshold(self) -> Iterator[str]:
         view = self.view
@@ -93,7 +108,10 @@ class BoundsFindings(Wording):
             if (above := ratio > _THRESHOLD).any():
                 row, place = self.worst(rows, above, ratio)
                 size = f"{'up to ' if place else ''}{rounded(ratio[rows == row][0], digits=3)} times{place}"
-                yield f"For {self._name(rows)}, the Barankin bound is over twice the CRLB{self.region(rows, above)} ({size}): no unbiased estimator comes near the CRLB there."
+                yield (
+                    f"For {self._name(rows)}, the Barankin bound is over twice the CRLB{self.region(rows, above)} "
+                    f"({size}): no unbiased estimator comes near the CRLB there."
+                )
 
     def _by_target(self) -> list[np.ndarray]:
         return [self.view.coarsest(rows) for rows in groups(self.view.base, self.view.every)[:MOST_SUBJECTS]]
@@ -110,7 +128,8 @@ class BoundsFindings(Wording):
                 others_have_it = bound.of_fit and np.isin(view.cell[part], view.cell[rows[reasons[rows] == ""]]).all()
                 if reasons[part[0]] and not are_tests.all() and not others_have_it:
                     what = "bound" if len(view.table.bounds) == 1 else bound.label
-                    yield f"There is no {what} for {self._name(rows)}{self.region(rows, np.isin(rows, part))}: {reasons[part[0]]}."
+                    region = self.region(rows, np.isin(rows, part))
+                    yield f"There is no {what} for {self._name(rows)}{region}: {reasons[part[0]]}."
 
     def extent(self) -> Iterator[str]:
         view = self.view
@@ -125,7 +144,8 @@ class BoundsFindings(Wording):
                     for row in known[[np.argmin(view[name][known]), np.argmax(view[name][known])]]
                 }
                 span = " to ".join(text + (self.at(row) if len(ends) > 1 else "") for text, row in ends.items())
-                yield f"The {'position error bound' if is_position else words} for {self._name(rows)} is {'from ' * (len(ends) > 1)}{span}."
+                what = "position error bound" if is_position else words
+                yield f"The {what} for {self._name(rows)} is {'from ' * (len(ends) > 1)}{span}."
 
     def on_bounds(self) -> list[str]:
         of_estimators = [*self.about_each(self.sandwich), *self.about_each(self.bound)]

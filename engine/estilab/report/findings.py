@@ -65,7 +65,10 @@ class Findings(BoundsFindings):
         if (given := given & ~large).any():
             row, place = self.worst(rows, given, np.abs(view["bias_given_draw"][rows]) / sd)
             what = f"the true {target}" if np.isnan(view["truth"][row]) else "what is drawn"
-            yield f"\0is|are\0 biased for {target} given {what}{self.region(rows, given)}: by {self.value('bias_given_draw', row)} in a fifth of the draws{place}."
+            yield (
+                f"\0is|are\0 biased for {target} given {what}{self.region(rows, given)}: "
+                f"by {self.value('bias_given_draw', row)} in a fifth of the draws{place}."
+            )
 
     def hits(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view = self.view
@@ -73,7 +76,10 @@ class Findings(BoundsFindings):
             ends = dict.fromkeys(rows[[np.argmin(view["hit_rate"][rows]), np.argmax(view["hit_rate"][rows])]])
             shares = " to ".join(f"{view['hit_rate'][row]:.1%}{self.at(row)}" for row in ends)
             margin = view.setting("margin", target)
-            yield f"The share of trials in which \0has|have\0 all of {target} within {margin:g} is {'from ' * (len(ends) > 1)}{shares}."
+            yield (
+                f"The share of trials in which \0has|have\0 all of {target} within {margin:g} "
+                f"is {'from ' * (len(ends) > 1)}{shares}."
+            )
 
     def least_mse(self) -> Iterator[str]:
         view = self.view

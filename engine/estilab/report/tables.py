@@ -77,7 +77,8 @@ def taken_as_known(table: Table) -> Iterator[str]:
     has_mle = any(variant.name == "mle" and isinstance(variant.code, str) for variant in table.about.estimators)
     for name in table.bounds:
         for given in filter(None, dict.fromkeys(table.columns.get(f"{name}_given", ()))):
-            yield f"The {bound_named(name).label}{' and mle take' if has_mle and name == 'crlb' else ' takes'} {given} as known."
+            takes = "and mle take" if has_mle and name == "crlb" else "takes"
+            yield f"The {bound_named(name).label} {takes} {given} as known."
 
 
 def notes_on_bounds(table: Table) -> list[str]:

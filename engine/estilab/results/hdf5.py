@@ -191,6 +191,10 @@ def read_table(path: Path) -> Table:
     with _opened(path) as file:
         datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
         columns = {name: _column(item) for name, item in datasets.items() if name != "row"}
+        if file.attrs["format_version"] == 1:
+            items = list(columns.items())
+            items.insert(list(columns).index("crlb") + 1, ("root_crlb", np.sqrt(columns["crlb"])))
+            columns = dict(items)
         groups = _arrays(file["histograms"]), _arrays(file["kept_trials"]), file["first_failures/trial"][()]
         return Table(columns, _about(file), *groups)
 

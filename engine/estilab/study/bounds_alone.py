@@ -25,7 +25,7 @@ def _plain_targets(model: Model) -> list[str]:
 
 
 class BoundsAlone(Study):
-    """It passes over what a study says of trials. Its estimators only choose the targets, and the models to be fitted."""
+    """It passes over what a study says of trials. Its estimators only choose the targets and the fitted models."""
 
     def _keys(self, given: dict[str, Any]) -> Keys:
         keys = validate({key: value for key, value in given.items() if key.lower() != "trials"} | {"trials": 1})
@@ -84,6 +84,7 @@ def bounds_alone(source: object, keys: Mapping[str, Any]) -> Study:
     for name in [listed] if isinstance(listed, str) else listed:
         if (name.lower() if isinstance(name, str) else name) not in known:
             raise InputError(
-                f"measures: {getattr(name, '__name__', name)} needs trials. Bounds alone may have {', '.join(list(BOUNDS)[1:])}."
+                f"measures: {getattr(name, '__name__', name)} needs trials. "
+                f"Bounds alone may have {', '.join(list(BOUNDS)[1:])}."
             )
     return study

@@ -84,7 +84,8 @@ def check_group(group: Group, enumerates: bool) -> None:
     _refuse_unmatchable(design)
     if not design.rows:
         raise InputError(f"the cell {describe(design.example)} has none of the targets")
-    _refuse_too_large(group, enumerates)
+    if design.has_trials:
+        _refuse_too_large(group, enumerates)
     for loss in design.losses:
         _refuse_captured(loss.function, 2, {}, group)
     for number, (variant, estimator) in enumerate(zip(design.variants, design.estimators, strict=True)):

@@ -66,7 +66,7 @@ class AtCell:
         self._steps = sizes.copy()
         for j, axis in enumerate(sizes[:, None] * np.eye(k, len(truth))):
             ends = (self.ranges[1, j] - truth[j]) / sizes[j], (truth[j] - self.ranges[0, j]) / sizes[j]
-            up, down = ratios.reach(axis, min(ends[0] / 2, 1e12)), ratios.reach(-axis, min(ends[1] / 2, 1e12))
+            up, down = ratios.reach(axis, ends[0] / 2), ratios.reach(-axis, ends[1] / 2)
             self._steps[j] *= min(filter(None, (up, down)), default=1.0)
             if j < _CHECKED_AXES:
                 simulated.refuse_if_wrong(truth, truth + (up if up > down else -down) * axis)

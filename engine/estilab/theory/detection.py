@@ -41,7 +41,7 @@ class Tests:
     ) -> None:
         self._separations, self._simulated, self.is_exact = separations, simulated, separations is not None
         self.at_once = max((1 << 21) // size, 1)
-        self.most = _MOST_PAIRS * min(256 / size, 1.0 if is_compiled else 1 / 16) / (1 if self.is_exact else 2)
+        self.most = _MOST_PAIRS * min(256 / size, 1.0 if is_compiled else 1 / 4) / (1 if self.is_exact else 2)
 
     def overlaps(self, one: Array, other: Array, log_odds: Array) -> Array:
         """E[min(1, odds·L)] at the first point of each pair, or a simulated number with that mean."""

@@ -30,7 +30,7 @@ def _best_slope(slopes: np.ndarray, bends: np.ndarray, rounding: np.ndarray) -> 
 
 
 def _by_differences(table: TargetTable, owners: np.ndarray, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Points × components × parameters, NaN where the target jumps or has a kink. Along `axes`, a ridge magnifies no error."""
+    """Points × components × parameters, NaN at a jump or a kink. Along `axes`, a ridge magnifies no error."""
     (count, k, _), h = axes.shape, _STEPS[:, None, None, None]
     shifts = h * np.pad(axes, [(0, 0), (0, 0), (0, points.shape[1] - k)])  # steps × points × axes × numbers
     moved = np.moveaxis(points[:, None] + np.array([shifts, -shifts]), 2, 0)

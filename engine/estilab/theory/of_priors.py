@@ -73,7 +73,8 @@ def of_priors(design: Design, cell: Cells, drawer: Drawer, laws: Mapping[str, La
         has_ends = element.discrete or law.is_censored or (element.period and name not in model.period)
         if has_ends or not np.isfinite(own := about_location(law)).all():
             raise Irregular(
-                f"it needs a prior whose density vanishes smoothly at its ends, and the {law.family.name} prior of {name} "
+                "it needs a prior whose density vanishes smoothly at its ends, "
+                f"and the {law.family.name} prior of {name} "
                 "does not. For one real number, ziv_zakai_bound takes any density"
             )
         if set(arguments(model.priors[name])) & set(design.varied):

@@ -11,7 +11,7 @@ from estilab.tally import Array
 from estilab.theory.simulated import Simulated
 
 _MOST_ELEMENTS, _MOST_CUT_ELEMENTS = 256, 4  # for quadrature; and where each point cuts the line anew
-_RUNGS = 4.0 ** np.arange(-24, 25)
+_RUNGS, _FARTHEST = 4.0 ** np.arange(-24, 512), 1e15
 
 
 class Gram(NamedTuple):
@@ -43,8 +43,9 @@ class Ratios:
 
     def reach(self, direction: Array, end: float = np.inf) -> float:
         """The step, short of the end, at which the divergence is about 1. It is 0 if there is none."""
-        rungs, found = _RUNGS[end > _RUNGS], np.zeros(0)
-        for some in (rungs[rungs <= 64], rungs[rungs > 64]):  # far steps may be slow, or overflow
+        farthest = min(end, _FARTHEST / min(np.abs(direction).max(), 1))  # a tiny value may stand for 0
+        rungs, found = _RUNGS[farthest > _RUNGS], np.zeros(0)
+        for some in np.split(rungs, range(28, len(rungs), 12)):  # far steps may be slow, or overflow
             if len(some) and not np.any(found > 1):
                 found = np.append(found, self.divergences(self._truth + some[:, None] * direction))
         beyond = np.flatnonzero((found > 1) & (found < np.inf))

@@ -8,13 +8,20 @@ from estilab.programs.simulator import Simulator
 from estilab.tally import Array
 
 _NUMBERS_AT_ONCE = 1 << 22
+_LARGEST = 1_000_000
 _PLAIN_SHARE = 1 / 16  # of the data sets, for plain Python
 _SHIFTED_SETS = 8
 _CHECKED_SETS, _SIGMAS = 1 << 16, 5.0
 
 
+def refuse_too_large(cell: Cells) -> None:
+    if cell.size[0] > _LARGEST:
+        raise Irregular(f"it would have to be simulated, which takes data sets of up to {_LARGEST:,} numbers")
+
+
 class Simulated:
     def __init__(self, simulator: Simulator, cell: Cells, rng: np.random.Generator) -> None:
+        refuse_too_large(cell)
         self._simulator, self._cell, self._rng, self.is_compiled = simulator, cell, rng, simulator.is_compiled
 
     def affordable(self, count: int) -> int:

@@ -20,6 +20,7 @@ USABLE = 1e-5  # the relative error of a column,
 _GOOD, _EXACT = 1e-11, 1e-14  # and those at which the search for a step ends
 EPSILON = 2.0**-52
 _MOST_STEPS, _STEP_DIGITS = 14, 79 / 64
+_FIRST_STEP, _WHERE_FLAT = 2e-3, 2.0**12  # of the value; and the factor by which a step grows that changes nothing
 _PROBES = (1e-7, 1e-3, -0.1)  # relative changes of the unknowns, by which to see which slots move
 _NUMBERS_AT_ONCE = 1 << 15  # which stay in the cache
 _WHITENED_AT_ONCE = 1 << 22
@@ -119,7 +120,7 @@ class _Near:
         falls_as_it_should = (3 * fine < coarse) & (coarse < 5 * fine)
         conditions: Any
         conditions, factors = zip(
-            (size == 0, np.where(far_bend > 0, 1.0, 2.0**12)),
+            (size == 0, np.where(far_bend > 0, 1.0, _WHERE_FLAT)),
             (  # the error is the differences' own
                 falls_as_it_should & (error > rounding),
                 np.where(error < _GOOD, 1.0, np.maximum((_GOOD / 4 / error) ** 0.25, 2.0**-8)),
@@ -142,13 +143,14 @@ class _Near:
     def columns(self, items: Array) -> Columns:
         """Each at the best of some steps."""
         theta = self._theta[items]
-        h = _exact_step(2e-3 * np.where(theta == 0, 1.0, np.abs(theta)), theta)
+        h = _exact_step(_FIRST_STEP * np.where(theta == 0, 1.0, np.abs(theta)), theta)
         (best, factor), tried, places = self._at_step(items, h), [h], np.arange(len(items))
         latest = best
         while len(tried) < _MOST_STEPS:
             factor = np.where(latest.exists, factor, np.where(best.exists[places], 1.0, 2.0**-6))
             h = h.copy()
-            h[places] = _exact_step(h[places] * factor, theta[places])
+            is_still_flat = (len(tried) == 3) & (factor == _WHERE_FLAT)  # as where a tiny value stands for 0
+            h[places] = _exact_step(np.maximum(h[places] * factor, _FIRST_STEP * is_still_flat), theta[places])
             places = np.flatnonzero(~np.equal(tried, h).any(axis=0) & ~self._has_reason[items // self._k])
             if not len(places):
                 break
@@ -168,8 +170,8 @@ def _moving(table: LawTable, owners: Array, points: Array, eta: Array) -> Array:
     """Points × the parts' parameters, in a row: whether each depends on the unknowns."""
     k, changes = table.design.unknown_count, []
     sizes = np.where(points[:, :k] == 0, 1.0, np.abs(points[:, :k])) / np.sqrt(np.arange(k) + 1.3)
-    for share in _PROBES:
-        moved = np.hstack([points[:, :k] + share * sizes, points[:, k:]])
+    for shift in (*(share * sizes for share in _PROBES), np.maximum(sizes, 1) * 1e-4):  # a tiny value may stand for 0
+        moved = np.hstack([points[:, :k] + shift, points[:, k:]])
         changes.append(np.abs(_difference(table(owners, moved), eta)))
     moves = np.logical_or.reduce(np.array(changes) > 0) | np.all(np.isnan(changes), axis=(0, 2)).reshape(-1, 1)
     return np.column_stack(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -22,9 +23,11 @@ from estilab.programs.steps import Steps
 from estilab.programs.tabulated import LawTable, law_tables
 from estilab.tally import Array
 from estilab.theory.gradients import of_targets
+from estilab.theory.simulated import refuse_too_large
 from estilab.theory.truths import at_points
 
 _FITS = 64  # from which the search for the pseudo-truth starts
+_LARGEST_FITTED = 1 << 26
 _DATA_SETS, _PLAIN_DATA_SETS = 4096, 512  # in a replicate
 _NODES, _NODES_FOR_A_KINK = 641, 40_001
 _MOST_NUMBERS = 1 << 21  # nodes × elements
@@ -60,16 +63,14 @@ class Outcomes:
             np.isfinite(total) & np.all((others >= self._low) & (others <= self._high), axis=1), total, np.nan
         )
 
-    def score_covariance(self, point: Array, steps: Array) -> tuple[Array, Array]:
-        """Of the slopes along the steps; and the part of it that is owed to remote outcomes."""
-        found = np.zeros((2, len(steps), len(steps)))
-        for part in self._parts:
-            up, down = (np.concatenate(list(self._differences(part, point, point + sign * steps))) for sign in (1, -1))
-            scores = (up - down) / 2
-            centred = (scores - np.sum(scores * part.weights, axis=1, keepdims=True)).reshape(len(steps), -1)
-            for i, weights in enumerate((part.weights, part.weights * part.is_remote)):
-                found[i] += part.copies * (centred * weights.ravel()) @ centred.T
-        return found[0], found[1]
+    def score_variances(self, point: Array, steps: Array) -> Array:
+        """Of the slopes along each step; and the parts of them that are owed to remote outcomes."""
+        found = np.zeros((2, len(steps)))
+        for part, (i, step) in product(self._parts, enumerate(steps)):
+            (score,) = next(self._differences(part, point - step, (point + step)[None])) / 2
+            squares = part.copies * part.weights * (score - np.sum(score * part.weights, axis=0)) ** 2
+            found[:, i] += squares.sum(), squares[part.is_remote].sum()
+        return found
 
 
 def _spread(part: Many, values: list[Array], shape: tuple[int, ...]) -> list[Array]:
@@ -141,6 +142,7 @@ class WrongFit:
     def outcomes(self, replicate: int) -> Outcomes:
         if self.is_exact:
             return Outcomes(self._parts, self._other)
+        refuse_too_large(self._cell)
         simulator, salt = self._simulator(), salt_of(f"misspecified {replicate}")
         count = _DATA_SETS if simulator.is_compiled else _PLAIN_DATA_SETS
 
@@ -159,6 +161,8 @@ class WrongFit:
         ]
         estimating = Estimating(Sampling(replace(self._design, variants=tuple(variants))))
         series = [i for name in self._other.model.unknown for i in estimating.estimates(self._number, name)]
+        if self._cell.size[0] > _LARGEST_FITTED:
+            raise Irregular(f"it starts from fits, which take data sets of up to {_LARGEST_FITTED:,} numbers")
         with Steps(estimating.sampling, estimating.pipeline).trials(self._cell, 0, _FITS) as space:
             fits = space.series[series, :_FITS].T.copy()
         if not len(fits := fits[np.isfinite(fits).all(axis=1)]):
