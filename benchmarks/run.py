@@ -1,12 +1,13 @@
 """Run each workload beside its peers, and print the ratios as Markdown. Run nothing else meanwhile.
 
-    python benchmarks/run.py [headline] [laws] [libraries] [costs] [matrix]
+    python benchmarks/run.py [headline] [laws] [bounds] [libraries] [costs] [matrix]
 
 With no names it runs them all. It exits with status 1 if a floor is missed.
 """
 
 import sys
 
+import bounds
 import costs
 import fitting
 import headline
@@ -18,6 +19,7 @@ from estilab.compiler.options import processor
 PARTS = {
     "headline": lambda: timing.print_table(headline.workloads()),
     "laws": laws.print_tables,
+    "bounds": bounds.print_tables,
     "libraries": lambda: timing.print_table(fitting.against_libraries(), repeats=2),
     "costs": costs.print_table,
     "matrix": lambda: timing.print_table(matrix.workloads(), repeats=2),

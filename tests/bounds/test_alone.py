@@ -77,9 +77,8 @@ def test_hundreds_of_complex_unknowns():
     angles, waves = np.array([0.1, 0.3]), rng.normal(size=(2, 100)) + 1j * rng.normal(size=(2, 100))
     a = np.exp(1j * np.pi * sensors * np.sin(angles))
     d = 1j * np.pi * sensors * np.cos(angles) * a
-    information = 4 * np.real(
-        d.conj().T @ (d - a @ np.linalg.pinv(a) @ d) * (waves @ waves.conj().T).T
-    )  # Stoica and Nehorai
+    # Stoica and Nehorai (1990)
+    information = 4 * np.real(d.conj().T @ (d - a @ np.linalg.pinv(a) @ d) * (waves @ waves.conj().T).T)
     found = bounds_of(array, {"angles": angles, "waves": waves}, targets="angles")
     assert found.crlb[:2].tolist() == pytest.approx(np.diag(np.linalg.inv(information)), rel=1e-8)
 

@@ -23,6 +23,8 @@ def complex_text(value: complex) -> str:
 
 
 def as_text(values: Array | list[object]) -> Array:
+    as_json = json.JSONEncoder(default=complex_text).encode
+
     def text(value: object) -> str:
         if isinstance(value, str):
             return value
@@ -30,7 +32,7 @@ def as_text(values: Array | list[object]) -> Array:
             return ""
         if isinstance(value, complex):
             return complex_text(value)
-        return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, default=complex_text)
+        return as_json(value.tolist() if isinstance(value, np.ndarray) else value)
 
     items = values.tolist() if isinstance(values, np.ndarray) else values
     texts = {key: text(value) for key, value in {id(value): value for value in items}.items()}

@@ -28,10 +28,7 @@ from estilab.theory.wrong_fit import WrongFit
 if TYPE_CHECKING:
     from estilab.theory.model_at import ModelAt
 
-_RAY_CALLS, _TEST_CALLS = (
-    4000,
-    100_000,
-)  # of the model in a cell, about: for Barankin's rays, and for Ziv and Zakai's tests
+_RAY_CALLS, _TEST_CALLS = 4000, 100_000  # of the model in a cell, about: for Barankin's rays and Ziv–Zakai's tests
 _MOST_CALLS = 4e6  # for the means over a prior, of a small compiled model
 _SCORED_SETS, _SCORE_STEP = 64, 2.0**-10  # data sets at each point; and a step, in standard errors
 _CHECKED_AXES = 8

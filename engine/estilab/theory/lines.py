@@ -46,10 +46,8 @@ def line_names(design: Design) -> np.ndarray:
 
 
 def _columns(design: Design, name: str, found: Limits) -> dict[str, np.ndarray]:
-    value, mcse = (
-        _by_line(design, found.value, np.add),
-        _by_line(design, np.asarray(found.mcse), np.add),
-    )  # as if fully correlated
+    value = _by_line(design, found.value, np.add)
+    mcse = _by_line(design, np.asarray(found.mcse), np.add)  # as if fully correlated
     reason, names = _by_line(design, np.asarray(found.reason), np.maximum), list(line_names(design))
     for target, (own, error) in (found.wholes or {}).items():
         given, line = ~np.isnan(own), names.index(target)

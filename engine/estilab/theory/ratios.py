@@ -135,11 +135,8 @@ class OfData(Ratios):
     """From data sets drawn at the truth and at the points, which together make an importance sample."""
 
     least_share = 1e-2
-    _PILOT, _FRESH, _LEAST_EFFECTIVE = (
-        1024,
-        8192,
-        50,
-    )  # data sets for each point; and those that must carry its variance
+    _PILOT, _FRESH = 1024, 8192  # data sets for each point
+    _LEAST_EFFECTIVE = 50  # those that must carry its variance
 
     def __init__(self, simulated: Simulated, truth: Array) -> None:
         super().__init__(truth)
