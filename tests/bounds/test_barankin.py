@@ -153,3 +153,18 @@ def test_where_there_is_none_it_says_why():
     assert all("without limit" in reason for reason in bounds_of(tied, {"a": 1, "b": 2}, BOUND).barankin_bound_reason)
     bare = estilab.model(lambda rng, a: a + rng.random(3), unknown="a")
     assert "no log-likelihood" in row(bounds_of(bare, {"a": 1}, BOUND)).barankin_bound_reason
+
+
+def test_points_with_outcomes_that_the_truth_lacks_are_of_no_use():
+    found = bounds_of("bernoulli", {"n": 10, "p": [0, 1e-9, 1]}, BOUND)[BOUND]
+    assert found.tolist() == pytest.approx([np.nan, 1e-10, np.nan], rel=1e-6, abs=0, nan_ok=True)
+
+
+def test_it_never_passes_a_blind_guess_at_a_target_that_wraps():
+    model = estilab.model(
+        lambda phase, noise: estilab.complex_normal(np.exp(1j * phase), noise),
+        unknown="phase",
+        period={"phase": 2 * np.pi},
+    )
+    found = bounds_of(model, {"phase": 1, "noise": [0.01, 3]}, BOUND)
+    assert found[BOUND][0] == pytest.approx(0.005, rel=0.01) and "errors wrap" in found[f"{BOUND}_reason"][1]

@@ -118,3 +118,9 @@ def test_where_there_is_none_it_says_why():
     )
     edge = bounds_of("scipy.stats:gamma", {"n": 20, "a": 3, "scale": 1}, BOUND, estimators=fitting("uniform"))
     assert "no smooth peak" in row(edge).misspecified_bound_reason
+
+
+def test_it_does_not_depend_on_an_offset():
+    grid = {"n": 10**4, "loc": [0, 1e9, 1e10], "scale": 1}
+    found = bounds_of("scipy.stats:logistic", grid, BOUND, estimators=[fitting("norm")], targets=["loc"])
+    assert found[BOUND].dropna().tolist() == pytest.approx([np.pi**2 / 3e4] * 3, rel=1e-3)

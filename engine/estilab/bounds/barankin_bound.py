@@ -5,7 +5,9 @@ the bound (aᵀd)² / Var(aᵀL). So rounding in the choice of points and weight
 last quotient is taken off.
 """
 
+from collections.abc import Iterator
 from functools import cache, partial
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 32
 _LEAST_GAIN = 1e-6  # for which a point is added
-_LEAST_DRAWS, _MOST_DRAWS, _PRECISION = 4, 64, 0.01  # of drawn parameters, until the mean has that relative error
+_LEAST_DRAWS, _MOST_DRAWS, _PRECISION = 4, 64, 0.01  # of drawn parameters: the least if they give that relative error
+_ALIKE = 0.1  # how far the bound at an extreme draw may then be from their mean
 _RUNAWAY = 1e6  # times the bound from the best single point
 _SURE = 3.0  # MCSEs by which it must pass the CRLB, which it otherwise is
 _UNBOUNDED = "it grows without limit: points with next to the same law give the target different values"
@@ -78,28 +81,41 @@ def _of_component(rays: Rays, component: int, has_crlb: bool) -> tuple[float, fl
     return (value, value * error / variance) if value > 0 else (0.0, 0.0)
 
 
+def _over_draws(drawn: Iterator[float], extremes: Iterator[float]) -> tuple[float, float]:
+    """Their mean and its MCSE. A few that agree may all have missed a rare state, unless extreme draws agree too."""
+    values = np.fromiter(drawn, float, _LEAST_DRAWS)
+    mean = values.mean()
+    if error_of_mean(values) <= _PRECISION * mean and all(abs(x - mean) <= _ALIKE * mean for x in extremes):
+        return mean, float(error_of_mean(values))
+    values = np.append(values, np.fromiter(drawn, float, _MOST_DRAWS - _LEAST_DRAWS))
+    return values.mean(), max(float(error_of_mean(values)), values.mean() / _MOST_DRAWS)
+
+
 def _of_cell(least: Array, at: "AtCell") -> Limits:
     """`least` is the CRLB and its MCSE, by cell and component."""
     (floor, floor_mcse), found, drawer = least[:, at.number], blank(at), at.drawer("barankin")
     at_draw = cache(lambda _: Rays(at, drawer.points(1)[0], drawer.rng))
+    at_extremes = cache(lambda: [Rays(at, point, drawer.rng) for point in drawer.extremes()])
     for component, target in enumerate(np.repeat(at.design.targets, list(map(at.design.size, at.design.targets)))):
         if reason := at.why_fixed(target):
             found.reason[component] = reason
             continue
-        draws: list[tuple[float, float]] = []
+        of_rays = partial(_of_component, component=component, has_crlb=floor[component] > 0)
         try:
-            while len(draws) < (_MOST_DRAWS if at.model.priors else 1):
-                draws.append(_of_component(at_draw(len(draws)), component, floor[component] > 0))
-                values = np.array(draws)[:, 0]
-                value, mcse = values.mean(), error_of_mean(values) if at.model.priors else draws[0][1]
-                if len(draws) >= _LEAST_DRAWS and mcse <= _PRECISION * value:
-                    break
+            if at.model.priors:
+                value, mcse = _over_draws(
+                    (of_rays(at_draw(i))[0] for i in count()), (of_rays(rays)[0] for rays in at_extremes())
+                )
+            else:
+                value, mcse = of_rays(at_draw(0))
         except Irregular as why:
             found.reason[component] = str(why)
             continue
         if value - _SURE * mcse <= floor[component] * (1 + 1e-7) + _SURE * floor_mcse[component]:
             value, mcse = floor[component], floor_mcse[component]
-        if value > 0:
+        if value > at.period_of(component) ** 2 / 12:
+            found.reason[component] = "it would pass the variance of a blind guess, since the errors wrap"
+        elif value > 0:
             found.value[component], found.mcse[component] = value, mcse
         else:
             found.reason[component] = "no test point changes the target and has a likelihood ratio of finite variance"

@@ -24,6 +24,8 @@ _REPLICATES = 8
 _EXACT, _SIMULATED = 1e-4, 3e-3  # the relative error at which it stops, without and with random data or held draws
 _ROUGH = 0.01  # that of the bound at one held draw
 _UNSETTLED = 0.1
+_LEAST_DRAWS = 2048  # of held parameters, where they are cheap: fewer could all miss a rare state, and then agree
+_UNSEEN = 10  # times the greatest information at any node: a peak that the nodes have missed
 _LOST = 1e-3  # the share of the prior at which the information may be out of reach
 
 
@@ -44,18 +46,29 @@ class _Means:
                 )
         self.of_priors = at.prior_information(self.drawer, self.laws)
         self.reasons = np.full(sum(map(self.design.size, self.design.targets)), "", object)
-        self._is_checked = False
+        self._first_held = self.drawer.draws(1, names=self.held)
+        self._steepest: Array | None = None  # the information about each unknown, where the likelihood changes fastest
+        self._greatest = np.zeros(self.design.unknown_count)  # and at the latest nodes
 
-    def bounds(self, draws: int, replicates: int, nodes: int) -> Array:
+    @property
+    def misses_a_peak(self) -> bool:
+        return bool(np.any(self._steepest > _UNSEEN * self._greatest))
+
+    def at_first_draw(self, nodes: int) -> Array:
+        return self._bounds(self._first_held, 1, _REPLICATES, nodes)[0]
+
+    def at_draws(self, draws: int, nodes: int) -> Array:
+        return self._bounds(self.drawer.draws(draws, names=self.held), draws, 2, nodes).mean(axis=1)
+
+    def _bounds(self, held: "Drawn", draws: int, replicates: int, nodes: int) -> Array:
         """For each of so many held draws, the jackknife's pseudo-values: draws × replicates × components."""
-        held: Drawn = self.drawer.draws(draws, names=self.held)
         shares, weights = evenly(
             self.drawer.rng, draws * replicates, nodes, {name: law.count for name, law in self.laws.items()}
         )
         points = self.drawer.points(
             weights.size, {name: np.repeat(x, replicates * nodes, axis=0) for name, x in held.items()}, shares
         )
-        if not self._is_checked:
+        if self._steepest is None:
             self._check(points)
         information = self._mean_information(points, weights)
         axes = np.diag(1 / np.sqrt(np.maximum(np.einsum("rii->i", information) / len(information), 1e-300)))
@@ -67,7 +80,7 @@ class _Means:
         )
 
     def _mean_information(self, points: Array, weights: Array) -> Array:
-        found = []
+        found, self._greatest[:] = [], 0
         for some in np.array_split(np.arange(len(weights)), min(self.at.parts(points), len(weights))):
             own = points.reshape(*weights.shape, -1)[some].reshape(-1, points.shape[1])
             information, reasons = self.at.information(own, self.drawer.rng)
@@ -75,6 +88,7 @@ class _Means:
             if kept.sum() < (1 - _LOST) * len(some):
                 raise Irregular(f"within the prior, {reasons.max()}")
             information = np.where((reasons == "")[:, None, None], information + self.of_priors(own), 0.0)
+            self._greatest = np.maximum(self._greatest, np.einsum("nii->ni", information).max(axis=0))
             found.append(
                 np.einsum(
                     "rn,rnij->rij",
@@ -93,8 +107,10 @@ class _Means:
 
     def _check(self, points: Array) -> None:
         """Note the targets whose errors it does not bind."""
-        design, model, self._is_checked = self.design, self.at.model, True
-        self.at.refuse_jumps(points, self.drawer.rng)
+        design, model, rng = self.design, self.at.model, self.drawer.rng
+        information, reasons = self.at.information(self.at.steepest(points, rng), rng)
+        self._steepest = np.einsum("nii->ni", information)[reasons == ""].max(axis=0, initial=0)
+        self.reasons[self.at.jumping_targets(points, rng)] = "the target jumps within the prior"
         places, truths = design.places(design.varied), self.at.targets(points)
         for target, own in design.places(design.targets).items():
             truth = model.targets[target].truth if target in model.targets else None
@@ -137,17 +153,21 @@ def _of_cell(at: "AtCell") -> Limits:
     precision = _ROUGH if means.held else _SIMULATED if at.simulates_information else _EXACT
     nodes = 16 if most >= 64 * _REPLICATES and not means.held else 2
     while True:
-        (replicates,) = means.bounds(1, _REPLICATES, nodes)
-        if _relative_error(replicates, means) < precision or 4 * nodes * _REPLICATES > most:
+        replicates = means.at_first_draw(nodes)
+        is_precise = _relative_error(replicates, means) < precision and not means.misses_a_peak
+        if is_precise or 4 * nodes * _REPLICATES > most:
             break
         nodes *= 4
+    if means.misses_a_peak:
+        raise Irregular("the information lies in too narrow a part of the prior for its mean to be found")
     if means.held:
-        replicates, most = means.bounds(16, 2, nodes).mean(axis=1), most // (2 * nodes)
+        most //= 2 * nodes
+        replicates = means.at_draws(int(np.clip(most // 8, 16, _LEAST_DRAWS)), nodes)
         while (error := _relative_error(replicates, means)) > _SIMULATED and len(replicates) < most:
             more = np.clip(
                 len(replicates) * ((error / _SIMULATED) ** 2 - 1), 16, min(8 * len(replicates), most - len(replicates))
             )
-            replicates = np.vstack([replicates, means.bounds(int(more), 2, nodes).mean(axis=1)])
+            replicates = np.vstack([replicates, means.at_draws(int(more), nodes)])
     value, mcse, reasons = replicates.mean(axis=0), error_of_mean(replicates), means.reasons
     reasons[(reasons == "") & (value == 0)] = "the target's mean derivative is zero"
     reasons[(reasons == "") & ~(mcse < _UNSETTLED * value)] = (

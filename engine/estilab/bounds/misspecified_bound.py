@@ -95,7 +95,10 @@ def _sandwich(fit: "WrongFit", outcomes: "Outcomes", point: Array, axes: Array) 
     along = gradients @ axes.T
     sizes = np.linalg.norm(along, axis=1)
     influences = np.nan_to_num(along / sizes[:, None]) @ axes  # the directions A⁻¹∇g, a standard error long
-    value, of_remote = outcomes.score_variances(point, _SCORE_STEP * influences) * (sizes / _SCORE_STEP) ** 2
+    rounding = np.max(np.abs(np.spacing(point)) / np.linalg.norm(axes, axis=0))  # in standard errors
+    if (step := max(_SCORE_STEP, rounding / _SCORE_STEP)) > _STEPS[-1]:
+        raise Irregular("the fit's standard errors are too small for the rounding of its parameters")
+    value, of_remote = outcomes.score_variances(point, step * influences) * (sizes / step) ** 2
     return np.array([values, np.where(of_remote > 1e-4 * value, np.inf, value)])
 
 

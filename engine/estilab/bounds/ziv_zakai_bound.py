@@ -62,12 +62,16 @@ class _Integrand:
             one, other = pool[drawn[some]], pool[drawn[some]]
             one[:, self.place], other[:, self.place] = theta.flat[some], theta.flat[some] + h.flat[some]
             found[some] = self.tests.overlaps(one, other, log_odds.flat[some])
-        return np.where(within > 0, within * found.reshape(h.shape), 0.0)
+        is_lost = h < 8 * np.abs(np.spacing(theta))  # to rounding, far out in the prior. That only lowers the bound
+        return np.where((within > 0) & ~is_lost, within * found.reshape(h.shape), 0.0)
 
     def edges(self) -> Array:
-        ladder = self.span / _EVEN_PANELS * 2.0 ** -np.arange(1, 80)
         shares = np.linspace(0.1, 0.9, 5)[:, None]
+        ladder = self.span / _EVEN_PANELS * 2.0 ** -np.arange(1, 500)
+        ladder = ladder[ladder > 256 * np.spacing(np.abs(self.family.ppf(shares, 1 - shares, *self.values)).max())]
         is_told = self.overlaps(ladder + 0 * shares, shares + 0 * ladder).min(axis=0) < 0.7
+        if is_told[-1:].all():
+            raise Irregular(f"the data tell apart values of {self.name} that are too close for its rounding")
         halvings = np.flatnonzero(is_told).max(initial=-1) + 2
         return np.concatenate([[0], ladder[:halvings][::-1], np.linspace(0, self.span, _EVEN_PANELS + 1)[1:]])
 

@@ -18,6 +18,7 @@ from estilab.laws.many import Many, many
 _STEP = 2.0**-17  # of a difference of SciPy's log-density, relative to the parameter
 _ROUNDING = 1e-13  # of a slot's largest number: a change of an irregular one that is put down to it
 _AT_THE_END = 1e-9  # of a parameter's unit
+_ELEMENTS_AT_ONCE = 512
 
 
 def _moved(values: Values, i: int, by: np.ndarray) -> Values:
@@ -137,10 +138,13 @@ def _of_distinct(family: Family, rows: bytes, moving: tuple[int, ...]) -> np.nda
         return _by_quadrature(family, [*shapes, *standard], (below, above), moving)
 
 
-def of_elements(part: Many, rows: np.ndarray, moving: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def of_elements(
+    part: Many, rows: np.ndarray, moving: tuple[int, ...], together: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Rows × elements × moving × moving, where one element may stand for all. And for each row, why it has none.
 
-    An irregular parameter has inf on the diagonal.
+    An irregular parameter has inf on the diagonal. Rows that are taken `together` share a quadrature, which is much
+    faster, but lets each one's last digits depend on the others.
     """
     family, reasons = part.law.family, np.full(len(rows), "", object)
     shapes, loc, scale = family.split(part.values(rows))
@@ -149,12 +153,19 @@ def of_elements(part: Many, rows: np.ndarray, moving: tuple[int, ...]) -> tuple[
     found = _closed_form(family, standard[:-2], moving, standard[0].shape)
     diagonal = np.einsum("peii->pei", found)
     is_open = np.isnan(diagonal).any(axis=(1, 2)) & ~np.isinf(diagonal).any(axis=(1, 2))
-    for row in np.flatnonzero(is_open | part.law.is_censored):
-        distinct, places = np.unique(np.column_stack([x[row] for x in standard]), axis=0, return_inverse=True)
+    open_rows = np.flatnonzero(is_open | part.law.is_censored)
+    at_once = max(_ELEMENTS_AT_ONCE // standard[0].shape[1], 1) if together else 1
+    batches = [open_rows[first : first + at_once] for first in range(0, len(open_rows), at_once)]
+    while batches:
+        some = batches.pop()
+        distinct, places = np.unique(np.column_stack([x[some].ravel() for x in standard]), axis=0, return_inverse=True)
         try:
-            found[row] = _of_distinct(family, distinct.tobytes(), moving)[places.ravel()]
+            found[some] = _of_distinct(family, distinct.tobytes(), moving)[places.reshape(len(some), -1)]
         except Irregular as reason:
-            found[row], reasons[row] = np.nan, str(reason)
+            if len(some) > 1 and len(distinct) > 1:
+                batches += np.array_split(some, 2)
+            else:
+                found[some], reasons[some] = np.nan, str(reason)
     units = np.stack(np.broadcast_arrays(*(scale if i >= len(shapes) else np.ones((1, 1)) for i in moving)), axis=-1)
     return found / (units[..., None] * units[..., None, :]), reasons
 
@@ -175,14 +186,14 @@ class Whitener:
     It is for many laws, one to a row, and `which` says from which of them each change is made.
     """
 
-    def __init__(self, part: Many, rows: np.ndarray, moving: tuple[int, ...]) -> None:
+    def __init__(self, part: Many, rows: np.ndarray, moving: tuple[int, ...], together: bool = False) -> None:
         self._part, self._rows, self._moving, law = part, rows, moving, part.law
         self.reasons = np.full(len(rows), "", object)  # why a law has no information
         self._of_rows: Callable[..., np.ndarray] | None = None
         if law.is_vector:
             self._of_rows = law.family.whitener(law.width, *part.values(rows))
         elif moving:
-            information, self.reasons = of_elements(part, rows, moving)
+            information, self.reasons = of_elements(part, rows, moving, together)
             diagonal = np.einsum("peii->pei", information)
             self._is_irregular, units = np.isinf(diagonal), np.sqrt(np.where(np.isfinite(diagonal), diagonal, 0.0))
             squares = units[..., None] * units[..., None, :]

@@ -53,7 +53,7 @@ def _centred(part: Many, true: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray
     roots = np.sqrt(nodes.weights)
     found = np.where(roots > 0, roots * np.expm1(nodes.log_terms(family, others) - nodes.log_terms(family, own)), 0.0)
     squares, means = np.sum(found**2, axis=1), np.sum(found * roots, axis=1)
-    is_whole = np.abs(means) <= _MASS * np.sqrt(squares) + 1e-14
+    is_whole = np.abs(means) <= _MASS * np.sqrt(squares) + np.minimum(1e-14, 1e-3 * np.sqrt(squares.max(1))[:, None])
     fits &= np.all(is_whole & (np.sum(found**2 * nodes.is_remote, axis=1) <= _MASS * squares), axis=1)
     return np.where(fits[:, None, None], found, 0.0).transpose(2, 0, 1), fits
 

@@ -13,7 +13,7 @@ from estilab.programs import Portable
 from estilab.programs.simulator import Simulator
 from estilab.programs.tabulated import LawTable, law_tables
 from estilab.tally import Array
-from estilab.theory import detection, of_law
+from estilab.theory import detection, jumps, of_law
 from estilab.theory.detection import Tests
 from estilab.theory.draws import Drawer
 from estilab.theory.fisher import fisher_at
@@ -32,7 +32,6 @@ _RAY_CALLS, _TEST_CALLS = 4000, 100_000  # of the model in a cell, about: for Ba
 _MOST_CALLS = 4e6  # for the means over a prior, of a small compiled model
 _SCORED_SETS, _SCORE_STEP = 64, 2.0**-10  # data sets at each point; and a step, in standard errors
 _CHECKED_AXES = 8
-_HALVINGS = 36  # of a segment, after which only a jump is left of its change
 
 
 class AtCell:
@@ -158,39 +157,40 @@ class AtCell:
         )
         return found, reasons
 
-    def refuse_jumps(self, points: Array, rng: np.random.Generator) -> None:
-        """Slopes at single points would miss a jump. So halve some segments, keeping the half that changes more."""
-        k, some = self.design.unknown_count, points[rng.permutation(len(points))[:16]]
-        ends = np.array([some, np.hstack([np.roll(some[:, :k], 1, axis=0), some[:, k:]])])
-        if self._has_fisher:
-            return
+    def steepest(self, points: Array, rng: np.random.Generator) -> Array:
+        """Some places among the points where the likelihood changes fastest. It is irregular if it jumps there."""
+        ends = jumps.segments(points, self.design.unknown_count, 16, rng)
+        if self._has_fisher and not self._has_law:
+            return ends[0]
         if self._has_law:
-            evaluate: Callable[[Array], Array] = partial(self._table(0), np.zeros(len(some), np.int64))
+            evaluate: Callable[[Array], Array] = partial(self._table(0), np.zeros(ends.shape[1], np.int64))
         else:
             simulated = self._simulated(points[len(points) // 2], rng)
             salt = simulated.new_salt()
 
             def evaluate(at: Array) -> Array:
-                return simulated.log_likelihoods(some, at[:, None], salt)
+                return simulated.log_likelihoods(ends[0], at[:, None], salt)
 
-        def change(one: Array, other: Array) -> Array:
-            return np.where(one == other, 0.0, np.abs(one - other)).max(axis=1)
-
-        values = np.array([evaluate(end) for end in ends])
-        largest, every = np.zeros(len(some)), np.arange(len(some))
-        for _ in range(_HALVINGS):
-            middle = ends.mean(axis=0)
-            own = evaluate(middle)
-            halves = np.array([change(values[0], own), change(values[1], own)])
-            dropped, largest = np.argmin(halves, axis=0), np.maximum(largest, halves.max(axis=0))
-            ends[dropped, every], values[dropped, every] = middle, own
-        if np.any(
-            (change(*values) >= 1e-3 * largest)
-            & (largest > 1e-9 * np.abs(np.nan_to_num(values[0], neginf=0)).max(axis=1))
-        ):
+        found, has_jump = jumps.halved(ends, evaluate)
+        if has_jump:
             raise Irregular(
                 "within the prior the likelihood jumps, or its support moves, so its information is not finite"
             )
+        return found
+
+    def jumping_targets(self, points: Array, rng: np.random.Generator) -> Array:
+        """For each component, whether its target jumps somewhere among the points."""
+        places = self.design.places(self.design.targets)
+        found = np.zeros(sum(map(len, places.values())), bool)
+        ends = jumps.segments(points, self.design.unknown_count, 64, rng)
+
+        def evaluate(own: Array, at: Array) -> Array:
+            return self.targets(at)[:, own]
+
+        for name, own in places.items():
+            if name not in self.model.unknown and not self.why_fixed(name):
+                found[own] = jumps.halved(ends, partial(evaluate, own))[1]
+        return found
 
     def wrong_fit(self, number: int) -> WrongFit:
         build = partial(Simulator, fitted=self.design.fitted[number])

@@ -12,6 +12,7 @@ from estilab.programs.binding import salt_of
 from estilab.programs.randomness import seeded
 
 _MOST_NUMBERS = 1 << 24  # in the points that are held at once
+_SEARCHED = 4096
 
 
 class Drawer:
@@ -45,3 +46,9 @@ class Drawer:
             for name in self._model.priors:
                 points[:, places[name]] = design.flat([name], drawn, count)
         return points
+
+    def extremes(self) -> np.ndarray:
+        """Of many points, those at which each drawn parameter's sum is least and greatest."""
+        points, places = self.points(min(_SEARCHED, self.most)), self._design.places(self._design.varied)
+        sums = np.array([points[:, places[name]].sum(axis=1) for name in self._model.priors])
+        return points[np.unique([sums.argmin(axis=1), sums.argmax(axis=1)])]

@@ -22,6 +22,7 @@ from estilab.programs.wiring import Pipeline
 from estilab.tally import Array
 
 _RUN = 128  # data sets that share their drawn parameters, and that give one replicate
+_LEAST_DRAWS = 1024  # of those, since fewer could all miss a rare state, and then agree
 _ROUND = 16 * _RUN
 _PRECISION = 0.002  # the relative error at which simulation stops,
 _MOST_ROUNDS = 128  # or so many rounds,
@@ -322,6 +323,7 @@ def _inverses(work: _Cell, axes: Array) -> Array:
         inverses, gap = _replicates(best, bool(model.priors)), _Gap.of(blocks)
         precise = np.all(np.diag(_error(inverses)) < _PRECISION * np.diag(inverses.mean(axis=0)))
         precise &= not work.prober.design.has_random_function  # whose slope may vary where the information does not
+        precise &= not model.priors or len(inverses) >= _LEAST_DRAWS
         too_dear = (turn + 2) * _ROUND * work.cost > _MOST_EVALUATIONS
         if (turn + 1) * _ROUND >= 2 * work.count and (gap.is_real(k) or (gap.is_small and (precise or too_dear))):
             break

@@ -18,7 +18,8 @@ from estilab.theory.slopes import CALLS, EPSILON, USABLE, Slopes, slopes, why_no
 
 _OVER_ERROR = 1e3  # times J's error: the least singular value that is taken to be there
 _PRECISION = 0.002  # the bound's relative error, at which no more parameters are drawn
-_LEAST_DRAWS, _MOST_DRAWS = 64, 20_000  # the last is shared out among the unknowns
+_LEAST_DRAWS = 2048  # since fewer could all miss a rare state, and then agree
+_MOST_DRAWS = 20_000  # shared out among the unknowns
 _NEXT_TO_NOTHING = 1e-3  # of the mean slope over some points
 NO_LAW = "the model has no law at some values of the drawn parameters"
 
@@ -74,13 +75,13 @@ def information_at(table: LawTable, points: Array) -> tuple[Array, Array]:
     k = table.design.unknown_count
     information, reasons = np.zeros((len(points), k, k)), np.full(len(points), NO_LAW, object)
     for found in slopes(table, np.zeros(len(points), np.int64), points):
-        whitened, is_usable = found.columns.whitened, found.columns.error < USABLE
-        sizes = np.linalg.norm(whitened, axis=2)
-        whitened[~is_usable & (sizes < _NEXT_TO_NOTHING * np.where(is_usable, sizes, 0).mean(axis=0))] = 0
-        information[found.which], reasons[found.which] = (
-            whitened @ whitened.mT,
-            why_none(found, table.design.unknown_names),
-        )
+        columns, whitened = found.columns, found.columns.whitened
+        sizes, is_usable = np.linalg.norm(whitened, axis=2), (columns.error < USABLE) & ~columns.has_kink
+        least = _NEXT_TO_NOTHING * np.where(is_usable, sizes, 0).mean(axis=0)
+        is_nothing = ~is_usable & (np.minimum(sizes, columns.first_size) <= least)
+        whitened[is_nothing], columns.has_kink[is_nothing] = 0, False
+        information[found.which] = whitened @ whitened.mT
+        reasons[found.which] = why_none(found, table.design.unknown_names)
     return information, reasons
 
 
@@ -96,7 +97,7 @@ def of_cells(design: Design, cells: Cells) -> Factored:
 def over_draws(design: Design, cell: Cells) -> Derived:
     """Each draw's inverse information is given along the first one's axes."""
     k, drawer, law_of = design.unknown_count, Drawer(design, cell, "information"), LawOf(design.model)
-    most = min(max(_MOST_DRAWS // k, _LEAST_DRAWS // 4), drawer.most)
+    most = min(max(_MOST_DRAWS // k, 16), drawer.most)
     count, first, inverses, points = most if design.has_random_function else min(_LEAST_DRAWS, most), None, [], []
     while True:
         points.append(drawer.points(count))

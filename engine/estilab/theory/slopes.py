@@ -1,11 +1,11 @@
 """How a law changes with the unknown parameters: J = ∂η/∂θ, whitened so that JᵀJ is the Fisher information.
 
 η is a smooth function with no noise in it, so differences give J to ten digits or more. Many points are taken at once.
-Each column of each finds its own step, so no point's answer depends on the others.
+Each column of each finds its own step, so no cell's answer depends on the others.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class Columns:
     has_kink: Array
     step: Array
     rounding: Array  # of η, whitened
+    first_size: Array  # at the first step. Where the law is flat, a later one may reach a far slope
 
     def improve(self, places: Array, others: "Columns") -> None:
         """Take those of the others that are better."""
@@ -75,7 +76,8 @@ class _Near:
         self, table: LawTable, owners: Array, points: Array, eta: Array, moving: list[tuple[int, ...]]
     ) -> None:
         self._table, self._owners, self._points, self._eta = table, owners, points, eta
-        self._whiteners = [Whitener(part, eta, own) for part, own in zip(table.parts, moving, strict=True)]
+        is_one_cell = len(table.cells) == 1
+        self._whiteners = [Whitener(part, eta, own, is_one_cell) for part, own in zip(table.parts, moving, strict=True)]
         self._k = table.design.unknown_count
         self._theta = points[:, : self._k].ravel()
         self.reasons = np.maximum.reduce([whitener.reasons for whitener in self._whiteners])
@@ -131,7 +133,7 @@ class _Near:
         )
         factor = np.select(conditions, np.broadcast_arrays(*factors), 2.0**7)
         error = np.where(size > 0, np.maximum(error, rounding), np.inf)
-        return Columns(whitened, exists, error, has_kink, h.copy(), EPSILON * rough), factor
+        return Columns(whitened, exists, error, has_kink, h.copy(), EPSILON * rough, size), factor
 
     def _is_a_staircase(self, items: Array, best: Columns, places: Array) -> Array:
         """From afar it looks like a slope. So try a thousandth of a standard error, if rounding allows."""
@@ -145,7 +147,7 @@ class _Near:
         theta = self._theta[items]
         h = _exact_step(_FIRST_STEP * np.where(theta == 0, 1.0, np.abs(theta)), theta)
         (best, factor), tried, places = self._at_step(items, h), [h], np.arange(len(items))
-        latest = best
+        latest, first_size = best, np.where(best.exists, best.first_size, np.inf)
         while len(tried) < _MOST_STEPS:
             factor = np.where(latest.exists, factor, np.where(best.exists[places], 1.0, 2.0**-6))
             h = h.copy()
@@ -163,7 +165,7 @@ class _Near:
                 best.improve(places, self._at_step(items[places], step * between)[0])
         if len(places := np.flatnonzero(best.exists & (best.error < USABLE))):
             best.error[places[self._is_a_staircase(items[places], best, places)]] = np.inf
-        return best
+        return replace(best, first_size=first_size)
 
 
 def _moving(table: LawTable, owners: Array, points: Array, eta: Array) -> Array:
