@@ -52,7 +52,7 @@ class _Means:
 
     @property
     def misses_a_peak(self) -> bool:
-        return bool(np.any(self._steepest > _UNSEEN * self._greatest))
+        return self._steepest is not None and bool(np.any(self._steepest > _UNSEEN * self._greatest))
 
     def at_first_draw(self, nodes: int) -> Array:
         return self._bounds(self._first_held, 1, _REPLICATES, nodes)[0]

@@ -18,7 +18,7 @@ from estilab.theory.slopes import CALLS, EPSILON, USABLE, Slopes, slopes, why_no
 
 _OVER_ERROR = 1e3  # times J's error: the least singular value that is taken to be there
 _PRECISION = 0.002  # the bound's relative error, at which no more parameters are drawn
-_LEAST_DRAWS = 2048  # since fewer could all miss a rare state, and then agree
+_FIRST_DRAWS, _LEAST_DRAWS = 64, 2048  # the first could all miss a rare state, so they do only if extreme ones agree
 _MOST_DRAWS = 20_000  # shared out among the unknowns
 _NEXT_TO_NOTHING = 1e-3  # of the mean slope over some points
 NO_LAW = "the model has no law at some values of the drawn parameters"
@@ -94,11 +94,18 @@ def of_cells(design: Design, cells: Cells) -> Factored:
     return whole
 
 
+def _is_alike_at(table: LawTable, points: Array, axes: Array) -> bool:
+    """Whether the information at each point is within a tenth of that which the axes whiten."""
+    found = _at_points(table, np.zeros(len(points), np.int64), points)
+    variances = np.sum(np.linalg.solve(axes.T, found.axes.mT) ** 2, axis=2)
+    return not found.reasons.max() and bool(np.all(np.abs(variances - 1) < 0.1))
+
+
 def over_draws(design: Design, cell: Cells) -> Derived:
     """Each draw's inverse information is given along the first one's axes."""
     k, drawer, law_of = design.unknown_count, Drawer(design, cell, "information"), LawOf(design.model)
     most = min(max(_MOST_DRAWS // k, 16), drawer.most)
-    count, first, inverses, points = most if design.has_random_function else min(_LEAST_DRAWS, most), None, [], []
+    count, first, inverses, points = most if design.has_random_function else min(_FIRST_DRAWS, most), None, [], []
     while True:
         points.append(drawer.points(count))
         ((_, table),) = law_tables(design, law_of, cell, design.cell_count * count * k * CALLS)
@@ -110,8 +117,9 @@ def over_draws(design: Design, cell: Cells) -> Derived:
         inverses.append(turned @ turned.mT)
         diagonals = np.einsum("rii->ri", np.concatenate(inverses))
         error, drawn = (diagonals.std(axis=0) / diagonals.mean(axis=0)).max() / np.sqrt(len(diagonals)), len(diagonals)
-        if error < _PRECISION or drawn >= most:
+        is_enough = error < _PRECISION and (drawn >= _LEAST_DRAWS or _is_alike_at(table, drawer.extremes(), axes))
+        if is_enough or drawn >= most:
             if error > 0.1:
                 raise Irregular("the mean of the bound over the drawn parameters does not settle: it may be infinite")
             return Derived(np.concatenate(inverses), axes, scales, points=np.concatenate(points))
-        count = min(max(int(drawn * ((error / _PRECISION) ** 2 - 1)), _LEAST_DRAWS), 8 * drawn, most - drawn)
+        count = min(max(min(int(drawn * ((error / _PRECISION) ** 2 - 1)), 8 * drawn), _LEAST_DRAWS), most - drawn)
