@@ -70,6 +70,7 @@ def test_it_reaches_the_variance_of_the_best_unbiased_estimator():
         [stats.nbinom(3, p) for p in (0.5, 0.6, 0.45)],
     ],
 )
+@np.errstate(invalid="ignore")
 def test_the_means_of_products_of_likelihood_ratios(laws):
     rows = np.array([np.append(0, numbers_of([as_law(law)])) for law in laws])
     (part,), (r, p, q) = many([estilab.iid(laws[0], 3)]), laws
