@@ -62,10 +62,8 @@ def _of_component(rays: Rays, component: int, has_crlb: bool) -> tuple[float, fl
     usable = (variances > 0) & np.isfinite(variances)
     if not usable.any():
         return 0.0, 0.0
-    spreads, doubts = (
-        np.sqrt(variances[usable]),
-        gram.doubts[usable] + rays.rounding * np.sqrt(1 + 1 / variances[usable]),
-    )
+    spreads = np.sqrt(variances[usable])
+    doubts = gram.doubts[usable] + rays.rounding * np.sqrt(1 + 1 / variances[usable])
     correlation = gram.covariance[np.ix_(usable, usable)] / np.outer(spreads, spreads)
     weights, is_unbounded = _weights(
         correlation, changes[usable] / spreads, np.maximum(ratios.least_share, (100 * doubts) ** 2)

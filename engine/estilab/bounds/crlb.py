@@ -27,10 +27,8 @@ def _values(at: "ModelAt") -> Limits:
         if drawn := at.over_draws(i):
             inverses, own = drawn[0], drawn[1] @ axes[i % len(axes)].T
         else:
-            inverses, own = (
-                information.replicates[i] if information.replicates else information.inverse[[i]],
-                gradient[i],
-            )
+            inverses = information.replicates[i] if information.replicates else information.inverse[[i]]
+            own = gradient[i]
         replicates = np.sum(own @ inverses * own, axis=2)
         variance[i], mcse[i] = replicates.mean(axis=0), error_of_mean(replicates)
         if drawn and matrix is not None:

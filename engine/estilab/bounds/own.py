@@ -26,10 +26,8 @@ def _as_row(design: "Design", name: str, given: Any) -> Array:
             f'the bound {name} must return a table such as {{"{design.targets[0]}": value}}, not {shown(given)}'
         )
     components, places = design.component_names(design.targets), design.places(design.targets)
-    row, known = (
-        np.full(len(components) + len(design.targets), np.nan),
-        [*design.model.targets, *design.model.parameters],
-    )
+    row = np.full(len(components) + len(design.targets), np.nan)
+    known = [*design.model.targets, *design.model.parameters]
     for key, value in given.items():
         target = (
             key

@@ -169,11 +169,9 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
 
     def in_parts(block: Block, step: Step, number: int, result: Estimate) -> int:
         e, size = result, count_numbers(result.value) // 2
-        ends, df, p = (
-            (_by_part(e.lower, size), _by_part(e.upper, size)),
-            _by_part(e.df, size),
-            _by_part(e.p_value, size),
-        )
+        ends = (_by_part(e.lower, size), _by_part(e.upper, size))
+        df = _by_part(e.df, size)
+        p = _by_part(e.p_value, size)
         parts = Estimate(_by_part(e.value, size), _by_part(e.se, size), *ends, df, p, e.converged, e.iterations)
         return put(block, step, number, parts)
 

@@ -56,11 +56,9 @@ def is_pooled(form: PartForm) -> bool:
 
 def part_density(form: PartForm, purpose: str) -> Callable[[Part, Work], int]:
     """The purpose is a `Part`'s field, or "weighted value". Derivatives go in the rows, as `Jet.terms` has them."""
-    is_soft, weighted, has_derivatives = (
-        purpose.startswith("soft"),
-        purpose == "weighted value",
-        "derivatives" in purpose,
-    )
+    is_soft = purpose.startswith("soft")
+    weighted = purpose == "weighted value"
+    has_derivatives = "derivatives" in purpose
     moving = form.written if has_derivatives else ()
 
     def terms_of(data: list[Traced], slots: list[Traced], softness: Traced) -> Value:

@@ -189,10 +189,8 @@ def rule(family: Family, values: Values, limits: Values, nodes: int, cuts: Value
     if family.discrete:
         x, weights = _counts(family, values, below, above)
     else:
-        edges, v = (
-            np.sort(np.clip(np.broadcast_arrays(below, *cuts, above), below, above), axis=0),
-            np.linspace(-_REACH, _REACH, nodes),
-        )
+        edges = np.sort(np.clip(np.broadcast_arrays(below, *cuts, above), below, above), axis=0)
+        v = np.linspace(-_REACH, _REACH, nodes)
         pieces = Observed(family, [np.tile(x, len(edges) - 1) for x in values], edges[:-1].ravel(), edges[1:].ravel())
         x, weights = (part.reshape(-1, len(below)) for part in pieces.nodes(v))
         x, weights = (part[weights.any(axis=1)] for part in (x, weights * (v[1] - v[0])))

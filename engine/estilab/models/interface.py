@@ -170,6 +170,12 @@ class Model(Decorated):
         """The drawn parameters that are not unknown."""
         return [name for name in self.priors if name not in self.unknown]
 
+    def range_of(self, name: str) -> tuple[float, float, float]:
+        """An unknown's least and greatest values, and its period if they span that. Otherwise the last is infinite."""
+        low, high = self.limits.get(name, (self.parameters[name].low, self.parameters[name].high))
+        period = self.period.get(name, inf)
+        return low, high, period if high - low >= 0.99 * period else inf
+
     def is_random(self, name: str) -> bool:
         """Whether a parameter or a target changes from trial to trial."""
         truth = self.targets[name].truth if name in self.targets else None

@@ -162,9 +162,9 @@ class Design:
         """Each unknown number's least value, greatest value and period. Bounds that span a period are no ends."""
         model, found = self.model, []
         for name in model.unknown:
-            low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))
-            period = model.period.get(name, inf)
-            found += [(-inf, inf, period) if high - low >= 0.99 * period else (low, high, period)] * self.size(name)
+            low, high, spanned = model.range_of(name)
+            ends = (-inf, inf) if spanned < inf else (low, high)
+            found += [(*ends, model.period.get(name, inf))] * self.size(name)
         return np.array(found, float).T
 
     @property

@@ -67,9 +67,8 @@ class Fifths:
                 with seeded(functions), np.errstate(all="ignore"):
                     draws = [self._priors.one(given) for _ in range(_DRAWS)]
                     found = [apply(truth, one) if truth else one[name] for one in draws]
-                numbers = design.flat([name], {name: found}, _DRAWS)[
-                    :, : design.size(name) if name in design.targets else 1
-                ]
+                kept = design.size(name) if name in design.targets else 1
+                numbers = design.flat([name], {name: found}, _DRAWS)[:, :kept]
                 inner = np.sort(numbers, axis=0)[_DRAWS // _FIFTHS - 1 : -1 : _DRAWS // _FIFTHS]
                 self._edges[key] = np.pad(inner, [(1, 1), (0, 0)], constant_values=(-inf, inf)).T.copy()
             return self._edges[key]

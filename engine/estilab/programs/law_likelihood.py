@@ -85,10 +85,8 @@ class LawLikelihood(LikelihoodSteps):
         ):
             self._need(purpose)
         own = [fixed_stage(stage, newton.ON_ASCENT) for stage in (newton.ascend, mapped.objective, mapped.note_step)]
-        taken, inner = (
-            list(map(self._wiring.constant, [*own, kind])),
-            [self._law.writer(self.point, self._work), fallback],
-        )
+        taken = list(map(self._wiring.constant, [*own, kind]))
+        inner = [self._law.writer(self.point, self._work), fallback]
         return Call(fixed_stage(law_climber.climb, CLIMBER), taken, word=self._work, inner=inner)
 
     def maximum(

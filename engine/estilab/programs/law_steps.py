@@ -40,10 +40,8 @@ def _sampler(form: PartForm, alone: bool) -> int:
 
 def density_kernels(form: PartForm, purpose: str) -> dict[str, int]:
     """For a `Part`. See `densities.part_density`."""
-    bare, field = (
-        _bare(form)._replace(written=()) if purpose.split()[-1] == "value" else _bare(form),
-        purpose.split()[-1],
-    )
+    bare = _bare(form)._replace(written=()) if purpose.split()[-1] == "value" else _bare(form)
+    field = purpose.split()[-1]
     found = {field: kernel(("density", bare, purpose), partial(densities.part_density, bare, purpose), ON_WORK).address}
     if form.family is not form.element:
         found["condition"] = kernel(("condition", form.family), lambda: form.family.condition, ON_WORK).address

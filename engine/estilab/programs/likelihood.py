@@ -26,9 +26,9 @@ def _search_range(model: Model, name: str) -> tuple[float, ...]:
 
     Bounds that span a whole period are no walls: a peak just past one is the same as one just inside the other.
     """
-    low, high = model.limits.get(name, (model.parameters[name].low, model.parameters[name].high))
-    period, limitless = model.period.get(name, np.inf), model.limitless.get(name, np.inf)
-    if period == np.inf or high - low < 0.99 * period:
+    low, high, period = model.range_of(name)
+    limitless = model.limitless.get(name, np.inf)
+    if period == np.inf:
         return low, min(high, limitless), low, high, np.inf, limitless
     first = low if low > -np.inf else high - period if high < np.inf else -period / 2
     return low - period / 4, high + period / 4, first, first + period, period, limitless

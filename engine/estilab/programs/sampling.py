@@ -120,10 +120,8 @@ class Sampling:
         if name in self.model.priors:
             return self.binding.named(name)
         if name not in self._random_targets:
-            function, into = (
-                self.model.targets[name].truth,
-                self.wiring.word(self.design.kind(name), None, self.design.shapes[name]),
-            )
+            function = self.model.targets[name].truth
+            into = self.wiring.word(self.design.kind(name), None, self.design.shapes[name])
             assert function
             try:
                 call = self._value(function, self.binding.bind(function), self.model.jit, into)
@@ -252,11 +250,9 @@ class Sampling:
         return [*map(self._draw, self.model.priors), *(call for _, call in self._random_targets.values())]
 
     def _draw(self, name: str) -> Call:
-        rng, into, prior = (
-            self.binding.rng(f"draw {name}", self._run_bits),
-            self.binding.named(name),
-            self.design.priors.get(name),
-        )
+        rng = self.binding.rng(f"draw {name}", self._run_bits)
+        into = self.binding.named(name)
+        prior = self.design.priors.get(name)
         if prior and isinstance(prior.model.sampler, LawSampler):
             return LawSteps(self, prior).drawing_into(into, rng)
         function, jit = (prior.model.sampler.draw, False) if prior else (self.model.priors[name], self.model.jit)

@@ -13,6 +13,7 @@ from estilab.report.wording import MOST_SUBJECTS, Topic, Wording
 from estilab.results.verdicts import EFFICIENCY_BAND, SIGNIFICANT
 
 _THRESHOLD = 2.0  # times the CRLB, from which the Barankin bound is said to have left it
+_WORDS = {"root_crlb": "root of the CRLB", "pseudo_truth": "pseudo-truth"}
 
 
 class BoundsFindings(Wording):
@@ -60,8 +61,7 @@ class BoundsFindings(Wording):
         if (chosen := verdict == "below bound").any():
             yield (
                 f"The MSE of \0|\0 for {target} is under {bound}{self.region(rows, chosen)}, "
-                "which takes a bias that changes "
-                "with an unknown that has no prior, knowledge of an unknown, "
+                "which takes a bias that changes with an unknown that has no prior, knowledge of an unknown, "
                 "or a log-likelihood that is not the model's."
             )
 
@@ -90,10 +90,8 @@ class BoundsFindings(Wording):
                 f"it is {with_mcse(ratio[row], noise[row])} times that{place}."
             )
         gaps = np.abs(view["pseudo_truth"] - view["truth"])[rows]
-        if (
-            away := gaps
-            > 1e-4 * view["empirical_se"][rows] + SIGNIFICANT * np.nan_to_num(view["pseudo_truth_mcse"][rows])
-        ).any():
+        negligible = 1e-4 * view["empirical_se"][rows] + SIGNIFICANT * np.nan_to_num(view["pseudo_truth_mcse"][rows])
+        if (away := gaps > negligible).any():
             row, place = self.worst(rows, away, gaps)
             pseudo, truth = (rounded(view[name][row]) for name in ("pseudo_truth", "truth"))
             yield (
@@ -136,9 +134,7 @@ class BoundsFindings(Wording):
         for rows, name in product(self._by_target(), ["root_crlb", *view.table.bounds[1:], "pseudo_truth"]):
             if len(known := rows[np.isfinite(view[name][rows])]):
                 is_position = name == "root_crlb" and view.is_whole[known[0]]
-                words = {"root_crlb": "root of the CRLB", "pseudo_truth": "pseudo-truth"}.get(name) or bound_named(
-                    name
-                ).label
+                words = _WORDS.get(name) or bound_named(name).label
                 ends = {
                     rounded(view[name][row]): row
                     for row in known[[np.argmin(view[name][known]), np.argmax(view[name][known])]]

@@ -98,10 +98,8 @@ class Figure:
             no_intervals = "no kept trial has an interval: set `keep`"
             raise style.Nothing(no_intervals if request.kind == "zip" else f"no row has a finite {self.measure}")
         if request.kind == "heatmap":  # which shows the cells without a value too
-            usable = np.isin(
-                view.codes(["target", *view.series_axes()], rows),
-                view.codes(["target", *view.series_axes()], rows)[usable],
-            )
+            maps = view.codes(["target", *view.series_axes()], rows)
+            usable = np.isin(maps, maps[usable])
             if view.is_bound(self.measure):  # which is the same for every estimator
                 usable &= view["estimator"][rows] == view["estimator"][rows[usable][0]]
         self.rows = rows[usable] if request.kind == "ellipse" else view.coarsest(rows[usable])

@@ -49,9 +49,8 @@ class Lack(NamedTuple):
         line_of = {name: line for line, name in enumerate(lines.line_names(design))}
         by_fit: dict[str, dict[str, int]] = {}  # a row for each line
         for number, row in enumerate(design.rows):
-            by_fit.setdefault(design.variants[row.variant].identity if row.variant in design.fitted else "", {})[
-                row.name
-            ] = number
+            fit = design.variants[row.variant].identity if row.variant in design.fitted else ""
+            by_fit.setdefault(fit, {})[row.name] = number
         for fit, own in by_fit.items():
             ids, places = state.theory.ids[state.lines[rows + list(own.values())]], [line_of[name] for name in own]
             columns = found[0].get(fit, found[0][""])

@@ -77,10 +77,8 @@ def bounds_alone(source: object, keys: Mapping[str, Any]) -> Study:
         study = BoundsAlone.from_file(source, **keys)
     else:
         study = BoundsAlone(model=source, **keys)
-    listed, known = (
-        keys.get("measures", ()),
-        [*map(str.lower, bounds_of(study.model)), *study.model.own_bounds.values()],
-    )
+    listed = keys.get("measures", ())
+    known = [*map(str.lower, bounds_of(study.model)), *study.model.own_bounds.values()]
     for name in [listed] if isinstance(listed, str) else listed:
         if (name.lower() if isinstance(name, str) else name) not in known:
             raise InputError(

@@ -155,10 +155,8 @@ class Examiner:
 def _like_the_first(model: Model, cells: Cells, count: int) -> np.ndarray:
     """Which of the cells have laws that are defined, and have the first one's families and shapes."""
     example, law_of = cells.one(), LawOf(model)
-    kinds, shapes = (
-        {name: kind_of(x) for name, x in example.items()},
-        {name: np.shape(x) for name, x in example.items()},
-    )
+    kinds = {name: kind_of(x) for name, x in example.items()}
+    shapes = {name: np.shape(x) for name, x in example.items()}
     design = Design(replace(model, unknown=[]), (), (), kinds, shapes, example)
     table = LawTable(design, law_of, cells, law_of.parts(example), count * len(model.unknown) * CALLS)
     parts = np.array_split(np.arange(len(cells)), min(len(cells) * table.size // (1 << 22) + 1, len(cells)))
@@ -266,11 +264,7 @@ def with_laws(design: Design, forms: Forms) -> Design:
         if variant.fits:
             fitted[number] = _compiled_if_it_can_be(design, _to_fit(design, variant, forms.others[number], values))
     notes = [*design.notes, *(note for other in fitted.values() for note in other.notes)]
-    for name in (
-        name
-        for form in (forms.own, *forms.others, *(one.form for one in forms.random))
-        if form
-        for name in form.through_scipy
-    ):
+    every_form = filter(None, (forms.own, *forms.others, *(one.form for one in forms.random)))
+    for name in (name for form in every_form for name in form.through_scipy):
         notes.append(f"{name} has no compiled form, so it runs through SciPy, more slowly")
     return replace(design, fitted=fitted, notes=tuple(dict.fromkeys(notes)))

@@ -20,10 +20,8 @@ class Drawer:
 
     def __init__(self, design: Design, cell: Cells, purpose: str) -> None:
         self._design, self._model, self._own = design, design.model, design.points(cell)
-        self.priors, self.rng = (
-            Priors(design.model),
-            np.random.default_rng([cell.keys[0, 0].view(np.uint64), salt_of(purpose) % 2**64]),
-        )
+        self.priors = Priors(design.model)
+        self.rng = np.random.default_rng([cell.keys[0, 0].view(np.uint64), salt_of(purpose) % 2**64])
         self._values = cell.one() | {"rng": self.rng}
         self.most = max(_MOST_NUMBERS // max(self._own.size, 1), 16)
 

@@ -13,6 +13,7 @@ from estilab.laws.information import about_location
 from estilab.laws.law import Law
 from estilab.models.of_law import LawOf
 from estilab.programs import Cells, Design
+from estilab.programs.kinds import flat
 from estilab.programs.tabulated import law_tables
 from estilab.tally import Array
 from estilab.theory import of_law
@@ -21,7 +22,7 @@ from estilab.theory.draws import Drawer
 
 def _shifted(law: Law, value: Any) -> Law:
     """The law of a draw less that value. Its information about the value is the prior's."""
-    numbers = np.array(value, complex if law.is_complex else float).reshape(-1).view(float).reshape(law.shape)
+    numbers = flat("complex" if law.is_complex else "float", value).reshape(law.shape)
     place = 0 if law.is_vector else len(law.family.shapes)
     location = -numbers if law.given[place] is None else law.given[place] - numbers
     return replace(law, given=(*law.given[:place], location, *law.given[place + 1 :]))
@@ -47,10 +48,8 @@ def _by_differences(design: Design, cell: Cells, drawer: Drawer, name: str) -> C
         information, reasons = of_law.information_at(table, points[:, columns])
         if reason := reasons.max():
             raise Irregular(f"in the prior of {name}, {reason}")
-        found, varied = (
-            np.zeros((len(points), design.unknown_count, design.unknown_count)),
-            columns[: own.unknown_count],
-        )
+        found = np.zeros((len(points), design.unknown_count, design.unknown_count))
+        varied = columns[: own.unknown_count]
         found[:, varied[:, None], varied] = information
         return found
 

@@ -63,10 +63,8 @@ class OfLaw(Ratios):
         self._table, self._true = table, table(np.zeros(1, np.int64), truth[None])
         self._by_quadrature = [part for part in table.parts if not ratios.has_closed_form(part)]
         if self._by_quadrature:
-            self.most_scanned, self.most_compared = (
-                128 if max(part.elements for part in self._by_quadrature) > 1 else 32,
-                48,
-            )
+            self.most_scanned = 128 if max(part.elements for part in self._by_quadrature) > 1 else 32
+            self.most_compared = 48
 
     def serves(self, directions: Sequence[Array]) -> bool:
         return all(
