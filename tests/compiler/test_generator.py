@@ -12,6 +12,7 @@ from estilab.compiler.library.distributions import METHODS
 from estilab.compiler.library.generator import generator
 from estilab.compiler.library.numpy_samplers import new_generator
 from estilab.compiler.memory import pointer_cast
+from estilab.compiler.usercode.semantics import LikePython
 
 DRAWS = 100_000
 state_at = pointer_cast(numba.types.CPointer(numba.uint64))
@@ -84,6 +85,18 @@ CALLS = [
     *("permutation(np.arange(2 * n).reshape(2, n), 1)", "choice(7, n)", "choice(np.arange(8.0).reshape(4, 2), n)"),
     *("choice(3, n, p=np.array([0.2, 0.0, 0.8]))", "normal(np.arange(3.0), np.ones((2, 1)), (n, 2, 3))"),
 ]
+FURTHER_CALLS = [  # each is made many times
+    *("choice(50, 7, False)", "choice(np.arange(9.0), (2, 3), replace=False, shuffle=False)", "choice([3, 5, 8])"),
+    *("choice(20_000, 500, False)", "choice(4, 3, False, [0.7, 0.0, 0.2, 0.1])", "choice(np.eye(3), 2, axis=1)"),
+    *("permuted(np.eye(4))", "permuted(np.arange(24).reshape(2, 4, 3), axis=1)", "permutation([1, 2, 3])"),
+    *("dirichlet([0.5, 2, 0.0])", "dirichlet(np.full(3, 0.01), (2, 2))", "multinomial(20, [0.2, 0.0, 0.3, 0.5], 2)"),
+    *(
+        "multinomial([[3], [900]], np.array([[0.5, 0.5], [0.9, 0.1]]))",
+        "multivariate_hypergeometric([5, 0, 30], 12, 2)",
+    ),
+    *("multivariate_hypergeometric([5, 0, 30], 12, 2, 'count')", "integers([0, -5, 7], [[8], [2**40]], endpoint=True)"),
+    *("normal([0, 1.5], (1, 2))", "standard_gamma(np.array([0.5, 3.0]), (2, 2))"),
+]
 EDGES = [-1.0, -0.0, 0.0, 0.5, 1.0, 1.5, 1e19, np.inf, np.nan]
 
 
@@ -91,7 +104,9 @@ EDGES = [-1.0, -0.0, 0.0, 0.5, 1.0, 1.5, 1e19, np.inf, np.nan]
 def both(expression):
     """A function of (rng, n, parameters), and a compiled one that takes the state in place of rng."""
     plain = eval(f"lambda rng, n, p: {expression}")
-    inner = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(plain)
+    inner = numba.njit(pipeline_class=LikePython, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
+        plain
+    )
     return plain, numba.njit(lambda place, n, p: inner(generator(state_at(place.ctypes.data)), n, p))
 
 
@@ -144,6 +159,36 @@ def test_the_other_methods_draw_numpys_numbers(call):
     assert assert_same(f"rng.{call}", DRAWS)
 
 
+@pytest.mark.parametrize("call", FURTHER_CALLS)
+def test_choices_arrangements_and_vectors_are_numpys(call):
+    assert assert_same(f"np.array([rng.{call} for _ in range(n)])", 200)
+
+
+@pytest.mark.parametrize("method", ["svd", "eigh", "cholesky"])
+def test_multivariate_normals_are_numpys(method):
+    exchangeable, factor = 0.7 * np.eye(5) + 0.3, np.random.default_rng(1).normal(size=(5, 5))
+    for cov in (exchangeable, np.eye(5), 0.5 ** abs(np.subtract.outer(range(5), range(5))), factor @ factor.T):
+        expected, found = outcomes(
+            "rng.multivariate_normal(np.arange(5), p[0], (n, 2), method=p[1])", 50, (cov, method)
+        )
+        np.testing.assert_allclose(found[0], expected[0], atol=1e-12)
+        assert found[1] == expected[1]
+
+
+def test_a_matrix_that_is_no_covariance_is_refused():
+    assert outcomes("rng.multivariate_normal([0, 0], [[1, 2], [2, 1.0]], check_valid='raise')", 1, ()) == [None, None]
+
+
+def test_bytes():
+    assert assert_same("np.frombuffer(rng.bytes(n), np.uint8)", 1001)
+
+
+def test_every_method_of_numpys_generator_is_in_the_suite():
+    called = {call.partition("(")[0] for call in CALLS + FURTHER_CALLS} | {*BRANCHES, "multivariate_normal", "bytes"}
+    by_others = {"shuffle", "spawn", "bit_generator"}  # the first is `permutation`'s, and a trial has no children
+    assert {name for name in dir(np.random.Generator) if not name.startswith("_")} == called | by_others
+
+
 @pytest.mark.parametrize(
     "expression",
     [
@@ -156,6 +201,10 @@ def test_the_other_methods_draw_numpys_numbers(call):
         "rng.choice(3, n, p=np.array([0.5, np.nan, 0.5]))",
         "rng.choice(0, n)",
         "rng.random(-1)",
+        "rng.choice(2, n, replace=False)",
+        "rng.choice(3, n, False, np.array([0.5, 0.5, 0.0]))",
+        "rng.dirichlet(np.array([1.0, -1.0]))",
+        "rng.multinomial(n, np.array([0.6, 0.6, 0.0]))",
     ],
 )
 def test_other_refusals(expression):

@@ -7,7 +7,6 @@ from scipy import differentiate, integrate, stats
 
 import estilab
 from estilab.compiler import LANES, array_start, load, store
-from estilab.compiler.library.special import addresses
 from estilab.compiler.tracing import traced
 from estilab.laws import information
 from estilab.laws.family import COMPILED, compiled_family
@@ -192,7 +191,6 @@ def test_derivatives(name, shapes):
 @pytest.mark.parametrize("name", SHAPES)
 def test_lanes_give_what_numpy_gives(name):
     family = compiled_family(name)
-    addresses()
 
     def formula(x, values):
         jets = [Jet.variable(values[i], i) for i in range(len(family.parameters))]

@@ -6,8 +6,10 @@ of everything that shapes its code, so a change of any kind names another file.
 
 import contextlib
 import hashlib
+import itertools
 import os
 import pickle
+import secrets
 import sys
 import tempfile
 import time
@@ -23,25 +25,35 @@ import numpy as np
 import platformdirs
 import scipy
 from numba.core import serialize
-from numba.core.compiler import CompileResult
+from numba.core.bytecode import FunctionIdentity
+from numba.core.compiler import CompileResult, Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.core.targetconfig import ConfigStack
 
+from estilab.compiler import symbols
 from estilab.compiler.options import OPTIONS, processor
 from estilab.version import IMPORTED_AT
 
 _HARMLESS_SETTINGS = {"NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER"}
 CACHE_BYTES = 256 << 20  # beyond them, the kernels that were used longest ago are removed
 _PACKAGE = Path(__file__).parent.parent
+# Numba numbers the functions of a process from 1, and the linker takes two cached ones of one name and number for one.
+FunctionIdentity._unique_ids = itertools.count(secrets.randbits(56))
 
 
 def renamed(function: Any, digest: str) -> Any:
-    """A copy with a symbol of its own: the linker takes two cached functions of one name for one."""
+    """A copy with a name of its own, by which the cache tells it from others of the same code."""
     code, scope = function.__code__, function.__globals__
     copy = FunctionType(code, scope, function.__name__, function.__defaults__, function.__closure__)
     copy.__qualname__ = f"{function.__name__}_{digest[:16]}"
     return copy
+
+
+def identity(function: Any) -> tuple[str, str, int]:
+    """What names one of this package's functions in the cache. One that is made at run time has been `renamed`."""
+    return function.__module__, function.__qualname__, function.__code__.co_firstlineno
 
 
 def cache_folder() -> Path:
@@ -74,6 +86,11 @@ class Kernel:
     def address(self) -> int:
         return self._result.library.get_pointer_to_function(self._result.fndesc.llvm_cfunc_wrapper_name)
 
+    @property
+    def native_address(self) -> int:
+        """For calls by Numba's own convention, which passes exceptions on."""
+        return self._result.library.get_pointer_to_function(self._result.fndesc.llvm_func_name)
+
     def __call__(self, *arguments: Any) -> Any:
         return self._result.entry_point(*arguments)
 
@@ -104,7 +121,8 @@ def kernel(
         result = _load(path, foreign) if lasting else None
         if result is None:
             options |= OPTIONS | {"no_cpython_wrapper": not python, "no_cfunc_wrapper": python}
-            dispatcher = numba.njit(signature, **options)(renamed(build(), digest))
+            with ConfigStack().enter(Flags()):  # or it would inherit the options of a caller that is being compiled
+                dispatcher = numba.njit(signature, **{"_nrt": True} | options)(renamed(build(), digest))
             (result,) = dispatcher.overloads.values()
             if lasting:
                 _save(path, result)
@@ -114,11 +132,13 @@ def kernel(
 
 def _load(path: Path, foreign: bool) -> Any:
     try:
-        payload = pickle.loads(path.read_bytes())
+        needed, payload = pickle.loads(path.read_bytes())
     except (OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError):
         return None
     with contextlib.suppress(OSError):
         path.touch()
+    for symbol in needed:
+        symbols.link(symbol)
     context = cpu_target.target_context
     if foreign:  # a quarter of a second, which the built-in kernels can do without
         numba.core.entrypoints.init_all()
@@ -136,7 +156,7 @@ def _save(path: Path, result: Any) -> None:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft")
-            draft.write_bytes(serialize.dumps(result._reduce()))
+            draft.write_bytes(serialize.dumps((symbols.needed_by(result.library), result._reduce())))
             draft.replace(path)
         _prune(path.parent)
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import typeof, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -47,27 +46,6 @@ def call_scipy(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The function of two floats that `scipy.special.cython_special` exports at an address."""
     kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), ir.DoubleType(), ir.IntType(32)])
     return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*values[1:], ir.IntType(32)(0)])
-
-
-def with_signature(name: str, parameters: Sequence[Parameter], result: types.Type, body: Callable[..., Any]) -> Any:
-    """A kernel function with those parameters, which hands `body` a tuple of their values."""
-    form = Signature(parameters)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, typing = types.Tuple(signature.args), context.typing_context
-        callee = typing.resolve_value_type(body)
-        call = context.get_function(callee, callee.get_call_type(typing, (kind,), {}))
-        return call(builder, [context.make_tuple(builder, kind, values)])
-
-    def define(typer: Any, *kinds: Any, **named: Any) -> Any:
-        given = form.bind(*kinds, **named).arguments
-        return result(
-            *(types.unliteral(given[p.name]) if p.name in given else typeof(p.default) for p in parameters)
-        ), emit
-
-    define.__signature__ = Signature([Parameter("typer", Parameter.POSITIONAL_OR_KEYWORD), *parameters])  # type: ignore[attr-defined]
-    define.__name__ = name
-    return intrinsic(define)
 
 
 def tuple_from(functions: Sequence[Callable[..., Any]], kind: type | None) -> Any:

@@ -5,11 +5,11 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed, lower_cast
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
 from estilab.compiler import REALS, compiled_form, inline, where
+from estilab.compiler.wording import Unsupported, described
 from estilab.estimates import Estimate
 
 _NAMES = (*Estimate.__dataclass_fields__, "valued")
@@ -17,6 +17,8 @@ _REAL = (types.Integer, types.Float, types.Boolean)
 
 
 class EstimateType(types.Type):
+    description = "an Estimate"
+
     def __init__(self, members: tuple[Any, ...]) -> None:
         self.members = dict(zip(_NAMES, members, strict=True))
         super().__init__(f"Estimate({', '.join(map(str, members))})")
@@ -43,7 +45,7 @@ for _name in _NAMES:
 def _assemble(typer: Any, fields: Any) -> Any:
     for name, field in zip(_NAMES, fields, strict=True):
         if not (isinstance(field, (*_REAL, types.Complex, types.NoneType, types.Array)) or field == REALS):
-            raise TypingError(f"an Estimate's {name} must be a number or an array, not {field}")
+            raise Unsupported(f"an Estimate's {name} must be a number or an array, not {described(field)}")
     kept = (types.Array, types.Complex)
     kind = EstimateType(tuple(f if isinstance(f, kept) or f == REALS else types.float64 for f in fields))
 

@@ -14,10 +14,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import lower_builtin, lower_cast
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.imputils import lower_cast
 
-from estilab.compiler.options import emitted, held_as, processor
+from estilab.compiler.options import builtin, emitted, held_as, processor
 
 
 class Lanes(float):
@@ -35,7 +34,6 @@ class Lanes(float):
 LANES = 16 if "+avx512f" in processor()[2] else 8
 MAX_LANES = 16
 
-_ANY_ARGUMENTS = (types.VarArg(types.Any),)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ELEMENTS = {types.float64: ir.DoubleType(), types.uint64: _I64, types.boolean: ir.IntType(1)}
 
@@ -80,20 +78,8 @@ def _common(arguments: Any) -> Any:
 
 
 def _extend(function: Any, signature: Callable[..., Any], emit: Callable[..., Any], *patterns: Any) -> None:
-    """Type `function` by `signature`, and emit its code directly: far quicker than an overload."""
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return signature(*arguments)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, signature.args[-1], *values)
-
-    infer_global(function, types.Function(Template))
-    for pattern in patterns:
-        lower_builtin(function, *pattern)(lower)
+    """`emit` takes the builder, the last argument's type, and the values."""
+    builtin(function, signature, lambda _, builder, form, values: emit(builder, form.args[-1], *values), *patterns)
 
 
 def _operator(name: str, on_reals: str | None, on_words: str | None) -> None:
@@ -152,7 +138,7 @@ def _elementwise(function: Callable[..., Any], emit: Callable[..., Any]) -> Call
         kind = _common(arguments) or types.float64
         return kind(*[kind] * len(arguments))
 
-    _extend(function, signature, lambda builder, kind, *values: emit(builder, *values), _ANY_ARGUMENTS)
+    _extend(function, signature, lambda builder, kind, *values: emit(builder, *values))
     return function
 
 
@@ -198,7 +184,7 @@ def _primitive(signature: Any, emit: Callable[..., Any]) -> Any:
     def function(*arguments: Any) -> Any:
         raise TypeError("lanes exist only in compiled code")
 
-    _extend(function, lambda *_: signature, lambda builder, kind, *values: emit(builder, *values), _ANY_ARGUMENTS)
+    _extend(function, lambda *_: signature, lambda builder, kind, *values: emit(builder, *values))
     return function
 
 

@@ -84,4 +84,4 @@ def borrower(kind: Any) -> Any:
 @emitted(lambda optional: optional.type(optional.type))
 def present(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The value of an optional that is not None."""
-    return impl_ret_borrowed(context, builder, signature.args[0].type, values[0])
+    return impl_ret_borrowed(context, builder, signature.return_type, values[0])

@@ -1,11 +1,14 @@
 """How functions are compiled, and for which processor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature, signature
 from typing import Any, Protocol, TypeVar
 
 import numba
+from numba import types
+from numba.core.imputils import lower_builtin
 from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 Compilable = TypeVar("Compilable", bound=Callable[..., Any])
@@ -50,6 +53,42 @@ def emitted(typed: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
         return intrinsic(define)
 
     return decorate
+
+
+def builtin(function: Any, typed: Callable[..., Any], emit: Callable[..., Any], *patterns: Any) -> None:
+    """Give a Python function the signature that `typed` chooses, and emit its code: far quicker than an overload.
+
+    `emit` serves the arguments whose classes of types match one of the patterns, or else any.
+    """
+
+    class Template(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return None if keywords else typed(*arguments)
+
+    infer_global(function, types.Function(Template))
+    for pattern in patterns or [(types.VarArg(types.Any),)]:
+        lower_builtin(function, *pattern)(emit)
+
+
+def refresh() -> None:
+    """Let a compilation that is under way see the functions that have been defined since it began."""
+    cpu_target.typing_context.refresh()
+    cpu_target.target_context.refresh()
+
+
+def call_type(function: Any, *kinds: Any) -> Any:
+    """The signature of a kernel function on arguments of those types."""
+    typing = cpu_target.typing_context
+    typing.refresh()
+    return typing.resolve_value_type(function).get_call_type(typing, kinds, {})
+
+
+def emit_call(context: Any, builder: Any, function: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
+    signature = call_type(function, *kinds)
+    given = [context.cast(builder, *each) for each in zip(values, kinds, signature.args, strict=True)]
+    return context.get_function(context.typing_context.resolve_value_type(function), signature)(builder, given)
 
 
 def held_as(kind: type, form: Callable[[Any, Any], Any]) -> None:

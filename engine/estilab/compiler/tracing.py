@@ -18,8 +18,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from estilab.compiler import maths, samples
 from estilab.compiler.lanes import LANES, MASK, REALS, llvm, splat
-from estilab.compiler.library.special import lane_by_lane
+from estilab.compiler.library.special import call_on_floats
 from estilab.compiler.memory import FLOATS, LANE_ARRAY
+from estilab.compiler.options import emit_call, emitted
 
 SAMPLE = types.NamedTuple((FLOATS, types.int64, types.int64, types.boolean), samples.Sample)
 _INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"}
@@ -36,9 +37,7 @@ class _Code(NamedTuple):
     builder: Any
 
     def call(self, function: Callable[..., Any], kinds: Sequence[types.Type], values: Sequence[Any]) -> Any:
-        typing = self.context.typing_context
-        callee = typing.resolve_value_type(function)
-        return self.context.get_function(callee, callee.get_call_type(typing, tuple(kinds), {}))(self.builder, values)
+        return emit_call(self.context, self.builder, function, kinds, values)
 
     def constant(self, value: Any) -> Any:
         element = ir.IntType(1)(int(value)) if isinstance(value, bool | np.bool_) else ir.DoubleType()(float(value))
@@ -55,11 +54,28 @@ class _Code(NamedTuple):
             return builder.select(builder.fcmp_ordered("<" if name == "minimum" else ">", *values), *values)
         if name in _INTRINSICS:
             return llvm(builder, _INTRINSICS[name], *values)
+        return self.transcendental(name, values)
+
+    def transcendental(self, name: str, values: list[Any]) -> Any:
+        builder = self.builder
         if name in _ON_LANES:
             return self.call(_ON_LANES[name], [REALS], values)
         if name in ("sin", "cos"):
             return builder.extract_value(self.call(maths.sine_and_cosine, [REALS], values), int(name == "cos"))
-        return lane_by_lane(builder, name, values)
+        result = ir.Constant(values[0].type, ir.Undefined)
+        for lane in map(ir.IntType(32), range(LANES)):
+            numbers = [builder.extract_element(value, lane) for value in values]
+            result = builder.insert_element(result, call_on_floats(builder, name, numbers), lane)
+        return result
+
+
+class _CodeOnFloats(_Code):
+    def constant(self, value: Any) -> Any:
+        return super().constant(value).constant[0]
+
+    def transcendental(self, name: str, values: list[Any]) -> Any:
+        is_llvms = name in ("log", "exp", "sin", "cos")
+        return llvm(self.builder, name, *values) if is_llvms else call_on_floats(self.builder, name, values)
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -240,5 +256,21 @@ def traced(formula: Callable[..., Any]) -> Any:
     @intrinsic
     def compiled(typer: Any, arguments: Any) -> Any:
         return REALS(arguments), emit
+
+    return compiled
+
+
+def traced_on_floats(formula: Callable[..., Any]) -> Any:
+    """As `traced`, for a tuple of numbers. It returns a float."""
+
+    @emitted(lambda numbers: types.float64(numbers))
+    def compiled(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code, given = (
+            _CodeOnFloats(context, builder),
+            zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True),
+        )
+        return _emitted(
+            code, formula(*(Traced(code, context.cast(builder, x, kind, types.float64)) for x, kind in given))
+        )
 
     return compiled

@@ -2,7 +2,7 @@
 
 from numba import types
 
-from estilab.compiler.cache import Kernel, kernel
+from estilab.compiler.cache import Kernel, identity, kernel
 from estilab.compiler.calls import fetch, fetch_again
 from estilab.compiler.estimate_type import EstimateType
 from estilab.compiler.lanes import LANES, REALS, Lanes, as_reals, lane_numbers, where
@@ -42,11 +42,6 @@ def _put(out: types.Type, result: types.Type, z: types.Type) -> Function:
     if result == types.none:
         return lambda out, result, z: None
     return lambda out, result, z: store(out.start, 0, result)
-
-
-def identity(function: Function) -> tuple[str, str, int]:
-    """What names one of this package's functions in the cache. One that is made at run time has been `renamed`."""
-    return function.__module__, function.__qualname__, function.__code__.co_firstlineno
 
 
 def lane_stage(function: Function, kinds: tuple[str, ...]) -> Kernel:

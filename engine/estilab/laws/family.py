@@ -231,6 +231,10 @@ def family_of(distribution: Any) -> Any:
     return _through_scipy(distribution) if hasattr(distribution, "numargs") else None
 
 
+def is_compiled(family: Family | VectorFamily | None) -> bool:
+    return isinstance(family, VectorFamily) or (family is not None and family.scipy is None)
+
+
 def _range(info: Any) -> Range:
     """SciPy itself judges an infinite value, which a truncated law takes as no limit."""
     (low, high), (has_low, has_high) = map(float, info.endpoints), info.inclusive

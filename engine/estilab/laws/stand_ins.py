@@ -4,18 +4,17 @@ In Python it is a note of the call, since freezing a distribution takes a thousa
 law is a checksum and a flat array of its parameters, so that a model may choose between families.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from inspect import Parameter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
 from estilab.compiler import by_type, compiled_form, inline
-from estilab.compiler.calls import with_signature
 from estilab.functions import Function
-from estilab.laws.family import COMPILED, Family, VectorFamily, compiled_family, family_of
+from estilab.laws.family import Family, VectorFamily, compiled_family, family_of, is_compiled
 from estilab.laws.law import censored, complex_normal, cov_of_parts, family_code, iid, mixed_in, scale_of_parts
 
 
@@ -106,15 +105,16 @@ def _packed(code: int, values: tuple[object, ...]) -> Packed:
 
 
 @cache
-def _compiled_freezer(family: Family | VectorFamily) -> object:
+def _packer(family: Family | VectorFamily) -> Callable[..., Packed]:
     code, count = family_code(family), 2 if isinstance(family, VectorFamily) else len(family.defaults)
-    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=x) for name, x in family.defaults.items()]
-    return with_signature(family.name, parameters, _PACKED, inline(lambda values: _packed(code, values[:count])))
+    return lambda *values: _packed(code, values[:count])
 
 
 def compiled(value: object) -> object:
+    from estilab.laws.methods import distribution_form  # only a run that compiles needs it
+
     family = family_of(value)
-    return _compiled_freezer(family) if family and family.name in COMPILED else value
+    return distribution_form(family, _packer(family)) if is_compiled(family) else value
 
 
 @by_type

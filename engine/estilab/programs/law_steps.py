@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estilab.compiler import kernel, renamed
-from estilab.compiler.library.special import addresses
 from estilab.compiler.usercode.digests import digest
 from estilab.compiler.usercode.reach import Reach
 from estilab.functions import Function, arguments
@@ -56,7 +55,6 @@ class LawSteps:
         self._sampling, self._wiring, self._design = sampling, sampling.wiring, design
         self.form, self._function, self._law_of = design.form, design.model.law, LawOf(design.model)
         self.kernels: list[dict[str, int]] = [{} for _ in self.form.parts]  # by part. Steps add those that they need
-        addresses()
 
     def _for_each_cell(self, build: Callable[[list[Law]], np.ndarray]) -> Argument:
         made_up = self._design.made_up

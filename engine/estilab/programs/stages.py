@@ -9,13 +9,16 @@ import numba
 from numba import types
 
 from estilab.compiler import kernel, lending, pointer_cast
+from estilab.compiler.cache import identity
 from estilab.compiler.usercode import compiling
 from estilab.compiler.usercode.compiling import StandIn
+from estilab.compiler.usercode.complaints import refusal
 from estilab.compiler.usercode.digests import digest
+from estilab.compiler.wording import described
 from estilab.errors import InputError
 from estilab.functions import Function, is_foreign
 from estilab.kernels import STAGE, Block, Step, argument_type, trial_stages
-from estilab.kernels.lane_stages import identity, lane_stage
+from estilab.kernels.lane_stages import lane_stage
 from estilab.programs.wiring import OBJECTS, Arguments, Call
 
 _named_by_address: dict[int, object] = {}  # what Numba compiled for the user, kept so that no other takes its address
@@ -82,17 +85,16 @@ class Compiled:
         if self.foreign:
             import rocket_fft  # noqa: F401  (it teaches Numba np.fft)
 
-            import estilab.compiler.library.array_maths
-            import estilab.compiler.library.distributions  # noqa: F401
+            import estilab.laws.methods  # noqa: F401  (and this the methods of SciPy's distributions)
         dispatcher = compiling.compilable(self.function, "given" in self.kinds, self._stand_in)
         try:
             dispatcher.compile(kinds)
         except Exception as error:  # Numba's lowering raises built-in exceptions too
             if not self.foreign and "given" in self.kinds:
                 raise InputError(
-                    f"{self.function.__name__} takes an array of real numbers, not {self.data.numba}"
+                    f"{self.function.__name__} takes an array of real numbers, not {described(self.data.numba)}"
                 ) from error
-            raise compiling.refusal(self.function, error) from None
+            raise refusal(self.function, error) from None
         return dispatcher, dispatcher.overloads[kinds].signature.return_type
 
     @property
@@ -122,7 +124,7 @@ class Compiled:
             remedy = " Or add jit=False to the decorator." if builder is trial_stages.feeder else ""
             raise InputError(
                 f"{where.co_filename}, line {where.co_firstlineno}: compiled {self.function.__name__} must return "
-                f"{wanted}, not {self._overload[1]}.{remedy}"
+                f"{wanted}, not {described(self._overload[1])}.{remedy}"
             ) from None
 
 

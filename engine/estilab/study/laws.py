@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estilab.compiler.usercode.compiling import NotCompiled
+from estilab.compiler.usercode.complaints import NotCompiled
 from estilab.errors import InputError, blamed, counted
 from estilab.functions import apply
 from estilab.laws.law import SIDES, Censored, Law

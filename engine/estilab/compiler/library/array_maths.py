@@ -1,6 +1,6 @@
-"""np.log and np.exp of whole arrays on lanes, for users' estimators and log-likelihoods; and norms along an axis.
+"""np.log and np.exp of whole arrays on lanes, for users' estimators and log-likelihoods.
 
-The first two may differ from NumPy's by two ulps, so the functions that draw data keep NumPy's own.
+They may differ from NumPy's by two ulps, so the functions that draw data keep NumPy's own.
 """
 
 from math import inf
@@ -45,23 +45,3 @@ def _on_lanes(ufunc: Any, quick: Any, low: float, high: float) -> Any:
 
 _LOG, _EXP = _on_lanes(np.log, log_positive, 2.0**-1022, inf), _on_lanes(np.exp, exp_bounded, -707.0, 707.0)
 QUICKER = {"log": _LOG, "exp": _EXP}
-
-
-@overload(np.linalg.norm, jit_options=OPTIONS, strict=False)
-def _lengths(x: Any, ord: Any = None, axis: Any = None) -> Any:
-    """Of a matrix's rows or columns, which Numba lacks."""
-
-    def lengths(x: np.ndarray, ord: None = None, axis: int = 0) -> np.ndarray:
-        if not -2 <= axis < 2:
-            raise ValueError("axis is out of bounds")
-        rows = x if axis % 2 else x.T
-        found = np.empty(len(rows))
-        for i in range(len(rows)):
-            squares = 0.0
-            for j in range(rows.shape[1]):
-                squares += float(rows[i, j].real) ** 2 + float(rows[i, j].imag) ** 2
-            found[i] = np.sqrt(squares)
-        return found
-
-    is_plain = ord is None or isinstance(ord, types.NoneType | types.Omitted)
-    return lengths if is_plain and isinstance(axis, types.Integer) and getattr(x, "ndim", 0) == 2 else None

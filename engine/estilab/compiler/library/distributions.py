@@ -10,12 +10,13 @@ from numba import types
 from numba.core.cgutils import is_nonelike
 
 from estilab.compiler import by_type, inline, jitable
+from estilab.compiler.library.arguments import array_type, number_or_array
+from estilab.compiler.library.arrangements import up_to
 from estilab.compiler.library.generator import rng_method, standard
 from estilab.compiler.library.numpy_samplers import WHOLE, sampler
 
 _LARGEST_MEAN = 2.0**63 - 10 * sqrt(2.0**63)  # of a Poisson law in NumPy
 _LARGEST_URN = 10**9
-_SUM_TOLERANCE = 2.0**-26  # NumPy's, for the probabilities of a choice
 
 
 @inline
@@ -161,9 +162,15 @@ def _add(name: str, method: Method) -> None:
             flat[i] = one(rng, x, y, z, None)
         return out
 
+    @inline
+    def lists(rng: Any, a: Any, b: Any, c: Any, size: Any) -> Any:
+        return arrays(rng, number_or_array(a), number_or_array(b), number_or_array(c), size)
+
     def choose(rng: Any, a: Any, b: Any, c: Any, size: Any) -> Any:
         if any(isinstance(x, types.Array) and isinstance(x.dtype, types.Float) for x in (a, b, c)[:counts]):
             return None  # NumPy refuses an array of floats as counts
+        if any(isinstance(x, types.List | types.BaseTuple) for x in (a, b, c)):
+            return _with_numpys_names(name, method, lists)
         if any(isinstance(x, types.Array) for x in (a, b, c)):
             return _with_numpys_names(name, method, arrays)
         if is_nonelike(size):
@@ -202,13 +209,25 @@ def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any
         span = np.uint64(high) - np.uint64(low) - np.uint64(not endpoint)
         return _shifted(standard(rng).integers(np.uint64(0), span, size, np.uint64, True), np.int64(low))
 
+    def arrays(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: Any = False) -> Any:
+        lows, highs = number_or_array(low), number_or_array(high)
+        out = np.empty(_shape(lows, highs, 0, size), np.int64)
+        flat, ends = out.ravel(), zip(np.broadcast_to(lows, out.shape).flat, np.broadcast_to(highs, out.shape).flat)  # noqa: B905
+        for i, (first, last) in enumerate(ends):
+            _check_range(first, last, endpoint)
+            flat[i] = first + up_to(rng, last - first - (not endpoint))
+        return out
+
     if is_nonelike(high):
         return lambda rng, low, high=None, size=None, dtype=None, endpoint=False: rng.integers(
             0, low, size, dtype, endpoint
         )
-    if not all(isinstance(end, types.Integer | types.Boolean) for end in (low, high)):
-        return None
-    return signed if is_nonelike(dtype) or getattr(dtype, "dtype", None) == types.int64 else of_dtype
+    is_signed = is_nonelike(dtype) or getattr(dtype, "dtype", None) == types.int64
+    if all(isinstance(end, types.Integer | types.Boolean) for end in (low, high)):
+        return signed if is_signed else of_dtype
+    return (
+        arrays if is_signed and all(isinstance(array_type(end).dtype, types.Integer) for end in (low, high)) else None
+    )
 
 
 @inline
@@ -227,25 +246,3 @@ def _shifted(offsets: Any, low: Any) -> Any:
         return numbers
 
     return in_place if isinstance(offsets, types.Array) else lambda offsets, low: np.int64(offsets) + low
-
-
-@rng_method("choice", prefer_literal=True)
-def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
-    count = inline((lambda a: len(a)) if isinstance(a, types.Array) else (lambda a: a))
-    pick = inline((lambda a, i: a[i]) if isinstance(a, types.Array) else (lambda a, i: i))
-
-    def evenly(rng: Any, count: int, size: Any, p: Any) -> Any:
-        return rng.integers(0, count, size)
-
-    def by_weight(rng: Any, count: int, size: Any, p: Any) -> Any:
-        sums = np.cumsum(p)
-        if p.ndim != 1 or len(p) != count or not (p.min() >= 0 and abs(sums[-1] - 1) <= _SUM_TOLERANCE):
-            raise ValueError("p must be one probability for each choice, and sum to 1")
-        return np.searchsorted(sums / sums[-1], rng.random(size), side="right")
-
-    places = inline(evenly if is_nonelike(p) else by_weight)
-
-    def choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
-        return pick(a, places(rng, count(a), size, p))
-
-    return choice if replace is True or isinstance(replace, types.Omitted) or replace == types.literal(True) else None

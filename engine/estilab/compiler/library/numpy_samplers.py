@@ -7,20 +7,16 @@ import ctypes
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numpy.random import _generator
 
 from estilab.compiler import address, aligned, emitted
+from estilab.compiler.symbols import external
 
 # A generator's memory: SFC64's state as NumPy lays it out, its `bitgen_t`, and room for its `binomial_t`.
 STATE_WORDS, _INTERFACE_WORDS, _BINOMIAL_WORDS = 5, 5, 24
-_REAL = (
-    *("beta", "chisquare", "f", "gamma", "gumbel", "laplace", "logistic", "lognormal", "noncentral_chisquare"),
-    *("noncentral_f", "pareto", "power", "rayleigh", "standard_t", "triangular", "vonmises"),
-    *("wald", "weibull"),
-)
 WHOLE = ("binomial", "geometric", "hypergeometric", "logseries", "negative_binomial", "poisson", "zipf")
 
 
@@ -28,13 +24,8 @@ def _address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def _link() -> None:
-    library = ctypes.CDLL(_generator.__file__)
-    for name in (*_REAL, *WHOLE):
-        binding.add_symbol(f"numpy_random_{name}", _address(getattr(library, f"random_{name}")))
-
-
-_link()  # before any cached code that calls them is loaded
+def address_of_sampler(name: str) -> int:
+    return _address(getattr(ctypes.CDLL(_generator.__file__), f"random_{name}"))
 
 
 def new_generator() -> np.ndarray:
@@ -58,6 +49,19 @@ def sampler(name: str, count: int) -> Any:
             parameters = [*parameters[::-1], cgutils.gep(builder, state, STATE_WORDS + _INTERFACE_WORDS)]
         arguments = [cgutils.gep(builder, state, STATE_WORDS), *parameters]
         kind = ir.FunctionType(context.get_value_type(result), [argument.type for argument in arguments])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"numpy_random_{name}"), arguments)
+        return builder.call(external(builder, kind, address_of_sampler, name), arguments)
 
     return draw
+
+
+def routine(name: str, result: Any) -> Any:
+    """A kernel function of an rng, and a tuple of the whole numbers and addresses that NumPy's routine takes."""
+
+    @emitted(lambda rng, given: result(rng, given))
+    def run(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        state = builder.extract_value(values[0], 0)
+        arguments = [cgutils.gep(builder, state, STATE_WORDS), *cgutils.unpack_tuple(builder, values[1])]
+        kind = ir.FunctionType(context.get_value_type(result), [argument.type for argument in arguments])
+        return builder.call(external(builder, kind, address_of_sampler, name), arguments)
+
+    return run

@@ -3,8 +3,10 @@
 from math import inf, nan
 
 import numpy as np
+from numba import types
 
 from estilab.compiler import LANES, Floats, count, inline, jitable, load, load_padded, maximum, minimum
+from estilab.compiler.linking import ROW, linked
 
 
 @inline
@@ -51,6 +53,11 @@ def median_of(x: np.ndarray) -> float:
     half = len(x) // 2
     upper = select(x, half)
     return upper if len(x) % 2 else (upper + x[:half].max()) / 2
+
+
+@linked(types.float64(ROW))
+def median(x: np.ndarray) -> float:
+    return nan if has_nan(x) else median_of(x.copy())
 
 
 @inline

@@ -1,8 +1,7 @@
-"""Handing users' functions to Numba, and putting its complaints in their words."""
+"""Handing users' functions to Numba."""
 
 import inspect
 import random
-import re
 from collections.abc import Callable
 from functools import partial
 from itertools import dropwhile
@@ -24,7 +23,6 @@ from estilab.functions import arguments, is_foreign, like
 
 REFUSALS = (NumbaError, UnsupportedBytecodeError)
 _OPTIONS = {"no_cpython_wrapper": True, **OPTIONS}
-_OURS = Path(__file__).parents[1:3]  # the kernels and the compiler lie just under these
 StandIn = Callable[[object], object]  # gives what is to take the place of one of SciPy's objects
 _NO_DEFAULT = inspect.Parameter.empty
 _frozen: list[np.ndarray] = []  # machine code holds the addresses of large arrays for as long as the process lasts
@@ -143,31 +141,3 @@ def compilable(function: Callable[..., Any], quick_maths: bool = False, stand_in
 def uncompiled(function: Callable[..., Any], stand_in: StandIn | None = None, jit: bool = True) -> Any:
     """A copy of the function that is plain Python throughout, even where a helper is under `numba.njit`."""
     return _Copies(stand_in, jit).of(function, set())
-
-
-class NotCompiled(InputError):
-    @property
-    def cause(self) -> str:
-        return self.args[0]
-
-    def __str__(self) -> str:
-        return f"{self.cause} Change that line, or add jit=False to the decorator to run it as plain Python."
-
-
-def refusal(function: Callable[..., Any], error: Exception) -> InputError:
-    """Numba's page of text as a file, a line, a cause and the remedy."""
-    page = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    places = re.findall(r'File "([^"]+)", line (\d+)', page)
-    own = [place for place in places if "site-packages" not in place[0] and Path(place[0]).parent.parent not in _OURS]
-    name, line = own[0] if own else (function.__code__.co_filename, function.__code__.co_firstlineno)
-    noise = ("Failed in nopython", "During:", "File ", "Internal error", "- Resolution failure")
-    lines = [line.strip() for line in page.splitlines() if line.strip() and not line.strip().startswith(noise)]
-    cause = lines[0] if lines else type(error).__name__
-    if cause.startswith("No implementation") and len(lines) > 1:
-        cause = "no compiled form of " + lines[1].lstrip("> ")
-    cause = re.sub(r"(Module|Function)\(<(?:module|function) '?([\w.]+).*?>\)", r"\2", cause)[:200].rstrip(".")
-    cause = re.sub(r"Unknown attribute '(\w+)' of type \w*GeneratorType", r"no compiled form of rng.\1", cause)
-    cause = cause.replace("'NoneType' object has no attribute 'args'", "an array cannot hold what is put into it")
-    if re.search(r"(len|getitem)\(float64", cause):
-        cause += " (annotate a vector parameter, as in beta: np.ndarray)"
-    return NotCompiled(f"{Path(name).name}, line {line}: Numba cannot compile {function.__name__}: {cause}.")

@@ -33,7 +33,7 @@ def _as_real(exponent: Any, base: Any) -> Any:
     return as_float if whole else lambda exponent, base: exponent
 
 
-def _call(function: Any, arguments: list[ir.Var], scope: Any, place: Any) -> list[ir.Assign]:
+def call_of(function: Any, arguments: list[ir.Var], scope: Any, place: Any) -> list[ir.Assign]:
     """Statements, of which the last one's target is the result."""
     callee, result = (scope.redefine(name, place) for name in ("$callee", "$result"))
     named, called = ir.Global(function.__name__, function, place), ir.Expr.call(callee, arguments, (), place)
@@ -68,13 +68,13 @@ def _surely_assigned(blocks: dict[int, Any]) -> dict[int, set[str]]:
     return sure
 
 
-class _Pass(FunctionPass):
+class Pass(FunctionPass):
     def __init__(self) -> None:  # Numba's is abstract
         super().__init__()
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class CheckAssigned(_Pass):
+class CheckAssigned(Pass):
     """Numba reads a variable that was never assigned as 0. Each doubtful one gets a flag, and reading checks it."""
 
     _name = "estilab_check_assigned"
@@ -96,7 +96,7 @@ class CheckAssigned(_Pass):
             for statement in block.body:
                 place = statement.loc
                 for name in sorted(doubtful[id(statement)]):
-                    body += _call(_require, [flags[name]], block.scope, place)
+                    body += call_of(_require, [flags[name]], block.scope, place)
                 body.append(statement)
                 for name in _written(statement) & set(flags):
                     body.append(ir.Assign(ir.Const(True, place), flags[name], place))
@@ -113,7 +113,7 @@ def _has_minus_sign(function: Any, variable: ir.Var) -> bool:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class RealPowers(_Pass):
+class RealPowers(Pass):
     """`n**-1` and `2**-k` are floats in Python, and Numba would round them to 0."""
 
     _name = "estilab_real_powers"
@@ -126,7 +126,7 @@ class RealPowers(_Pass):
                 power = getattr(statement, "value", None)
                 is_power = isinstance(power, ir.Expr) and "binop" in power.op and power.fn in _POWERS
                 if power is not None and is_power and _has_minus_sign(function, power.rhs):
-                    body += _call(_as_real, [power.rhs, power.lhs], block.scope, statement.loc)
+                    body += call_of(_as_real, [power.rhs, power.lhs], block.scope, statement.loc)
                     power.rhs = body[-1].target
                 body.append(statement)
             block.body = body

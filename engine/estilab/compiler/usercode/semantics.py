@@ -15,8 +15,10 @@ from numba.core import cgutils, compiler, ir, lowering, typed_passes, untyped_pa
 from numba.core.compiler_machinery import register_pass
 
 from estilab.compiler import inline, jitable, leave_if
-from estilab.compiler.library.reductions import replacement
+from estilab.compiler.library import catalogue  # noqa: F401  (it registers the forms)
+from estilab.compiler.usercode.closures import HandOnClosures, InlineClosures, ReadCaptured
 from estilab.compiler.usercode.rewrites import CheckAssigned, RealPowers
+from estilab.compiler.usercode.substitution import Substitute
 
 _ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
 _DIVISIONS = (operator.truediv, operator.itruediv, operator.floordiv, operator.ifloordiv, operator.mod, operator.imod)
@@ -178,15 +180,10 @@ class _Lower(lowering.Lower):
             leave_if(self.context, builder, builder.not_(self._call(fits, [types.float64] * 2, operands)))
 
     def _lower_call_normal(self, function: Any, call: Any, signature: Any) -> Any:
-        key, given = getattr(function, "typing_key", None), [call.func, *call.args] if signature.recvr else call.args
-        if call.kws or call.vararg or not given:
+        key, given = getattr(function, "typing_key", None), call.args
+        if call.kws or call.vararg or signature.recvr or not given:
             return super()._lower_call_normal(function, call, signature)
         kinds = [self.typeof(variable.name) for variable in given]
-        if len(given) == 1 and (ours := replacement(key, signature.recvr or kinds[0])):
-            kind = signature.recvr or kinds[0]
-            value = self._call(ours, [kind], [self.loadvar(given[0].name)])
-            is_number = isinstance(signature.return_type, types.Float)
-            return self.context.cast(self.builder, value, kind.dtype, signature.return_type) if is_number else value
         if key in _ROUNDINGS and len(given) == 1 and isinstance(kinds[0], types.Float):
             self._check_rounding(self._as(given[0], types.float64))
         if key is pow and signature.args == (types.int64, types.int64):
@@ -232,8 +229,12 @@ class _Lowering(typed_passes.NativeLowering):
 class LikePython(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [(_Lowering if p is typed_passes.NativeLowering else p, text) for p, text in pipeline.passes]
         pipeline.add_pass_after(CheckAssigned, untyped_passes.IRProcessing)
+        pipeline.add_pass_after(ReadCaptured, untyped_passes.IRProcessing)  # so before that one
         pipeline.add_pass_after(RealPowers, untyped_passes.InlineClosureLikes)
+        pipeline.add_pass_after(HandOnClosures, untyped_passes.RewriteDynamicRaises)
+        pipeline.add_pass_after(Substitute, HandOnClosures)
+        ours = {typed_passes.NativeLowering: _Lowering, untyped_passes.InlineClosureLikes: InlineClosures}
+        pipeline.passes = [(ours.get(step, step), text) for step, text in pipeline.passes]
         pipeline.finalize()
         return [pipeline]
