@@ -26,6 +26,7 @@ Chooser = Callable[..., Callable[..., Any] | None]
 FORMS: dict[str, Any] = {}  # by the original's full name
 FINDERS: list[Callable[[object], object | None]] = []  # of the forms of whole kinds of objects
 ARRAY_METHODS: dict[str, "Form"] = {}
+_OWN: dict[int, "Form"] = {}  # by the identity of one of estilab's functions
 
 
 @cache
@@ -43,6 +44,7 @@ class Form:
     parameters: Signature
     choose: Chooser  # from the types of all the arguments, the function to compile, or None
     members: Mapping[str, "Form"] = field(default_factory=dict)
+    literal: tuple[str, ...] = ()  # the parameters for which a text stays a constant
     _chosen: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     @property
@@ -59,8 +61,9 @@ class Form:
             given = self.parameters.bind(*arguments, **keywords).arguments
         except TypeError as error:
             raise Unsupported(f"{self.name}: {error}. Compiled, it takes {listed}, the options by name") from None
-        kinds = (given[name] if name in given else _type_of_default(p.default) for name, p in taken.items())
-        return tuple(kind if isinstance(kind, types.BooleanLiteral) else types.unliteral(kind) for kind in kinds)
+        kinds = {name: given[name] if name in given else _type_of_default(p.default) for name, p in taken.items()}
+        kept = {name for name, kind in kinds.items() if isinstance(kind, types.BooleanLiteral)} | set(self.literal)
+        return tuple(kind if name in kept else types.unliteral(kind) for name, kind in kinds.items())
 
     def chosen(self, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
         """A dispatcher for those types, and its signature."""
@@ -200,11 +203,12 @@ def form_of(original: str) -> Callable[[Callable[..., Any]], Any]:
     return lambda function: register(original, lambda *_, **__: function, parameters=signature(function))
 
 
-def public(name: str) -> Callable[[Compilable], Compilable]:
+def public(name: str, literal: tuple[str, ...] = ()) -> Callable[[Compilable], Compilable]:
     """Decorates a function of estilab's own, which is the same in plain Python and compiled."""
 
     def decorate(function: Compilable) -> Compilable:
-        form_of(name)(function)
+        _OWN[id(function)] = form_of(name)(function)
+        _OWN[id(function)].literal = literal
         return function
 
     return decorate
@@ -212,6 +216,8 @@ def public(name: str) -> Callable[[Compilable], Compilable]:
 
 def stand_in(value: object) -> object | None:
     """What takes a value's place in compiled code, if anything."""
+    if id(value) in _OWN:
+        return _OWN[id(value)]
     for original, form in list(FORMS.items()):
         module, _, name = original.rpartition(".")
         if module in sys.modules and vars(sys.modules[module]).get(name, form) is value:

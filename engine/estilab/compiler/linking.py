@@ -1,6 +1,6 @@
 """Library code that is compiled once and cached, and not again within each function that calls it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from importlib import import_module
 from typing import Any
@@ -57,14 +57,43 @@ def stage_address(module: str, name: str) -> int:
     return getattr(import_module(module), name).compiled().address
 
 
+def _address(builder: Any, finder: Callable[..., int], *arguments: str) -> Any:
+    return builder.ptrtoint(external(builder, ir.FunctionType(ir.VoidType(), []), finder, *arguments), ir.IntType(64))
+
+
 def address_of_stage(stage: Callable[..., int]) -> Any:
     """A kernel function that gives the address of a linked function, for `call`."""
 
     @emitted(lambda: types.int64())
     def address(context: Any, builder: Any, *_: Any) -> Any:
-        function = external(
-            builder, ir.FunctionType(ir.VoidType(), []), stage_address, stage.__module__, stage.__name__
-        )
-        return builder.ptrtoint(function, ir.IntType(64))
+        return _address(builder, stage_address, stage.__module__, stage.__name__)
 
+    return address
+
+
+def _may_be(kind: Any, value: object) -> bool:
+    if isinstance(kind, types.Literal):
+        return kind.literal_value == value
+    return isinstance(kind, types.Optional) or isinstance(kind, types.NoneType) == (value is None)
+
+
+def address_by(finder: Callable[..., int], choices: Sequence[tuple[object, ...]]) -> Callable[..., int]:
+    """A function, of Python and of kernels, that gives the address finder(*choice). It takes the choice's place.
+
+    It also takes the options that led to the choice. Where those are constants, no other choice is compiled.
+    """
+
+    @cache
+    def address(place: int, *_: object) -> int:
+        return finder(*map(str, choices[place]))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        found = ir.IntType(64)(0)
+        for place, choice in enumerate(choices):
+            if all(map(_may_be, signature.args[1:], choice)):
+                is_chosen = builder.icmp_signed("==", values[0], values[0].type(place))
+                found = builder.select(is_chosen, _address(builder, finder, *map(str, choice)), found)
+        return found
+
+    builtin(address, lambda _, *options: types.int64(types.int64, *options), emit, literal=True)
     return address

@@ -26,6 +26,7 @@ class Compiling(Protocol):
 jitable: Compiling = register_jitable(**OPTIONS)
 inline: Compiling = register_jitable(**INLINED)  # for a small one
 lean: Compiling = register_jitable(_nrt=False, **OPTIONS)  # for one that allocates nothing, and so counts no references
+bounds_checked: Compiling = register_jitable(boundscheck=True, **INLINED)  # for one that takes a user's index
 # As `lean`, for one whose time goes in the stages that it calls. LLVM would optimise it anew in each caller.
 unoptimised: Compiling = register_jitable(_nrt=False, _dbg_optnone=True, no_rewrites=True, **OPTIONS)
 
@@ -55,14 +56,15 @@ def emitted(typed: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def builtin(function: Any, typed: Callable[..., Any], emit: Callable[..., Any], *patterns: Any) -> None:
+def builtin(function: Any, typed: Callable[..., Any], emit: Callable[..., Any], *patterns: Any, literal: bool = False) -> None:
     """Give a Python function the signature that `typed` chooses, and emit its code: far quicker than an overload.
 
     `emit` serves the arguments whose classes of types match one of the patterns, or else any.
+    With `literal`, `typed` sees the values of constants.
     """
 
     class Template(AbstractTemplate):
-        key = function
+        key, prefer_literal = function, literal
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             return None if keywords else typed(*arguments)

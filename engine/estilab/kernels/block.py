@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, Ints, Record, call, inline, offset, pointer_cast
+from estilab.compiler import Floats, Ints, Record, call, inline, kernel, offset, pointer_cast
+from estilab.compiler.cache import identity
+from estilab.functions import Function
 
 # The first words of a cell's record; its named values follow.
 KEY, TWEAK, NAMED = range(3)
@@ -64,6 +66,11 @@ class Block(Record):
 
 
 STAGE = types.int64(Block.one, Step.one)
+
+
+def fixed_stage(function: Function, signature: object = STAGE) -> int:
+    """The address of one of estilab's own functions."""
+    return kernel(identity(function), lambda: function, signature).address
 
 
 class Output(NamedTuple):

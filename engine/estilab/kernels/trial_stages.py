@@ -10,6 +10,7 @@ import numpy as np
 from numba import carray, njit, types
 
 from estilab.compiler.calls import BEYOND_INTEGERS, attempt, call_scipy, fetch
+from estilab.compiler.classes import InstanceType
 from estilab.compiler.estimate_type import EstimateType, interval
 from estilab.compiler.lending import borrower, copied, lend, owned, present
 from estilab.compiler.memory import address_of, call, floats, is_set, keep_alive, offset
@@ -100,7 +101,7 @@ def put_numbers(block: Block, step: Step, number: int, estimate: Estimate) -> in
     """Write an Estimate of floats as the step's output `number`, and return the next number."""
     if number < step.outputs:
         out, i, quantile = output(block, step.out + number * FIELDS), block.index, block.z
-        if estimate.df == estimate.df:
+        if estimate.df < inf:
             if estimate.df != block.df:
                 block.df, block.t = estimate.df, call_scipy(block.t_quantile, estimate.df, block.upper_tail)
             quantile = block.t
@@ -190,6 +191,8 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
         return lambda block, step, number, result: put_numbers(block, step, number, result)
     if isinstance(result, types.Optional):
         return optional
+    if isinstance(result, InstanceType) and hasattr(result.of, "estimate"):  # as a regression has
+        return lambda block, step, number, result: put(block, step, number, result.estimate)
     if isinstance(result, types.BaseTuple):
         if len(result) == 0:
             return lambda block, step, number, result: number

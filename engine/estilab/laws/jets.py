@@ -167,6 +167,11 @@ def _chained(y: Value, operands: list[Jet], first: Sequence[Value], second: dict
     return result
 
 
+def curved(x: Value, y: Value, first: Value, second: Value) -> Value:
+    """A function of x, from its value and its two derivatives there."""
+    return _chained(y, [x], *_curve(first, second)) if isinstance(x, Jet) else y
+
+
 def possible_where(condition: Value, log_density: Value) -> Value:
     """−inf elsewhere, where no one reads the derivatives."""
     if isinstance(log_density, Jet):

@@ -21,7 +21,8 @@ from estilab.programs.law_steps import LawSteps, density_kernels
 from estilab.programs.layouts import integers, records
 from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.sampling import Sampling
-from estilab.programs.stages import fixed_stage, on_lanes
+from estilab.kernels.block import fixed_stage
+from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call
 from estilab.programs.workspace import Workspace
 

@@ -17,7 +17,8 @@ from estilab.models.of_law import LawOf
 from estilab.programs import Design, Values, for_each
 from estilab.programs.binding import salt_of
 from estilab.programs.layouts import layout, write_eta
-from estilab.programs.stages import Compiled, fixed_stage, on_lanes
+from estilab.kernels.block import fixed_stage
+from estilab.programs.stages import Compiled, on_lanes
 from estilab.programs.wiring import ONES, Argument, Arguments, Call, elements
 from estilab.programs.workspace import Workspace
 

@@ -17,7 +17,7 @@ from estilab.models.catalogue import METHODS
 from estilab.programs import Design, Values, Variant
 from estilab.programs.binding import DATA
 from estilab.programs.sampling import Sampling
-from estilab.programs.stages import fixed_stage
+from estilab.kernels.block import fixed_stage
 from estilab.programs.wiring import Argument, Arguments, Call, elements
 
 

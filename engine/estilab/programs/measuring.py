@@ -20,7 +20,8 @@ from estilab.programs.fifths import Fifths
 from estilab.programs.kinds import shaped
 from estilab.programs.law_likelihood import LawLikelihood
 from estilab.programs.recipe import Source
-from estilab.programs.stages import fixed_stage, on_lanes
+from estilab.kernels.block import fixed_stage
+from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call, Pipeline, elements
 from estilab.tally import KEPT, Array
 

@@ -44,6 +44,7 @@ def numbers(result: object) -> list[Any]:
         return [(result, *_BARE)]
     if isinstance(result, tuple | list):
         return [row for item in result for row in numbers(item)]
+    result = getattr(result, "estimate", result)  # as a regression has
     e = result if isinstance(result, Estimate) else Estimate(result)
     value = nan if e.value is None else e.value
     converged = e.converged if isinstance(e.converged, bool) else bool(np.all(e.converged))

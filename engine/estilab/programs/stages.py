@@ -18,14 +18,11 @@ from estilab.compiler.wording import described
 from estilab.errors import InputError
 from estilab.functions import Function, is_foreign
 from estilab.kernels import STAGE, Block, Step, argument_type, trial_stages
+from estilab.kernels.block import fixed_stage
 from estilab.kernels.lane_stages import lane_stage
 from estilab.programs.wiring import OBJECTS, Arguments, Call
 
 _named_by_address: dict[int, object] = {}  # what Numba compiled for the user, kept so that no other takes its address
-
-
-def fixed_stage(function: Function, signature: object = STAGE) -> int:
-    return kernel(identity(function), lambda: function, signature).address
 
 
 def on_lanes(function: Function, taken: Arguments, out: int = 0, **details: Any) -> Call:

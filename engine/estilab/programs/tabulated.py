@@ -17,7 +17,8 @@ from estilab.models.of_law import LawOf
 from estilab.programs import Cells, Design, alike
 from estilab.programs.binding import Binding
 from estilab.programs.layouts import integers, records
-from estilab.programs.stages import Compiled, fixed_stage
+from estilab.kernels.block import fixed_stage
+from estilab.programs.stages import Compiled
 from estilab.programs.wiring import Call, elements
 
 WORTH_COMPILING = 40_000  # calls. In Python they take about as long as compiling does

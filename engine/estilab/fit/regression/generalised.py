@@ -1,0 +1,207 @@
+"""Generalised linear models."""
+
+from math import inf, log, nan
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from estilab.compiler import LANES, address_of, array_start, call, inline, jitable, keep_alive, lean, load, reals, store
+from estilab.compiler.forms import public
+from estilab.compiler.library.arguments import option
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, linked
+from estilab.errors import InputError
+from estilab.fit.regression import firth as penalty
+from estilab.fit.regression import predictors
+from estilab.fit.regression.ascent import Summit, climb, inverted
+from estilab.fit.regression.families import LINK_NAMES, LINKS_OF, likelihood_of
+from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
+from estilab.fit.regression.predictors import BEND, OFFSET, ROWS, SLOPE, TERM, WEIGHT, Predictor, Y, named
+from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
+from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
+from estilab.fit.regression.tables import copy_columns, multiply, new_factor, new_table, orthonormalise, row, sum_of
+from estilab.fit.regression.tables import weighted_products
+
+_BINOMIAL, _POISSON, _GAMMA, _NEGATIVE_BINOMIAL = range(4)
+_LOGIT, _LOG = LINK_NAMES.index("logit"), LINK_NAMES.index("log")
+_family_of, _link_of = option("family", *LINKS_OF), option("link", *LINK_NAMES)
+_offsets = per_row("offset", optional=True)
+_WRONG_LINK = "link must suit the family. " + ". ".join(f"{a}: {', '.join(b)}" for a, b in LINKS_OF.items())
+_DATA_SHARE = 0.75  # of y in the first guess at its mean. For the logit that is about one Newton step from 0
+_LONGEST_STEP = 2.0  # in log α
+
+
+def _likelihood_address(family: str, link: str) -> int:
+    link = LINKS_OF[family][0] if link == "None" else link
+    return predictors.stage_address((family, link), likelihood_of(family, link))
+
+
+def _objective_address(firth: str) -> int:
+    objective: Any = penalty.penalised if firth == "True" else predictors.log_likelihood
+    return objective.compiled().address
+
+
+_CHOICES = [(family, link) for family, links in LINKS_OF.items() for link in (None, *links)]
+_stage_for, _objective_for = address_by(_likelihood_address, _CHOICES), address_by(_objective_address, [(False,), (True,)])
+_PLACES = tuple(list(LINKS_OF).index(a) * 100 + (LINK_NAMES.index(b) if b else -1) for a, b in _CHOICES)
+
+
+@inline
+def _choice(family: int, link: int, firth: bool) -> int:
+    if firth and not (family == _BINOMIAL and link in (-1, _LOGIT) or family == _POISSON and link in (-1, _LOG)):
+        raise InputError("firth needs the binomial family with the logit link, or the poisson family with the log link")
+    for place in range(len(_PLACES)):
+        if _PLACES[place] == family * 100 + link:
+            return place
+    raise InputError(_WRONG_LINK)
+
+
+@inline
+def _check_range(y: float, family: int) -> None:
+    if family == _BINOMIAL and (y < 0 or y > 1):
+        raise InputError("y must lie from 0 to 1 for the binomial family")
+    if family == _GAMMA and y <= 0:
+        raise InputError("y must be above 0 for the gamma family")
+    if y < 0:
+        raise InputError("y must not be negative, since it counts")
+
+
+@inline
+def _overdispersion(model: Predictor) -> float:
+    """At Poisson's fit: α by moments, which has the sign of the likelihood's slope at α = 0."""
+    excess = squares = 0.0
+    for i in range(model.n):
+        excess += named(model, SLOPE)[i] ** 2 - named(model, Y)[i]
+        squares += named(model, BEND)[i] ** 2
+    return excess / squares
+
+
+@inline
+def _pearson_dispersion(model: Predictor) -> float:
+    squares = 0.0
+    for i in range(model.n):
+        squares += named(model, SLOPE)[i] ** 2 / named(model, WEIGHT)[i]
+    return squares / (model.n - model.k) if model.n > model.k else nan
+
+
+@lean
+def _find_leverages(model: Predictor, inverse: np.ndarray) -> None:
+    """In place of the weights."""
+    for i in range(0, model.size, LANES):
+        sums = reals(0.0)
+        for a in range(model.k):
+            for b in range(model.k):
+                sums += inverse[a, b] * load(model.basis, a * model.size + i) * load(model.basis, b * model.size + i)
+        store(named(model, WEIGHT), i, sums * load(named(model, WEIGHT), i))
+
+
+@lean
+def _multiply_transposed(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(a)):
+        for j in range(len(a)):
+            out[i, j] = 0.0
+            for m in range(len(a)):
+                out[i, j] += a[i, m] * b[j, m]
+
+
+@inline
+def _inverse_information(model: Predictor, weights: int) -> np.ndarray:
+    information = np.empty((model.k, model.k))
+    weighted_products(model.basis, model.k, model.size, named(model, weights), array_start(information), model.k)
+    return inverted(information)
+
+
+@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, VECTOR, *[types.int64] * 4, types.boolean), python=True)
+def _fit(
+    X: np.ndarray,
+    y: np.ndarray,
+    offsets: np.ndarray,
+    cluster: np.ndarray,
+    family: int,
+    kind: int,
+    stage: int,
+    objective: int,
+    firth: bool,
+) -> np.ndarray:
+    n, k = X.shape
+    table, factor, model, room = new_table(k + ROWS, n), new_factor(k, 0), predictors.new_predictor(), np.empty(k + 1)
+    predictors.set_up(model, stage, table, n, k, 1.0 if family == _BINOMIAL else inf)
+    copy_columns(X, table, 0)
+    for i in range(n):
+        _check_range(y[i], family)
+        named(model, Y)[i], named(model, OFFSET)[i] = y[i], offsets[i] if len(offsets) else 0.0
+    if n == 0 or not orthonormalise(table, factor):
+        return failure(k)
+    for share in (_DATA_SHARE, 0.0):  # under some links, the first start may put a mean outside its range
+        model.number = share
+        call(stage, model, predictors.START)
+        predictors.start_from_eta(model, room)
+        summit = climb(objective, address_of(model), room[:k], inf)
+        if summit.value > -inf:
+            break
+    iterations, dispersion, df = summit.iterations, 0.0 if family == _NEGATIVE_BINOMIAL else 1.0, inf
+    if not iterations:
+        return failure(k)
+    bread = _inverse_information(model, BEND) if firth else inverted(summit.curvature)
+    if not (firth or predictors.has_peak(model, summit, bread)):
+        return failure(k)
+    if family == _NEGATIVE_BINOMIAL and _overdispersion(model) > 0:
+        model.has_extra, room[k] = 1, log(_overdispersion(model))
+        summit = climb(objective, address_of(model), room, _LONGEST_STEP)
+        if not summit.iterations:
+            return failure(k)
+        iterations, dispersion, bread = iterations + summit.iterations, np.exp(room[k]), inverted(summit.curvature)
+    covariance = bread
+    if family != _NEGATIVE_BINOMIAL or kind >= HC2:
+        call(stage, model, predictors.WEIGHTS)
+        for i in range(n if model.has_extra else 0):
+            named(model, WEIGHT)[i] /= 1 + dispersion * named(model, WEIGHT)[i]
+        covariance = _inverse_information(model, WEIGHT)
+    if family == _GAMMA:
+        dispersion, df = _pearson_dispersion(model), n - k
+    if not model.has_extra:
+        model.number = dispersion
+        call(stage, model, predictors.DENSITY)
+    if kind != MODEL:
+        if kind >= HC2:
+            _find_leverages(model, covariance)
+            inflate(table, k + SLOPE, k + WEIGHT, kind)
+        for j in range(k):
+            multiply(row(table, j), named(model, SLOPE), row(table, j), model.size)
+        covariance, half = np.empty(bread.shape), np.empty(bread.shape)
+        units = fill_middle(table, n, kind, cluster, covariance)
+        if units == 0:
+            return failure(k)
+        _multiply_transposed(bread, covariance, half)
+        _multiply_transposed(half, bread, covariance)
+        df = units - 1 if len(cluster) else df
+    elif family == _GAMMA:
+        for a in range(k):
+            for b in range(k):
+                covariance[a, b] *= dispersion
+    numbers = success(factor[:k], room, covariance, df, iterations, sum_of(named(model, TERM), model.size))
+    numbers[FIRST_OWN] = dispersion
+    keep_alive(table)
+    return numbers
+
+
+@public("estilab.fit.glm", literal=("family", "link"))
+def glm(
+    X: Any,
+    y: Any,
+    family: str,
+    link: str | None = None,
+    offset: Any = None,
+    firth: bool = False,
+    cov: str | None = None,
+    cluster: Any = None,
+) -> RegressionFit:
+    """A generalised linear model of y on X's columns. No intercept is added.
+
+    `family` is "binomial", "poisson", "gamma" or "negative_binomial". `firth` adds Firth's penalty, which gives an
+    estimate even under separation. `cov` and `cluster` are as in `ols`.
+    """
+    matrix, kind, which = design(X), covariance_kind(cov, cluster is not None), _family_of(family)
+    stage = _stage_for(_choice(which, _link_of(link), firth), family, link)
+    given = matrix, outcomes(y, matrix), _offsets(offset, matrix), clusters(cluster, matrix)
+    return RegressionFit(_fit(*given, which, kind, stage, _objective_for(int(firth), firth), bool(firth)))

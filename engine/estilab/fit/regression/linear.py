@@ -1,0 +1,87 @@
+"""Least squares."""
+
+from math import inf, log, nan, pi, sqrt
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from estilab.compiler import LANES, fma, inline, keep_alive, lean, load, reals, store
+from estilab.compiler.forms import public
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, linked
+from estilab.errors import InputError
+from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
+from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
+from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
+from estilab.fit.regression.tables import copy_columns, dot, multiply, new_factor, new_table, orthonormalise, row
+
+_weights = per_row("weights", optional=True)
+
+
+@inline
+def normal_log_likelihood(squares: float, n: int) -> float:
+    """At the variance that maximises it."""
+    return -n / 2 * (log(2 * pi * squares / n) + 1)
+
+
+@lean
+def _find_leverages(table: np.ndarray, k: int, out: int) -> None:
+    for i in range(0, table.shape[1], LANES):
+        sums = reals(0.0)
+        for j in range(k):
+            q = load(row(table, j), i)
+            sums = fma(q, q, sums)
+        store(row(table, out), i, sums)
+
+
+@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64, VECTOR), python=True)
+def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster: np.ndarray) -> np.ndarray:
+    n, k = X.shape
+    table, factor, covariance = new_table(k + 3, n), new_factor(k, 1), np.empty((k, k))
+    size, residuals, spare, labels = table.shape[1], row(table, k), row(table, k + 1), table[k + 2, : len(cluster)]
+    copy_columns(X, table, 0)
+    for i in range(len(y)):
+        residuals[i] = y[i]
+    for i in range(len(cluster)):
+        labels[i] = cluster[i] if len(weights) == 0 or weights[i] != 0 else -inf
+    log_weights = 0.0
+    for i in range(len(weights)):
+        if weights[i] < 0:
+            raise InputError("weights must not be negative")
+        spare[i], n = sqrt(weights[i]), n - (weights[i] == 0)
+        log_weights += log(weights[i]) if weights[i] else 0.0
+    for j in range(k + 1 if len(weights) else 0):
+        multiply(row(table, j), spare, row(table, j), size)
+    if n == 0 or not orthonormalise(table, factor):
+        return failure(k)
+    squares, df = dot(residuals, residuals, size), n - k
+    variance = squares / df if df else nan
+    if kind == MODEL:
+        for a in range(k):
+            for b in range(k):
+                covariance[a, b] = variance if a == b else 0.0
+    else:
+        if kind >= HC2:
+            _find_leverages(table, k, k + 1)
+            inflate(table, k, k + 1, kind)
+        for j in range(k):
+            multiply(row(table, j), residuals, row(table, j), size)
+        units = fill_middle(table, n, kind, labels, covariance)
+        if units == 0:
+            return failure(k)
+        df = units - 1 if len(cluster) else df
+    numbers = success(factor[:k], factor[k], covariance, df, 0, normal_log_likelihood(squares, n) + log_weights / 2)
+    numbers[FIRST_OWN] = variance
+    keep_alive(table)
+    return numbers
+
+
+@public("estilab.fit.ols")
+def ols(X: Any, y: Any, weights: Any = None, cov: str | None = None, cluster: Any = None) -> RegressionFit:
+    """Least squares of y on X's columns. No intercept is added.
+
+    `weights` are inverse variances. `cov` is "model", or "HC0" to "HC3". `cluster` labels the independent units.
+    """
+    matrix = design(X)
+    kind = covariance_kind(cov, cluster is not None)
+    return RegressionFit(solve(matrix, outcomes(y, matrix), _weights(weights, matrix), kind, clusters(cluster, matrix)))

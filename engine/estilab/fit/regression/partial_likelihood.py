@@ -1,0 +1,180 @@
+"""Cox's (1972) proportional hazards, with Efron's (1977) or Breslow's (1974) treatment of ties.
+
+Subjects are sorted from the last time to the first, so a sum over a risk set is a running sum. At one time the censored
+come first. An event's sum then lies between the running sums before and after its tied events, at a share of the way.
+"""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from estilab.compiler import LANES, Floats, Ints, Record, address_of, array_start, inline, ints, keep_alive, lanes_below
+from estilab.compiler import lean, load, local_record, log, maximum, offset, pointer_cast, reals, store, total, where
+from estilab.compiler.forms import public
+from estilab.compiler.lanes import greatest
+from estilab.compiler.library.arguments import option
+from estilab.compiler.library.sorting import order_of
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_of_stage, linked
+from estilab.compiler.maths import exp
+from estilab.compiler.memory import gather
+from estilab.fit.regression.ascent import OBJECTIVE, Height, climb, inverted
+from estilab.fit.regression.inputs import check_event, design, events, times
+from estilab.fit.regression.result import Fit, failure, success
+from estilab.fit.regression.tables import combine, dot, new_factor, new_table, orthonormalise, row, weighted_products
+
+_ties_of = option("ties", "breslow", "efron")
+# Rows after the basis. These have a place for each subject, and the others for each event, then k more for the means.
+_ZERO, _EVENT, _RISK, _RUNNING, _SHARE, _INVERSE, _MEANS = range(7)
+_STILL_MOVING = 0.1  # the last step, in a log hazard. Where the likelihood is monotone, it is 0.5 or more
+_UNRESOLVED = 1e12  # a variance along an axis, from which the curvature is mostly rounding
+
+
+class RiskSets(Record):
+    n: int
+    count: int  # of the events
+    k: int
+    size: int  # of a row, which has room for n + 1
+    basis: Floats
+    before: Ints  # for each event, how many subjects precede its tied events
+    after: Ints
+
+
+_risk_sets, _new_risk_sets = pointer_cast(RiskSets.many), local_record(RiskSets)
+
+
+@inline
+def _named(sets: RiskSets, name: int) -> Floats:
+    return offset(sets.basis, (sets.k + name) * sets.size)
+
+
+@lean
+def _sum_over_risk_sets(sets: RiskSets, values: Floats, out: Floats) -> None:
+    """Of each subject's risk times its value. Two go at a time, to halve the chain of additions."""
+    risks, running, shares, so_far = _named(sets, _RISK), _named(sets, _RUNNING), _named(sets, _SHARE), 0.0
+    for i in range(0, sets.n + 1, 2):
+        first, second = risks[i] * values[i], risks[i + 1] * values[i + 1]
+        running[i], running[i + 1], so_far = so_far, so_far + first, so_far + (first + second)
+    for e in range(sets.count):
+        low = running[sets.before[e]]
+        out[e] = low + shares[e] * (running[sets.after[e]] - low)
+
+
+@lean
+def _weigh_risks(sets: RiskSets) -> None:
+    """Multiply each risk by the baseline's cumulative hazard, which makes it the subject's expected events."""
+    jumps, shares, inverses, risks = _named(sets, _RUNNING), _named(sets, _SHARE), _named(sets, _INVERSE), _named(sets, _RISK)
+    for i in range(0, sets.size, LANES):
+        store(jumps, i, 0.0)
+    for e in range(sets.count):
+        jumps[sets.after[e]] += shares[e] * inverses[e]
+        if shares[e] < 1:
+            jumps[sets.before[e]] += (1 - shares[e]) * inverses[e]
+    hazard = 0.0
+    for i in range(sets.n, 0, -1):
+        hazard += jumps[i]
+        risks[i - 1] *= hazard
+
+
+@linked(OBJECTIVE)
+def _log_likelihood(subject: int, height: Height) -> int:
+    sets = _risk_sets(subject)[0]
+    k, size, risks, inverses = sets.k, sets.size, _named(sets, _RISK), _named(sets, _INVERSE)
+    combine(sets.basis, k, size, height.point, _named(sets, _ZERO), risks)
+    most, logs = reals(0.0), reals(0.0)
+    for i in range(0, size, LANES):
+        most = maximum(load(risks, i), most)
+    shift = greatest(most)
+    height.value = dot(risks, _named(sets, _EVENT), size) - sets.count * shift
+    for i in range(0, size, LANES):
+        store(risks, i, where(lanes_below(sets.n - i), exp(load(risks, i) - shift), 0.0))
+    _sum_over_risk_sets(sets, offset(sets.basis, -size), inverses)
+    for e in range(0, sets.count, LANES):
+        sums = where(lanes_below(sets.count - e), load(inverses, e), 1.0)
+        logs += log(sums)
+        store(inverses, e, 1.0 / sums)
+    height.value -= total(logs)
+    if not height.needed < height.value < inf:
+        return 0
+    for j in range(k):
+        means = _named(sets, _MEANS + j)
+        _sum_over_risk_sets(sets, offset(sets.basis, j * size), means)
+        for e in range(0, sets.count, LANES):
+            store(means, e, where(lanes_below(sets.count - e), load(means, e) * load(inverses, e), 0.0))
+    _weigh_risks(sets)
+    weighted_products(sets.basis, k, size, risks, height.curvature, k)
+    for a in range(k):
+        axis = offset(sets.basis, a * size)
+        height.gradient[a] = dot(axis, _named(sets, _EVENT), size) - dot(axis, risks, size)
+        for b in range(a + 1):
+            height.curvature[a * k + b] -= dot(_named(sets, _MEANS + a), _named(sets, _MEANS + b), sets.count)
+    return 0
+
+
+_objective = address_of_stage(_log_likelihood)
+
+
+@lean
+def _arrange(sets: RiskSets, time: np.ndarray, event: np.ndarray, order: np.ndarray, is_efrons: int) -> None:
+    """From `order`, which has the latest first. It moves each time's events after its censored subjects."""
+    start = sets.count = 0
+    while start < sets.n:
+        stop, first = start + 1, start + (event[order[start]] == 0)
+        while stop < sets.n and time[order[stop]] == time[order[start]]:
+            if event[order[stop]] == 0:
+                order[first], order[stop], first = order[stop], order[first], first + 1
+            stop += 1
+        for i in range(start, stop):  # a censored subject's entries are overwritten, which spares a branch
+            sets.before[sets.count], sets.after[sets.count] = first, stop
+            _named(sets, _SHARE)[sets.count] = (i + 1 - first) / (stop - first) if is_efrons else 1.0
+            _named(sets, _EVENT)[i], _named(sets, _ZERO)[i] = i >= first, 0.0
+            sets.count += i >= first
+        start = stop
+
+
+@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
+def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, is_efrons: int) -> np.ndarray:
+    n, k = X.shape
+    table, factor, point = new_table(2 * k + _MEANS + 3, n + 1), new_factor(k + 1, 0), np.empty(k + 1)
+    sets, backwards, is_known = _new_risk_sets(), table[0, :n], True
+    sets.n, sets.k, sets.size, sets.basis = n, k, table.shape[1], row(table, 1)
+    sets.before, sets.after = ints(_named(sets, _MEANS + k)), ints(_named(sets, _MEANS + k + 1))
+    for i in range(n):
+        check_event(event[i])
+        backwards[i], is_known = -time[i], is_known & (time[i] == time[i]) & (event[i] == event[i])
+    if not is_known:
+        return failure(k)
+    order = order_of(backwards)
+    _arrange(sets, time, event, order, is_efrons)
+    for i in range(n):
+        table[0, i] = 1.0
+        for j in range(k):
+            table[j + 1, i] = X[order[i], j]
+    if not (sets.count and orthonormalise(table, factor)):
+        return failure(k)
+    for i in range(n):
+        table[0, i] = 1.0
+    for j in range(k):
+        point[j] = 0.0
+    summit = climb(_objective(), address_of(sets), point[:k], inf)
+    covariance, has_peak, moves = inverted(summit.curvature), summit.iterations > 0, _named(sets, _RISK)
+    combine(sets.basis, k, sets.size, array_start(summit.step), _named(sets, _ZERO), moves)
+    for i in range(n):
+        has_peak &= abs(moves[i]) < _STILL_MOVING
+    for j in range(k):
+        has_peak &= covariance[j, j] < _UNRESOLVED
+    keep_alive(table)
+    if not has_peak:
+        return failure(k)
+    return success(factor[1 : k + 1, 1:], point, covariance, inf, summit.iterations, summit.value)
+
+
+@public("estilab.fit.cox")
+def cox(X: Any, time: Any, event: Any, ties: str = "efron") -> Fit:
+    """Log hazard ratios by Cox's partial likelihood. X has no intercept. `ties` is "efron" or "breslow".
+
+    `event` is true where the time was seen, and false where it was censored.
+    """
+    matrix = design(X)
+    return Fit(_fit(matrix, times(time, matrix), events(event, matrix), _ties_of(ties)))
