@@ -1,7 +1,5 @@
 """Models that return a law: a fit beside a hand-written loop, and the waits before a first answer."""
 
-import contextlib
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ from scipy import stats
 import estilab
 import peers
 from costs import command, least
-from timing import Workload, print_table, timed
+from timing import Workload, print_table, print_waits, timed
 
 STUDY = 'model = "{}"\nestimators = [{}]\ntrials = 1000\n[grid]\nn = 50\n{}\n'
 OWN = """import numpy as np
@@ -100,11 +98,4 @@ def _waits():
 
 
 def print_tables():
-    short = print_table(map(_weibull, (5, 50, 500)))
-    print("\n| wait | seconds | floor |\n|---|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name, seconds, floor in _waits():
-            is_missed = seconds > floor
-            print(f"| {name} | {seconds:.2g} | {floor:.2g}{': MISSED' * is_missed} |", flush=True)
-            short += [name] * is_missed
-    return short
+    return print_table(map(_weibull, (5, 50, 500))) + print_waits(_waits())

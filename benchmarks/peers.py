@@ -22,7 +22,7 @@ fast = numba.njit(nogil=True, fastmath=True, error_model="numpy")
 inlined = numba.njit(nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 
 
-def _on_all_cores(part):
+def on_all_cores(part):
     def peer(trials):
         with ThreadPoolExecutor(THREADS) as pool:
             return sum(pool.map(part, range(THREADS), [trials // THREADS] * THREADS))
@@ -41,7 +41,7 @@ def numba_peer(trial, *values):
             bias, mse, covered = bias + error, mse + error * error, covered + (abs(error) <= half)
         return np.array([bias, mse, covered])
 
-    @_on_all_cores
+    @on_all_cores
     def peer(seed, trials):
         return loop(np.random.Generator(np.random.SFC64(seed)), trials, np.empty(min(values[0], 10**7)), values)
 
@@ -59,7 +59,7 @@ def mkl_peer(draw, row, numbers, block, *values):
             bias, mse, covered = bias + error, mse + error * error, covered + (abs(error) <= half)
         return np.array([bias, mse, covered])
 
-    @_on_all_cores
+    @on_all_cores
     def peer(seed, trials):
         state, step = mkl_random.MKLRandomState(seed, brng="SFMT19937"), max(block // numbers, 1)
         return sum(reduce(*draw(state, min(step, trials - done)), values) for done in range(0, trials, step))

@@ -1,5 +1,7 @@
 """Timing a workload beside its peers, in one process."""
 
+import contextlib
+import tempfile
 import time
 from dataclasses import dataclass
 
@@ -71,4 +73,16 @@ def print_table(workloads, repeats=3):
         print(
             f"| {workload.name} | {_rate(ours)} | {theirs} | {ours / max(found.values()):.3g} | {verdict} |", flush=True
         )
+    return short
+
+
+def print_waits(waits):
+    """It runs them in an empty folder, and returns the names of those over their floors."""
+    print("\n| wait | seconds | floor |\n|---|--:|--:|")
+    short = []
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name, seconds, floor in waits:
+            print(f"| {name} | {seconds:.2g} | {floor:.2g}{': MISSED' if seconds > floor else ''} |", flush=True)
+            if seconds > floor:
+                short.append(name)
     return short

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import estilab
+from estilab import fit
 
 
 class Trial(NamedTuple):
@@ -48,10 +49,8 @@ def change(x):
     return welch(x.outcome - x.baseline, x.treated)
 
 
-@estilab.estimator("effect", jit=False)
+@estilab.estimator("effect")
 def ancova(x):
-    """Least squares on the arm and the baseline, in statsmodels."""
-    from statsmodels.regression.linear_model import OLS
-
-    fit = OLS(x.outcome, np.column_stack([x.treated, x.baseline, np.ones(len(x.outcome))]), missing="drop").fit()
-    return estilab.Estimate(fit.params[0], se=fit.bse[0], df=fit.df_resid)
+    """Least squares on the arm and the baseline."""
+    seen = ~np.isnan(x.outcome)
+    return fit.ols(np.column_stack([x.treated, x.baseline, np.ones(len(seen))])[seen], x.outcome[seen])[0]

@@ -54,7 +54,7 @@ def assert_alike(found, expected, rtol, atol, note):
 
 
 def check(expression, cases, rtol=1e-10, atol=1e-12):
-    """Of each item in a list with commas. The two forms give the same answer, or both raise; and most cases have an answer."""
+    """For each item between commas, the two forms give one answer or both raise. A third of the cases must answer."""
     tree = ast.parse(expression, mode="eval").body
     for item in tree.elts if isinstance(tree, ast.Tuple) else [tree]:
         used = {node.id for node in ast.walk(item) if isinstance(node, ast.Name)}
@@ -76,7 +76,7 @@ def _check_one(expression, names, cases, rtol, atol):
 
 
 def generated(sizes=(0, 1, 2, 3, 4, 7, 8, 12, 17, 33, 60, 150)):
-    """Seeded cases, plain, with ties and with NaN: vectors x and y, a shorter z, whole numbers k, and a matrix M and cube C."""
+    """Plain, with ties and with NaN: vectors x and y, a shorter z, whole numbers k, a matrix M and a cube C."""
     rng, cases = np.random.default_rng(2027), []
     for n in sizes:
         for kind in ("plain", "ties", "NaN"):

@@ -8,14 +8,18 @@ from spellings import check, generated
 CASES = generated()
 SIDES = ("two-sided", "less", "greater")
 SPELLINGS = [
-    "special.gammaln(x), special.expit(k), special.ndtri(0.975), special.digamma(x), special.betainc(2, np.abs(M), 0.3)",
-    "special.xlogy(k.reshape(-1, 1), M), special.eval_hermite(3, x), special.jv(k, 2.5), special.fresnel(x), special.airy(0.5)",
+    "special.gammaln(x), special.expit(k), special.ndtri(0.975)",
+    "special.digamma(x), special.betainc(2, np.abs(M), 0.3)",
+    "special.xlogy(k.reshape(-1, 1), M), special.eval_hermite(3, x), special.jv(k, 2.5)",
+    "special.fresnel(x), special.airy(0.5)",
     "special.logsumexp(x), special.logsumexp(M, axis=1), special.softmax(M, axis=1), special.log_softmax(M, 1)",
     "special.polygamma(1, x), special.polygamma(k % 4, 2.5), special.zeta(x, 1.5), special.zeta(3)",
     "special.comb(10, k), special.factorial(k), scipy.special.erf(x)",
     "stats.skew(x), stats.skew(M, bias=False), stats.kurtosis(x), stats.kurtosis(M, 1, False, False), stats.sem(x)",
-    "stats.skew(x, nan_policy='omit'), stats.trim_mean(x, 0.1), stats.trim_mean(k, 0.25), stats.trim_mean(M, 0.4, axis=1)",
-    "stats.rankdata(x), stats.rankdata(M, axis=0), stats.rankdata(k, 'dense'), stats.rankdata(x, 'max', nan_policy='omit')",
+    "stats.skew(x, nan_policy='omit'), stats.trim_mean(x, 0.1)",
+    "stats.trim_mean(k, 0.25), stats.trim_mean(M, 0.4, axis=1)",
+    "stats.rankdata(x), stats.rankdata(M, axis=0)",
+    "stats.rankdata(k, 'dense'), stats.rankdata(x, 'max', nan_policy='omit')",
     "stats.rankdata(k, 'min'), stats.rankdata(k, method='ordinal')",
 ]
 
@@ -84,10 +88,12 @@ def test_correlations():
 
 
 SEARCHES = [
-    "optimize.brentq(lambda m: np.tanh(x - m).sum(), -9, 9), optimize.brentq(lambda t, a: t**3 - a, -9, 9, args=(x[0],), xtol=1e-3)",
+    "optimize.brentq(lambda m: np.tanh(x - m).sum(), -9, 9)",
+    "optimize.brentq(lambda t, a: t**3 - a, -9, 9, args=(x[0],), xtol=1e-3)",
     "optimize.minimize_scalar(lambda m: np.log1p((x - m) ** 2).sum() + x[0]).x",
     "optimize.minimize_scalar(lambda m, a: np.cosh(m / 9 - a), (-1, 2), args=(x[0],), tol=1e-3).x",
-    "optimize.minimize_scalar(lambda m: np.abs(x - m).sum() + np.sin(m + x[0]), bounds=(-1, 3), method='bounded', options={'xatol': 1e-3}).x",
+    "optimize.minimize_scalar(lambda m: np.abs(x - m).sum() + np.sin(m + x[0]), "
+    "bounds=(-1, 3), method='bounded', options={'xatol': 1e-3}).x",
 ]
 
 

@@ -47,7 +47,8 @@ SPELLINGS = [
     "stats.gamma.logsf(x, [[1.5], [2]], scale=2), stats.binom(10, 0.3).isf(0.05), scipy.stats.expon(x).ppf(0.5)",
     "stats.multivariate_normal.logpdf(M[:1].sum(0), [0, 1, 2], [[2, 1, 0], [1, 2, 0], [0, 0, 0.5]])",
     "stats.multivariate_normal(np.ones(3), 2.0).pdf(np.vstack([M, np.eye(3)]))",
-    "stats.multinomial.pmf([[1, 2, 0], [1, 1, 2], [3, 0, 0]], 3, [0.2, 0.3, 0.5]), stats.multinomial(2, [0.5, 0.5]).logpmf([1, 1])",
+    "stats.multinomial.pmf([[1, 2, 0], [1, 1, 2], [3, 0, 0]], 3, [0.2, 0.3, 0.5])",
+    "stats.multinomial(2, [0.5, 0.5]).logpmf([1, 1])",
 ]
 
 

@@ -80,7 +80,11 @@ def test_clusters(cov):
             ours = fit.ols(d.X, d.y, d.weights, cov, labels)
             agrees(ours, theirs.params, theirs.bse)
             np.testing.assert_allclose(ours.p_value, theirs.pvalues, rtol=1e-8)
-        for y, family, link in ((d.binary, "binomial", "probit"), (d.counts, "poisson", "log"), (d.positive, "gamma", "log")):
+        for y, family, link in (
+            (d.binary, "binomial", "probit"),
+            (d.counts, "poisson", "log"),
+            (d.positive, "gamma", "log"),
+        ):
             theirs = their_glm(d, y, family, link, d.offset, **asked)
             agrees(fit.glm(d.X, y, family, link, d.offset, cov=cov, cluster=d.group), theirs.params, theirs.bse)
 
@@ -119,7 +123,10 @@ def test_generalised_linear_models(family, outcome, links):
 
 def test_negative_binomial():
     for d in DATA:
-        for asked, own in (({}, {}), ({"cov_type": "cluster", "cov_kwds": {"groups": d.group + 30}}, {"cluster": d.group})):
+        for asked, own in (
+            ({}, {}),
+            ({"cov_type": "cluster", "cov_kwds": {"groups": d.group + 30}}, {"cluster": d.group}),
+        ):
             model = sm.NegativeBinomial(d.counts, d.X, offset=d.offset)
             theirs = model.fit(model.fit(disp=0, maxiter=200).params, "newton", tol=1e-13, disp=0, **asked)
             ours = fit.glm(d.X, d.counts, "negative_binomial", offset=d.offset, **own)
@@ -212,7 +219,10 @@ def test_a_fit_converges_exactly_where_a_linear_programme_finds_no_separation(na
     while len(verdicts) < 300:
         n = rng.integers(5, 22)
         X = np.column_stack([np.ones(n), rng.random(n) < 0.3, rng.normal(size=n).round(rng.integers(3))])
-        y, time = (rng.random(n) < special.expit(X @ [-0.5, 1, 2])) * 1.0, np.ceil(9 * rng.exponential(np.exp(-X[:, 2])))
+        y, time = (
+            (rng.random(n) < special.expit(X @ [-0.5, 1, 2])) * 1.0,
+            np.ceil(9 * rng.exponential(np.exp(-X[:, 2]))),
+        )
         if np.linalg.matrix_rank(X) < 3 or not y.any():
             continue
         if name == "cox":
@@ -224,7 +234,9 @@ def test_a_fit_converges_exactly_where_a_linear_programme_finds_no_separation(na
         else:
             ours, is_endless = fit.glm(X, y, "binomial", name), _has_a_direction(X * (2 * y - 1)[:, None])
             assert fit.glm(X, y, "binomial", firth=True).converged
-        if name == "probit" and not (ours.converged or is_endless):  # its tails are so thin that a peak can be all but flat
+        if name == "probit" and not (
+            ours.converged or is_endless
+        ):  # its tails are so thin that a peak can be all but flat
             assert sm.Probit(y, X).fit(disp=0, maxiter=200).bse.max() > 1000
         else:
             assert ours.converged != is_endless, (X, y, time)
@@ -279,7 +291,9 @@ def test_own_residuals(noise, unit):
 
 def test_own_residuals_without_noise_or_without_a_minimum():
     t = np.linspace(0, 3, 20)
-    np.testing.assert_allclose(fit.least_squares(lambda b: 2 * np.exp(-t) - b[0] * np.exp(b[1] * t), [1, 0]).coef, [2, -1])
+    np.testing.assert_allclose(
+        fit.least_squares(lambda b: 2 * np.exp(-t) - b[0] * np.exp(b[1] * t), [1, 0]).coef, [2, -1]
+    )
     fails(fit.least_squares(lambda b: np.sin(t) - b[0] * b[1] * t, [1, 2]))
     fails(fit.least_squares(lambda b: -1 - t - np.exp(b[0]), [0]))
     fails(fit.least_squares(lambda b: np.where(t > 1, np.nan, t) - b[0], [0]))
@@ -287,7 +301,7 @@ def test_own_residuals_without_noise_or_without_a_minimum():
 
 def test_a_mistake_in_an_objective_is_raised():
     with pytest.raises(IndexError):
-        fit.maximum(lambda b: -b[1] ** 2, [1.0])
+        fit.maximum(lambda b: -(b[1] ** 2), [1.0])
     with pytest.raises(KeyError), warnings.catch_warnings(action="error"):
         fit.least_squares(lambda b: b - 5 if b[0] < 2 else {}[0], [1.0])
 

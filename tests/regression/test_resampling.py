@@ -40,7 +40,9 @@ def test_intervals_are_scipys(method, statistic):
     replicates = np.array([statistic(x) for x in seen[1:] if len(x) == len(X)])[-999:]
     earlier = stats.bootstrap((X,), statistic, n_resamples=2, method="basic")
     earlier.bootstrap_distribution = replicates
-    theirs = stats.bootstrap((X,), statistic, n_resamples=0, bootstrap_result=earlier, method=method, confidence_level=0.9)
+    theirs = stats.bootstrap(
+        (X,), statistic, n_resamples=0, bootstrap_result=earlier, method=method, confidence_level=0.9
+    )
     expected = statistic(X), theirs.standard_error, *theirs.confidence_interval
     assert (ours.value, ours.se, ours.lower, ours.upper) == pytest.approx(expected, rel=1e-10)
 

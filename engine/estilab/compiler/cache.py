@@ -26,13 +26,13 @@ import platformdirs
 import scipy
 from numba.core import serialize
 from numba.core.bytecode import FunctionIdentity
-from numba.core.compiler import CompileResult, Flags
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.core.targetconfig import ConfigStack
 
 from estilab.compiler import symbols
+from estilab.compiler.helpers import building_kernel
 from estilab.compiler.options import OPTIONS, processor
 from estilab.version import IMPORTED_AT
 
@@ -121,9 +121,10 @@ def kernel(
         result = _load(path, foreign) if lasting else None
         if result is None:
             options |= OPTIONS | {"no_cpython_wrapper": not python, "no_cfunc_wrapper": python}
-            with ConfigStack().enter(Flags()):  # or it would inherit the options of a caller that is being compiled
-                dispatcher = numba.njit(signature, **{"_nrt": True} | options)(renamed(build(), digest))
+            with building_kernel():
+                dispatcher = numba.njit(signature, **options)(renamed(build(), digest))
             (result,) = dispatcher.overloads.values()
+            result.library.finish()
             if lasting:
                 _save(path, result)
         _loaded[digest] = Kernel(result)

@@ -14,7 +14,8 @@ from estilab.compiler.library.arguments import REAL, as_floats
 from estilab.compiler.memory import Floats, Record, array_at, call, keep_alive, local_record
 from estilab.compiler.options import by_type, call_type, compiled_form, emitted, inline
 
-Solver = Callable[[int, int, np.ndarray, int], np.ndarray]  # of a callback's two addresses, a start and the count of values
+# Of a callback's two addresses, a start, and how many values the function gives.
+Solver = Callable[[int, int, np.ndarray, int], np.ndarray]
 _CALLBACK, _FLOAT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p), np.dtype(float)
 
 

@@ -56,7 +56,9 @@ def emitted(typed: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def builtin(function: Any, typed: Callable[..., Any], emit: Callable[..., Any], *patterns: Any, literal: bool = False) -> None:
+def builtin(
+    function: Any, typed: Callable[..., Any], emit: Callable[..., Any], *patterns: Any, literal: bool = False
+) -> None:
     """Give a Python function the signature that `typed` chooses, and emit its code: far quicker than an overload.
 
     `emit` serves the arguments whose classes of types match one of the patterns, or else any.

@@ -1,4 +1,4 @@
-"""The methods of SciPy's distributions in compiled code, from the laws' own formulas: `stats.t.cdf(x, 5)`, frozen or not."""
+"""The methods of SciPy's distributions in compiled code, frozen or not, from the laws' own formulas."""
 
 from collections.abc import Callable
 from dataclasses import make_dataclass, replace

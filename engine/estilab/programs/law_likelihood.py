@@ -12,6 +12,7 @@ from estilab.fit import differencing, direct, law_climber, mapped, moments, newt
 from estilab.fit.climb import CLIMBER, Climb
 from estilab.fit.objectives import Problem
 from estilab.kernels import STAGE, Step, loop
+from estilab.kernels.block import fixed_stage
 from estilab.laws import plain, stages
 from estilab.laws.family import LINE
 from estilab.laws.layout import MOST_PARAMETERS
@@ -21,7 +22,6 @@ from estilab.programs.law_steps import LawSteps, density_kernels
 from estilab.programs.layouts import integers, records
 from estilab.programs.likelihood import LikelihoodSteps
 from estilab.programs.sampling import Sampling
-from estilab.kernels.block import fixed_stage
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call
 from estilab.programs.workspace import Workspace

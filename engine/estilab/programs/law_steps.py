@@ -10,6 +10,7 @@ from estilab.compiler import kernel, renamed
 from estilab.compiler.usercode.digests import digest
 from estilab.compiler.usercode.reach import Reach
 from estilab.functions import Function, arguments
+from estilab.kernels.block import fixed_stage
 from estilab.laws import densities, drawing, plain, stages, stand_ins
 from estilab.laws.law import Law, LawError, PartForm, parts_of
 from estilab.laws.layout import ON_DRAWING, ON_WORK
@@ -17,7 +18,6 @@ from estilab.models.of_law import LawOf
 from estilab.programs import Design, Values, for_each
 from estilab.programs.binding import salt_of
 from estilab.programs.layouts import layout, write_eta
-from estilab.kernels.block import fixed_stage
 from estilab.programs.stages import Compiled, on_lanes
 from estilab.programs.wiring import ONES, Argument, Arguments, Call, elements
 from estilab.programs.workspace import Workspace

@@ -12,12 +12,12 @@ from estilab.errors import InputError
 from estilab.fit import anchors, derivatives, differencing, optimise, search
 from estilab.fit.climb import CLIMBER
 from estilab.functions import arguments
+from estilab.kernels.block import fixed_stage
 from estilab.models import Model
 from estilab.models.catalogue import METHODS
 from estilab.programs import Design, Values, Variant
 from estilab.programs.binding import DATA
 from estilab.programs.sampling import Sampling
-from estilab.kernels.block import fixed_stage
 from estilab.programs.wiring import Argument, Arguments, Call, elements
 
 

@@ -11,6 +11,7 @@ from estilab.compiler import Ints, Lanes, floats, floor, where
 from estilab.fit.derivatives import directions_for_probe
 from estilab.functions import Function, apply, arguments
 from estilab.kernels import FIELD, Block, Columns, component, matching, series
+from estilab.kernels.block import fixed_stage
 from estilab.measures import MEASURES, REFERENCE, Input, loss_term, score_term
 from estilab.models import Divergence
 from estilab.models.user import Loss
@@ -20,7 +21,6 @@ from estilab.programs.fifths import Fifths
 from estilab.programs.kinds import shaped
 from estilab.programs.law_likelihood import LawLikelihood
 from estilab.programs.recipe import Source
-from estilab.kernels.block import fixed_stage
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call, Pipeline, elements
 from estilab.tally import KEPT, Array

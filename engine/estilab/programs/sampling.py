@@ -12,6 +12,7 @@ from estilab.compiler.usercode.compiling import uncompiled
 from estilab.errors import InputError
 from estilab.functions import Function, apply, like
 from estilab.kernels import trial_stages
+from estilab.kernels.block import fixed_stage
 from estilab.models import Model
 from estilab.models.parts import LawSampler
 from estilab.models.priors import Priors
@@ -87,7 +88,7 @@ class Sampling:
         if self.compiles(jit, function):
             call.stage = self._compiled(function, taken).stage(trial_stages.estimator)
         else:
-            call.stage = stages.fixed_stage(trial_stages.python_estimator)
+            call.stage = fixed_stage(trial_stages.python_estimator)
             call.global_seeds = self.binding.rng(f"global {function.__name__}").slot
             call.python = Call(self.python.estimator(self._in_python(function, jit), taken, call))
             self._note_python(taken)
@@ -134,7 +135,7 @@ class Sampling:
         """The first of the series that keep such a value's numbers, or its first few, for every trial."""
         own = elements(self.random_value(name))[:count]
         if (name, len(own)) not in self._kept:
-            stage = stages.fixed_stage(trial_stages.keep_words)
+            stage = fixed_stage(trial_stages.keep_words)
             self._kept[name, len(own)] = Call(stage, (), self.wiring.series(len(own)), len(own), word=own.start)
         return self._kept[name, len(own)].out
 
@@ -233,7 +234,7 @@ class Sampling:
             if self._source:
                 feeder.stage, feeder.arguments = self._source.stage(trial_stages.feeder), list(taken.values())
             else:
-                feeder.stage = stages.fixed_stage(trial_stages.python_feeder)
+                feeder.stage = fixed_stage(trial_stages.python_feeder)
                 feeder.python = Call(self._python_model(taken, feeder, name))
             calls.append(feeder)
         return calls

@@ -8,11 +8,11 @@ import numpy as np
 
 from estilab.errors import InputError
 from estilab.kernels import points
+from estilab.kernels.block import fixed_stage
 from estilab.programs import Cells, Design
 from estilab.programs.law_likelihood import likelihood_steps
 from estilab.programs.layouts import integers, records
 from estilab.programs.sampling import Sampling
-from estilab.kernels.block import fixed_stage
 from estilab.programs.steps import Steps
 from estilab.programs.wiring import Call, Pipeline, elements
 

@@ -18,7 +18,6 @@ from estilab.compiler.wording import described
 from estilab.errors import InputError
 from estilab.functions import Function, is_foreign
 from estilab.kernels import STAGE, Block, Step, argument_type, trial_stages
-from estilab.kernels.block import fixed_stage
 from estilab.kernels.lane_stages import lane_stage
 from estilab.programs.wiring import OBJECTS, Arguments, Call
 

@@ -10,6 +10,7 @@ from estilab.compiler import address
 from estilab.errors import InputError
 from estilab.functions import Function, apply, is_foreign
 from estilab.kernels import Block, loop, points, trial_stages
+from estilab.kernels.block import fixed_stage
 from estilab.laws import stages, stand_ins
 from estilab.laws.law import Law, code_of, numbers_of
 from estilab.laws.many import many
@@ -17,7 +18,6 @@ from estilab.models.of_law import LawOf
 from estilab.programs import Cells, Design, alike
 from estilab.programs.binding import Binding
 from estilab.programs.layouts import integers, records
-from estilab.kernels.block import fixed_stage
 from estilab.programs.stages import Compiled
 from estilab.programs.wiring import Call, elements
 

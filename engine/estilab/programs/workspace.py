@@ -9,7 +9,7 @@ from scipy import special
 
 from estilab.compiler import MAX_LANES, address, aligned
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
-from estilab.compiler.library.special import address_of_export
+from estilab.compiler.library.special import address_on_floats
 from estilab.kernels import FIELD, FIELDS, Block
 from estilab.laws.counts import TABLE_ROOM
 from estilab.programs.randomness import settable_bits
@@ -41,7 +41,7 @@ class Workspace:
         self.tracebacks: dict[int, BaseException] = {}
         self.set(cell=self.cell, series=self.series, stride=stride, room=self._room, generator=self._generator)
         self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
-        self.set(t_quantile=address_of_export("stdtrit") if t else 0)
+        self.set(t_quantile=address_on_floats("stdtrit", 2) if t else 0)
 
     def set(self, **fields: np.ndarray | float) -> None:
         for name, value in fields.items():

@@ -145,7 +145,9 @@ def as_floats(x: Any) -> Any:
         return None
     if np.iscomplexobj(x):
         raise InputError("the numbers must be real, not complex")
-    return x.astype(float).filled(np.nan) if np.ma.isMA(x) else np.require(np.asarray(x, float), requirements="A")
+    return (
+        np.ma.filled(x.astype(float), np.nan) if np.ma.isMA(x) else np.require(np.asarray(x, float), requirements="A")
+    )
 
 
 @compiled_form(as_floats)

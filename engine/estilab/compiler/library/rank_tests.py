@@ -51,7 +51,7 @@ def _normal_p_value(gap: float, sd: float, correction: float, side: int) -> floa
 
 @jitable
 def _chance_of_u_up_to(u: int, few: int, many: int) -> float:
-    """By Mann and Whitney's (1947) recurrence, in which nothing cancels: the greatest value is of one sample or the other."""
+    """By Mann and Whitney's (1947) recurrence, on which sample has the greatest value. Nothing cancels in it."""
     if u < 0 or 2 * u > few * many:
         return 0.0 if u < 0 else 1 - _lower_half(few * many - u - 1, few, many)
     return _lower_half(u, few, many)

@@ -1,4 +1,4 @@
-"""NumPy's reductions, with `axis`, `keepdims` and `ddof`. The commonest run on lanes, where Numba's take one element at a time.
+"""NumPy's reductions, with `axis`, `keepdims` and `ddof`. The commonest run on lanes.
 
 They give NumPy's answers, NaN included, but that sums add in another order.
 """

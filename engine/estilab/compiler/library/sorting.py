@@ -43,12 +43,12 @@ def _deal(keys: Ints, order: Ints, size: int, spare: Ints, ends: Ints) -> int:
     for bucket in range(buckets):
         ends[bucket] = 0
     for i in range(size):
-        ends[np.int64(np.uint64(keys[i] - low) >> shift)] += 1
+        ends[int(np.int64(np.uint64(keys[i] - low) >> shift))] += 1
         spare[2 * i], spare[2 * i + 1] = keys[i], order[i]
     for bucket in range(buckets):
         ends[bucket], start = start, start + ends[bucket]
     for i in range(size):
-        bucket = np.int64(np.uint64(spare[2 * i] - low) >> shift)
+        bucket = int(np.int64(np.uint64(spare[2 * i] - low) >> shift))
         keys[ends[bucket]], order[ends[bucket]] = spare[2 * i], spare[2 * i + 1]
         ends[bucket] += 1
     return buckets

@@ -61,6 +61,17 @@ def _export_for(name: str, kinds: Any) -> Export | None:
     return min(filter(fits, _exports().get(name, ())), key=lambda e: e.inputs.count(types.float64), default=None)
 
 
+def address_on_floats(name: str, count: int) -> int:
+    return address_of_export(_export_on_floats(name, count).name)
+
+
+def _export_on_floats(name: str, count: int) -> Export:
+    export = _export_for(name, [types.float64] * count)
+    if export is None:
+        raise TypeError(f"{name} has no compiled form")
+    return export
+
+
 def _pure(function: Any) -> Any:
     """So that a call whose result is not used costs nothing."""
     set.update(function.attributes, ("readnone", "nounwind", "willreturn"))  # llvmlite does not know the last
@@ -82,10 +93,7 @@ def call_on_floats(builder: Any, name: str, values: list[Any]) -> Any:
     if name in _FROM_C:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(values))
         return builder.call(_pure(cgutils.get_or_insert_function(builder.module, kind, _FROM_C[name])), values)
-    export = _export_for(name, [types.float64] * len(values))
-    if export is None:
-        raise TypeError(f"{name} has no compiled form")
-    return _emit(builder, export, values)
+    return _emit(builder, _export_on_floats(name, len(values)), values)
 
 
 @cache

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from numba.core import ir
 from numba.core.types import abstract
 
 from estilab.compiler.forms import FORMS, short
@@ -40,19 +41,18 @@ _INSTEAD = {  # by the name of a function, a class or a package
     "a named tuple of arrays": "pandas",
 }
 _NEAREST = {name: remedy for remedy, names in _INSTEAD.items() for name in names.split()}
-_CONTAINERS = {list: "an array or a tuple", dict: "a named tuple", set: "a tuple"}
+_CONTAINERS: dict[type, str] = {list: "an array or a tuple", dict: "a named tuple", set: "a tuple"}
 _STATEMENTS = {"IMPORT": "an import inside the function", "WITH": "`with`", "CLASS": "a class inside the function"}
 _PATTERNS = {  # of Numba's complaints, whose types have been described
     r"Unknown attribute '(\w+)' of type rng": r"rng.\1 does not compile",
     r"Unknown attribute '(\w+)' of type (.+)": r"compiled, \2 has no `\1`",
-    r"Cannot unify (.+) and (.+) for '([A-Za-z_]\w*)": r"\3 is \1 in one place and \2 in another. Give it one kind of value",
+    r"Cannot unify (.+) and (.+) for '([A-Za-z_]\w*)": r"\3 is \1 in one place and \2 in another. Give it one kind",
     r"Cannot unify (.+) and (.+) for": r"a value is \1 in one place and \2 in another",
     r"Can't unify return type from the following types: (.+)": r"its branches must return one kind of value, not \1",
-    r"name '(\w+)' is not defined": r"the name \1 is not defined",
     r"'NoneType' object has no attribute 'args'": "an array cannot hold what is put into it",
     r"Cannot infer the type of variable '([A-Za-z_]\w*)": r"nothing shows what \1 holds. Make it an array",
     r"Exception matching is limited": "only `except Exception` compiles",
-    r"(failed to unpack|invalid tuple length|Invalid use of getiter)": "it unpacks or loops over a value that does not fit",
+    r"(failed to unpack|invalid tuple length|Invalid use of getiter)": "it unpacks or loops over the wrong value",
 }
 _OPERATORS = {"getitem": "indexing", "setitem": "assigning to an index", "static_getitem": "indexing", "matmul": "`@`"}
 
@@ -68,6 +68,8 @@ class NotCompiled(InputError):
 
 def no_form(value: object, written: str) -> str:
     """About a global, or a module's member, that has no compiled form."""
+    if value is ir.UNDEFINED:
+        return f"the name {written} is not defined"
     if type(value) in _CONTAINERS:
         return f"compiled code cannot read the {type(value).__name__} {written}. Make it {_CONTAINERS[type(value)]}"
     name, package = written.rpartition(".")[2], origins.package_of(getattr(value, "__module__", None))
@@ -89,6 +91,8 @@ def _in_words(line: str) -> str:
 def _call(name: str, given: str) -> str:
     """About a function that compiles, but not for these arguments."""
     given = re.sub(r"(\w+)=([^,]+)", r"\2 as \1", _in_words(given)).replace(", ", " and ")
+    if given.startswith("rng"):
+        name, given = f"rng.{name}", given.removeprefix("rng").removeprefix(" and ")
     is_scalar_as_vector = name in ("len", "getitem", "static_getitem") and given.startswith("a float")
     hint = ". Annotate a vector parameter, as in beta: np.ndarray" if is_scalar_as_vector else ""
     if name in ("matmul", "dot") and ("whole" in given or "truth" in given):
@@ -100,7 +104,7 @@ def _cause(page: str) -> str | None:
     if own := re.search(f"{OPENS}(.*?){CLOSES}", page):
         return own[1]
     if call := re.search(r">>> (?:<.*?>|[\w.]*?)(\w*)\((.*)\)", page):
-        return _call(call[1] or "the call", call[2])
+        return _call("matmul" if "TypingError: '@'" in page else call[1].lstrip("_") or "the call", call[2])
     for line in map(_in_words, page.splitlines()[:8]):
         for pattern, sentence in _PATTERNS.items():
             if found := re.search(pattern, line):
@@ -116,7 +120,7 @@ def _is_users(path: str) -> bool:
 
 
 def refusal(function: Callable[..., Any], error: Exception) -> InputError:
-    """Numba's pages of text as a file, a line, a cause and the remedy. The innermost of the user's lines comes first."""
+    """Numba's pages of text as a file, a line, a cause and the remedy. The user's innermost line comes first."""
     page = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     places = [found for found in re.finditer(r'File "([^"]+)", line (\d+)', page) if _is_users(found[1])]
     path, line = places[0].groups() if places else (function.__code__.co_filename, function.__code__.co_firstlineno)

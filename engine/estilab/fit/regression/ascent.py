@@ -6,12 +6,23 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, Record, address_of, array_start, call, keep_alive, lean, local_record, reals
-from estilab.compiler import offset, pointer_cast
-from estilab.compiler.linking import NEW_MATRIX, NEW_VECTOR, address_of_stage, linked
+from estilab.compiler import (
+    Floats,
+    Record,
+    address_of,
+    array_start,
+    call,
+    keep_alive,
+    local_record,
+    offset,
+    pointer_cast,
+    reals,
+)
+from estilab.compiler.linking import NEW_MATRIX, NEW_VECTOR, address_by, address_of_stage, linked
 from estilab.fit import newton
 from estilab.fit.newton import ON_ASCENT, Ascent, entry
 from estilab.kernels import Block
+from estilab.kernels.block import fixed_stage
 from estilab.kernels.linear import cholesky, solve
 
 _TOLERANCE = 3e-5  # standard errors. One more step follows, which squares it
@@ -40,7 +51,7 @@ class Summit(NamedTuple):
 
 OBJECTIVE = types.int64(types.int64, Height.one)
 _SUMMIT = types.NamedTuple((types.int64, types.float64, NEW_VECTOR, NEW_MATRIX), Summit)
-_heights, _ascend = pointer_cast(Height.many), lean(newton.ascend)
+_heights = pointer_cast(Height.many)
 _new_height, _new_ascent, _new_block = local_record(Height), local_record(Ascent), local_record(Block)
 
 
@@ -59,7 +70,11 @@ def _in_every_lane(block: Block, a: Ascent) -> int:
     return 0
 
 
-_adapter = address_of_stage(_in_every_lane)
+def _newtons_address() -> int:
+    return fixed_stage(newton.ascend, ON_ASCENT)
+
+
+_adapter, _newtons = address_of_stage(_in_every_lane), address_by(_newtons_address, [()])
 
 
 @linked(_SUMMIT(types.int64, types.int64, NEW_VECTOR, types.float64))
@@ -75,7 +90,7 @@ def climb(objective: int, subject: int, point: np.ndarray, longest: float) -> Su
     a.safe, a.marks[newton.ACTIVE], block.tracing = a.curvature, reals(1.0), 0
     for j in range(k):
         a.point[j], a.low[j], a.high[j], a.longest[j] = reals(point[j]), -inf, inf, longest if j == k - 1 else inf
-    _ascend(block, a)
+    call(_newtons(0), block, a)
     if not a.marks[newton.CONVERGED][0]:
         return Summit(0, a.marks[newton.VALUE][0], step, curvature)
     for j in range(k):

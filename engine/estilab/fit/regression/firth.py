@@ -1,4 +1,4 @@
-"""Firth's (1993) penalised log-likelihood under a canonical link: it adds half the log-determinant of the information."""
+"""Firth's (1993) penalised log-likelihood under a canonical link: it adds half of log|information|."""
 
 from math import inf, log
 

@@ -1,26 +1,34 @@
 """Generalised linear models."""
 
-from math import inf, log, nan
+from math import exp, inf, log, nan
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, address_of, array_start, call, inline, jitable, keep_alive, lean, load, reals, store
+from estilab.compiler import LANES, address_of, array_start, call, inline, keep_alive, lean, load, reals, store
 from estilab.compiler.forms import public
 from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, linked
 from estilab.errors import InputError
 from estilab.fit.regression import firth as penalty
 from estilab.fit.regression import predictors
-from estilab.fit.regression.ascent import Summit, climb, inverted
+from estilab.fit.regression.ascent import climb, inverted
 from estilab.fit.regression.families import LINK_NAMES, LINKS_OF, likelihood_of
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.predictors import BEND, OFFSET, ROWS, SLOPE, TERM, WEIGHT, Predictor, Y, named
 from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
 from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
-from estilab.fit.regression.tables import copy_columns, multiply, new_factor, new_table, orthonormalise, row, sum_of
-from estilab.fit.regression.tables import weighted_products
+from estilab.fit.regression.tables import (
+    copy_columns,
+    multiply,
+    new_factor,
+    new_table,
+    orthonormalise,
+    row,
+    sum_of,
+    weighted_products,
+)
 
 _BINOMIAL, _POISSON, _GAMMA, _NEGATIVE_BINOMIAL = range(4)
 _LOGIT, _LOG = LINK_NAMES.index("logit"), LINK_NAMES.index("log")
@@ -42,7 +50,10 @@ def _objective_address(firth: str) -> int:
 
 
 _CHOICES = [(family, link) for family, links in LINKS_OF.items() for link in (None, *links)]
-_stage_for, _objective_for = address_by(_likelihood_address, _CHOICES), address_by(_objective_address, [(False,), (True,)])
+_stage_for, _objective_for = (
+    address_by(_likelihood_address, _CHOICES),
+    address_by(_objective_address, [(False,), (True,)]),
+)
 _PLACES = tuple(list(LINKS_OF).index(a) * 100 + (LINK_NAMES.index(b) if b else -1) for a, b in _CHOICES)
 
 
@@ -150,7 +161,7 @@ def _fit(
         summit = climb(objective, address_of(model), room, _LONGEST_STEP)
         if not summit.iterations:
             return failure(k)
-        iterations, dispersion, bread = iterations + summit.iterations, np.exp(room[k]), inverted(summit.curvature)
+        iterations, dispersion, bread = iterations + summit.iterations, exp(room[k]), inverted(summit.curvature)
     covariance = bread
     if family != _NEGATIVE_BINOMIAL or kind >= HC2:
         call(stage, model, predictors.WEIGHTS)
@@ -169,7 +180,7 @@ def _fit(
         for j in range(k):
             multiply(row(table, j), named(model, SLOPE), row(table, j), model.size)
         covariance, half = np.empty(bread.shape), np.empty(bread.shape)
-        units = fill_middle(table, n, kind, cluster, covariance)
+        units = fill_middle(table, n, kind, cluster, cluster[:0], covariance)
         if units == 0:
             return failure(k)
         _multiply_transposed(bread, covariance, half)

@@ -1,24 +1,34 @@
 """Observations that share a label."""
 
+from math import nan
+
 import numpy as np
-from numba import types
 
+from estilab.compiler import inline
 from estilab.compiler.library.sorting import order_of
-from estilab.compiler.linking import VECTOR, linked
+from estilab.compiler.linking import NEW_VECTOR, VECTOR, linked
 
 
-@linked(types.Tuple((types.int64[::1], types.int64))(VECTOR))
-def numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each observation's group, counted from 0, and how many there are: none, if a label is NaN."""
-    groups, in_order, count = np.empty(len(labels), np.int64), True, 0
-    for i in range(len(labels)):
-        if labels[i] != labels[i]:
-            return groups, 0
-        in_order &= i == 0 or labels[i - 1] <= labels[i]
-    order = groups if in_order else order_of(labels)
-    last = np.nan
+@linked(NEW_VECTOR(VECTOR))
+def numbered(labels: np.ndarray) -> np.ndarray:
+    """Each observation's group, counted from 0 in the order of the labels. NaN stays NaN."""
+    groups, is_sorted, count, last = np.empty(len(labels)), True, 0, nan
+    for i in range(1, len(labels)):
+        is_sorted &= labels[i - 1] <= labels[i]
+    order = order_of(labels[:0] if is_sorted else labels)
     for place in range(len(labels)):
-        i = place if in_order else order[place]
+        i = place if is_sorted else order[place]
         count, last = count + (labels[i] != last), labels[i]
-        groups[i] = count - 1
-    return groups, count
+        groups[i] = count - 1 if last == last else nan
+    return groups
+
+
+@inline
+def count_groups(groups: np.ndarray) -> int:
+    """None, if a label is missing."""
+    last = -1.0
+    for i in range(len(groups)):
+        if groups[i] != groups[i]:
+            return 0
+        last = groups[i] if groups[i] > last else last
+    return int(last) + 1

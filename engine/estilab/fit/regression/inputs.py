@@ -9,6 +9,7 @@ from estilab.compiler import compiled_form, inline
 from estilab.compiler.library.arguments import array_type, as_floats, is_none
 from estilab.compiler.wording import Unsupported
 from estilab.errors import InputError
+from estilab.fit.regression.groups import numbered
 
 ABSENT = np.empty(0)
 _ABOUT_X = "X must be a matrix with a row for each observation, or one vector"
@@ -35,7 +36,7 @@ def _design(X: Any) -> Any:
 
 
 def _numbered(_: str, labels: Any) -> np.ndarray:
-    """Labels of any kind as numbers. A missing one is NaN."""
+    """As `numbered`, for labels of any kind."""
     import pandas as pd
 
     codes = pd.factorize(pd.Series(labels), sort=True)[0]
@@ -45,6 +46,7 @@ def _numbered(_: str, labels: Any) -> np.ndarray:
 def per_row(name: str, optional: bool = False, labels: bool = False) -> Callable[[Any, np.ndarray], np.ndarray]:
     """A function, of Python and of kernels, that gives an argument as a vector with a float for each row of X."""
     complaint = f"{name} must be a vector with one value for each row of X"
+    convert = inline(lambda x: numbered(as_floats(x))) if labels else as_floats
 
     def vector(x: Any, X: np.ndarray) -> np.ndarray:
         if x is None and optional:
@@ -56,7 +58,7 @@ def per_row(name: str, optional: bool = False, labels: bool = False) -> Callable
     def compiled(x: Any, X: np.ndarray) -> np.ndarray:
         if len(x) != len(X):
             raise InputError(complaint)
-        return as_floats(x)
+        return convert(x)
 
     @compiled_form(vector)
     def choose(x: Any, X: Any) -> Any:

@@ -1,12 +1,12 @@
 """Proportional hazards with a Weibull or an exponential baseline, under right censoring."""
 
-from math import exp, inf, log
+from math import inf, log
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from estilab.compiler import address_of, inline, keep_alive
+from estilab.compiler import address_of, keep_alive
 from estilab.compiler.forms import public
 from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, address_of_stage, linked

@@ -1,6 +1,6 @@
 """Least squares."""
 
-from math import inf, log, nan, pi, sqrt
+from math import log, nan, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,11 @@ def _find_leverages(table: np.ndarray, k: int, out: int) -> None:
 @linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64, VECTOR), python=True)
 def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster: np.ndarray) -> np.ndarray:
     n, k = X.shape
-    table, factor, covariance = new_table(k + 3, n), new_factor(k, 1), np.empty((k, k))
-    size, residuals, spare, labels = table.shape[1], row(table, k), row(table, k + 1), table[k + 2, : len(cluster)]
+    table, factor, covariance = new_table(k + 2, n), new_factor(k, 1), np.empty((k, k))
+    size, residuals, spare = table.shape[1], row(table, k), row(table, k + 1)
     copy_columns(X, table, 0)
     for i in range(len(y)):
         residuals[i] = y[i]
-    for i in range(len(cluster)):
-        labels[i] = cluster[i] if len(weights) == 0 or weights[i] != 0 else -inf
     log_weights = 0.0
     for i in range(len(weights)):
         if weights[i] < 0:
@@ -66,7 +64,7 @@ def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster:
             inflate(table, k, k + 1, kind)
         for j in range(k):
             multiply(row(table, j), residuals, row(table, j), size)
-        units = fill_middle(table, n, kind, labels, covariance)
+        units = fill_middle(table, n, kind, cluster, weights, covariance)
         if units == 0:
             return failure(k)
         df = units - 1 if len(cluster) else df

@@ -13,11 +13,11 @@ from estilab.compiler.linking import NEW_VECTOR, address_by, address_of_stage, l
 from estilab.errors import InputError
 from estilab.fit import differencing
 from estilab.fit.climb import CLIMBER, Climb
-from estilab.kernels.block import fixed_stage
 from estilab.fit.climbing import NEWTON
 from estilab.fit.regression.result import Fit, failure, success
 from estilab.fit.regression.tables import row
 from estilab.kernels import STAGE, Block, Step
+from estilab.kernels.block import fixed_stage
 from estilab.kernels.linear import solve
 
 _TOLERANCE, _LIMIT = 1e-7, 500  # standard errors, and iterations
@@ -49,7 +49,12 @@ def _fit(function: int, context: int, start: np.ndarray, count: int) -> np.ndarr
     likelihood.stage, likelihood.inner, likelihood.word = _stage(), function, context
     likelihood.out, likelihood.outputs, climber.inner = 0, k, address_of(likelihood)
     climb.step, climb.k, climb.point, climb.factor = address_of(climber), k, array_start(start), array_start(factor)
-    climb.places, climb.low, climb.high, climb.h = ints(row(vectors, 1)), row(vectors, 2), row(vectors, 3), row(vectors, 4)
+    climb.places, climb.low, climb.high, climb.h = (
+        ints(row(vectors, 1)),
+        row(vectors, 2),
+        row(vectors, 3),
+        row(vectors, 4),
+    )
     climb.method, climb.tolerance, climb.limit, climb.to_beat = NEWTON, _TOLERANCE, _LIMIT, -inf
     for j in range(k):
         climb.places[j], climb.low[j], climb.high[j] = j, -inf, inf

@@ -27,8 +27,14 @@ _RESIDUALS, _UP, _DOWN, _ROWS = range(4)  # of the table, before those of the Ja
 def _differentiate(
     function: int, context: int, point: np.ndarray, j: int, h: float, wanted: float, table: np.ndarray, n: int
 ) -> float:
-    """Fill parameter j's row of the Jacobian, with a step that moves the residuals as far as wanted. It returns that."""
-    x, middle, up, down, slopes = point[j], row(table, _RESIDUALS), row(table, _UP), row(table, _DOWN), row(table, _ROWS + j)
+    """Fill parameter j's row of the Jacobian, and return the step, which moves the residuals as far as wanted."""
+    x, middle, up, down, slopes = (
+        point[j],
+        row(table, _RESIDUALS),
+        row(table, _UP),
+        row(table, _DOWN),
+        row(table, _ROWS + j),
+    )
     ceiling = inf
     for _ in range(12):
         h = (x + max(h, 1e-13 * abs(x))) - x
@@ -71,7 +77,10 @@ def _fit(function: int, context: int, point: np.ndarray, n: int) -> np.ndarray:
     for iteration in range(_LIMIT if squares < inf else 0):
         wanted, size = max(_MOVE * sqrt(squares), _OVER_ROUNDING * size), 0.0
         for j in range(k):
-            steps[j], table[_ROWS + j, n + j] = _differentiate(function, context, point, j, steps[j], wanted, table, n), 0.0
+            steps[j], table[_ROWS + j, n + j] = (
+                _differentiate(function, context, point, j, steps[j], wanted, table, n),
+                0.0,
+            )
             length = sqrt(_squares(row(table, _ROWS + j), table))
             scales[j], size = max(scales[j], length), max(size, length * abs(point[j]))
         numbers, gain = linear.solve(jacobian[:n], table[_RESIDUALS, :n], none, MODEL, none), 0.0

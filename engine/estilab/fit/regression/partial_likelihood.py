@@ -10,15 +10,35 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, Floats, Ints, Record, address_of, array_start, inline, ints, keep_alive, lanes_below
-from estilab.compiler import lean, load, local_record, log, maximum, offset, pointer_cast, reals, store, total, where
+from estilab.compiler import (
+    LANES,
+    Floats,
+    Ints,
+    Record,
+    address_of,
+    array_start,
+    inline,
+    ints,
+    keep_alive,
+    lanes_below,
+    lean,
+    load,
+    local_record,
+    log,
+    maximum,
+    offset,
+    pointer_cast,
+    reals,
+    store,
+    total,
+    where,
+)
 from estilab.compiler.forms import public
 from estilab.compiler.lanes import greatest
 from estilab.compiler.library.arguments import option
 from estilab.compiler.library.sorting import order_of
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_of_stage, linked
 from estilab.compiler.maths import exp
-from estilab.compiler.memory import gather
 from estilab.fit.regression.ascent import OBJECTIVE, Height, climb, inverted
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.result import Fit, failure, success
@@ -64,7 +84,12 @@ def _sum_over_risk_sets(sets: RiskSets, values: Floats, out: Floats) -> None:
 @lean
 def _weigh_risks(sets: RiskSets) -> None:
     """Multiply each risk by the baseline's cumulative hazard, which makes it the subject's expected events."""
-    jumps, shares, inverses, risks = _named(sets, _RUNNING), _named(sets, _SHARE), _named(sets, _INVERSE), _named(sets, _RISK)
+    jumps, shares, inverses, risks = (
+        _named(sets, _RUNNING),
+        _named(sets, _SHARE),
+        _named(sets, _INVERSE),
+        _named(sets, _RISK),
+    )
     for i in range(0, sets.size, LANES):
         store(jumps, i, 0.0)
     for e in range(sets.count):

@@ -7,12 +7,28 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, Floats, Record, address_of, array_start, call, inline, kernel, lean, load, offset
-from estilab.compiler import any_lane, lanes_below, local_record, pointer_cast, store, where
-from estilab.compiler.linking import NEW_MATRIX, NEW_VECTOR, linked
+from estilab.compiler import (
+    LANES,
+    Floats,
+    Record,
+    any_lane,
+    array_start,
+    call,
+    inline,
+    kernel,
+    lanes_below,
+    lean,
+    load,
+    local_record,
+    offset,
+    pointer_cast,
+    store,
+    where,
+)
+from estilab.compiler.linking import linked
 from estilab.compiler.samples import Sample
 from estilab.compiler.tracing import Traced, traced
-from estilab.fit.regression.ascent import OBJECTIVE, Height, Summit, inverted
+from estilab.fit.regression.ascent import OBJECTIVE, Height, Summit
 from estilab.fit.regression.tables import combine, dot, row, sum_of, weighted_products
 from estilab.laws.jets import Jet, Value
 
@@ -40,7 +56,9 @@ class Likelihood(NamedTuple):
     with_extra: Callable[[Value, Value, Value, Value], Value] | None = None  # also of the extra, and of the offset
     start: Callable[[Value, Value], Value] | None = None  # η, from y and its share
     weight: Callable[[Value], Value] | None = None  # of η, unless it is the bend
-    log_density: Callable[[Value, Value, Value], Value] | None = None  # of y, η and the dispersion, unless it is the term
+    log_density: Callable[[Value, Value, Value], Value] | None = (
+        None  # of y, η and the dispersion, unless it is the term
+    )
 
 
 _predictors, new_predictor = pointer_cast(Predictor.many), local_record(Predictor)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estilab.compiler import inline, jitable, lean
+from estilab.compiler import inline, lean
 from estilab.compiler.forms import public
 from estilab.compiler.library.scalar_search import root_between
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, linked
-from estilab.fit.regression.groups import numbered
+from estilab.fit.regression.groups import count_groups
 from estilab.fit.regression.inputs import design, outcomes, per_row
 from estilab.fit.regression.linear import normal_log_likelihood
 from estilab.fit.regression.result import FIRST_OWN, SECOND_OWN, MixedFit, failure, set_df, success
@@ -34,12 +34,14 @@ class _Groups(NamedTuple):
     df: int
     factor: np.ndarray  # Cholesky's, of the weighted products at the last λ
     spare: np.ndarray
+    evaluations: np.ndarray  # one number
 
 
 @lean
 def _slope(ratio: float, groups: _Groups) -> float:
     """Twice that of the restricted log-likelihood by λ. NaN where the products are singular."""
-    sizes, means, within, df, factor, z = groups
+    sizes, means, within, df, factor, z, evaluations = groups
+    evaluations[0] += 1
     k, slope = len(z) - 1, 0.0
     for a in range(k + 1):
         for b in range(a + 1):
@@ -72,20 +74,20 @@ def _log_likelihood(ratio: float, groups: _Groups) -> float:
 
 
 @inline
-def _best_ratio(groups: _Groups, mean_size: float) -> tuple[float, int]:
-    """And how many values of λ were scanned. It is NaN if the likelihood rises for ever."""
-    low, high, slope, steps = 0.0, _FIRST / mean_size, _slope(0.0, groups), 1
+def _best_ratio(groups: _Groups, mean_size: float) -> float:
+    """It is NaN if the likelihood rises for ever."""
+    low, high, slope = 0.0, _FIRST / mean_size, _slope(0.0, groups)
     best, greatest = (0.0, _log_likelihood(0.0, groups)) if slope <= 0 else (nan, -inf)
     while slope > 0 or low * mean_size < _SCANNED:
-        before, slope, steps = slope, _slope(high, groups), steps + 1
+        before, slope = slope, _slope(high, groups)
         if slope != slope or high * mean_size > _LAST:
-            return nan, steps
+            return nan
         if before > 0 >= slope:
             root = root_between(_slope, low, high, (groups,), 1e-14 / mean_size, 1e-11, 200)
             if _log_likelihood(root, groups) > greatest:
                 best, greatest = root, _log_likelihood(root, groups)
         low, high = high, _GROWTH * high
-    return best, steps
+    return best
 
 
 @inline
@@ -104,7 +106,8 @@ def _summarise(table: np.ndarray, members: np.ndarray, count: int) -> _Groups:
             table[a, i] -= means[members[i], a]
         for b in range(a + 1):
             within[a, b] = dot(row(table, a), row(table, b), table.shape[1])
-    return _Groups(sizes, means, within, len(members) - width + 1, np.empty((width, width)), np.empty(width))
+    room = np.empty((width, width)), np.empty(width), np.zeros(1)
+    return _Groups(sizes, means, within, len(members) - width + 1, *room)
 
 
 @inline
@@ -123,10 +126,10 @@ def _varies_within(X: np.ndarray, members: np.ndarray, count: int) -> np.ndarray
 @linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR), python=True)
 def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
     n, k = X.shape
-    table, factor, (members, count) = new_table(k + 1, n), new_factor(k, 1), numbered(group)
+    table, factor, members, count = new_table(k + 1, n), new_factor(k, 1), np.empty(n, np.int64), count_groups(group)
     copy_columns(X, table, 0)
     for i in range(n):
-        table[k, i] = y[i]
+        table[k, i], members[i] = y[i], group[i] if count else 0
     if not (count and orthonormalise(table, factor)):
         return failure(k)
     groups, varies, varying = _summarise(table, members, count), _varies_within(X, members, count), 0.0
@@ -135,7 +138,7 @@ def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
     df_between, df_within = count - (k - varying), n - count - varying
     if count < 2 or df_between < 1 or df_within < 1:
         return failure(k)
-    ratio, steps = _best_ratio(groups, n / count)
+    ratio = _best_ratio(groups, n / count)
     if ratio != ratio:
         return failure(k)
     log_likelihood, point, covariance = _log_likelihood(ratio, groups), np.empty(k), np.empty((k, k))
@@ -148,7 +151,7 @@ def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
     backward(groups.factor, point)
     for j in range(k):
         point[j], log_likelihood = point[j] + factor[k, j], log_likelihood + log(factor[j, j])
-    numbers = success(factor[:k], point, covariance, df_between, steps, log_likelihood)
+    numbers = success(factor[:k], point, covariance, df_between, int(groups.evaluations[0]), log_likelihood)
     for j in range(k):
         set_df(numbers, j, df_within if varies[j] else df_between)
     numbers[FIRST_OWN], numbers[SECOND_OWN] = variance, ratio * variance

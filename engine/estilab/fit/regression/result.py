@@ -47,7 +47,7 @@ def set_df(numbers: np.ndarray, j: int, df: float) -> None:
 @bounds_checked
 def _estimate(numbers: np.ndarray, which: Any) -> Estimate:
     value, se, df = _part(numbers, _VALUES)[which], _part(numbers, _ERRORS)[which], _part(numbers, _DEGREES)[which]
-    return Estimate(value, se, nan, nan, df, nan, bool(numbers[CONVERGED]), numbers[ITERATIONS])
+    return Estimate(value, se, nan, nan, df, nan, bool(numbers[CONVERGED]), numbers[ITERATIONS] or nan)
 
 
 @compiled_class

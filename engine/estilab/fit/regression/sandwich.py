@@ -5,11 +5,11 @@ from math import nan
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, inline, load, sqrt, store, where
+from estilab.compiler import LANES, inline, keep_alive, load, sqrt, store, where
 from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import NEW_MATRIX, VECTOR, linked
 from estilab.errors import InputError
-from estilab.fit.regression.groups import numbered
+from estilab.fit.regression.groups import count_groups
 from estilab.fit.regression.tables import dot, new_table, row
 
 MODEL, HC0, HC1, HC2, HC3 = range(5)
@@ -36,23 +36,27 @@ def inflate(table: np.ndarray, scores: int, leverages: int, kind: int) -> None:
         store(row(table, scores), i, load(row(table, scores), i) / (rest if kind == HC3 else sqrt(rest)))
 
 
-@linked(types.int64(NEW_MATRIX, types.int64, types.int64, VECTOR, NEW_MATRIX))
-def fill_middle(scores: np.ndarray, n: int, kind: int, cluster: np.ndarray, middle: np.ndarray) -> int:
+@linked(types.int64(NEW_MATRIX, types.int64, types.int64, VECTOR, VECTOR, NEW_MATRIX))
+def fill_middle(
+    scores: np.ndarray, n: int, kind: int, cluster: np.ndarray, weights: np.ndarray, middle: np.ndarray
+) -> int:
     """From a table whose first rows hold each parameter's scores. It returns how many units are independent.
 
-    `n` counts the observations that have weight. Any other has the cluster −inf.
+    Only observations that have weight count, there and in `n`.
     """
     k, units = len(middle), n
     if len(cluster):
-        groups, count = numbered(cluster)
+        count, units = count_groups(cluster), 0
         if count == 0:
             return 0
-        sums, units = new_table(k, count), count - (n < len(cluster))
-        for j in range(k):
+        sums = new_table(k + 1, count)
+        for j in range(k + 1):
             for group in range(count):
                 sums[j, group] = 0.0
             for i in range(len(cluster)):
-                sums[j, groups[i]] += scores[j, i]
+                sums[j, int(cluster[i])] += scores[j, i] if j < k else weights[i] if len(weights) else 1.0
+        for group in range(count):
+            units += sums[k, group] > 0
         scores = sums
     correction = units / (units - 1) * (n - 1) / (n - k) if kind == HC1 else 1.0
     if units < 2 or n <= k:  # the scores then vanish, whatever the noise
@@ -60,4 +64,5 @@ def fill_middle(scores: np.ndarray, n: int, kind: int, cluster: np.ndarray, midd
     for a in range(k):
         for b in range(a + 1):
             middle[a, b] = middle[b, a] = correction * dot(row(scores, a), row(scores, b), scores.shape[1])
-    return units if scores.shape[1] else 0  # it also keeps the sums alive
+    keep_alive(scores)
+    return units

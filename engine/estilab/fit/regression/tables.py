@@ -86,8 +86,8 @@ def weighted_products(rows: Floats, k: int, size: int, weights: Floats, out: Flo
 def orthonormalise(table: np.ndarray, factor: np.ndarray) -> bool:
     """Gram and Schmidt's method, on the table's first k rows. False if they lack full rank, or any row is not finite.
 
-    `factor` is count × k, with two rows more as scratch. Its first k rows become R⁻ᵀ: each says how a new row is made of
-    the old ones. The table's other rows, up to `count`, lose their projections, whose coordinates go in `factor`.
+    `factor` is count × k, with two rows more as scratch. Its first k rows become R⁻ᵀ, which says how each new row is
+    made of the old ones. The table's other rows, up to `count`, lose their projections, whose coordinates go there too.
     """
     count, k, size = len(factor) - 2, factor.shape[1], table.shape[1]
     lengths, along = row(factor, count), row(factor, count + 1)

@@ -4,12 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from estilab.compiler import inline, jitable
+from estilab.compiler import jitable
 from estilab.compiler.forms import public
 from estilab.errors import InputError
 from estilab.estimates import Estimate
-from estilab.fit.resampling.intervals import BCA, LOWER, SE, STUDENTIZED, UPPER, VALUE, method_of
-from estilab.fit.resampling.intervals import record_jackknife_errors, summarise
+from estilab.fit.resampling.intervals import (
+    BCA,
+    LOWER,
+    SE,
+    STUDENTIZED,
+    UPPER,
+    VALUE,
+    method_of,
+    record_jackknife_errors,
+    summarise,
+)
 from estilab.fit.resampling.picks import SEEDS, count_of, every_row, new_picker, next_batch
 from estilab.fit.resampling.replicates import as_estimate, record, shaped_like, width_of
 from estilab.fit.resampling.rows import as_rows, count_rows, room_like, take
