@@ -99,12 +99,13 @@ def test_code_that_links_scipy_and_the_fits_is_cached():
 
         @estilab.estimator("mu")
         def mine(x, rng):
-            return special.gammaln(stats.t.cdf(np.median(x), 3)) + estilab.fit.ols(x, x**3).coef[0] + rng.gumbel()
+            return special.gammaln(stats.t.cdf(np.median(x), 3)) + estilab.fit.ols(x, x**3).coef[0]
         """,
     )
     code = """
         import estilab, numba.core.event as event
-        study = estilab.Study(model="gaussian", estimators=["mine.py:mine"], trials=50, grid={"n": 5, "mu": 0, "sigma": 1})
+        grid = {"n": 5, "mu": 0, "sigma": 1}
+        study = estilab.Study(model="gaussian", estimators=["mine.py:mine"], trials=50, grid=grid)
         with event.install_recorder("numba:compile") as compiled:
             print(estilab.run(study)["bias"][0], len(compiled.buffer))
         """

@@ -280,16 +280,13 @@ def test_no_edit_gets_the_old_answer_from_the_cache():
 def test_what_does_not_compile_gets_its_line_and_the_remedy():
     write(
         "mine.py",
-        'import estilab\nfrom scipy import stats\n@estilab.estimator("mu")\n'
-        "def mine(x):\n    return stats.trim_mean(x, 0.1)",
+        'import estilab\nfrom scipy import stats\n@estilab.estimator("mu")\ndef mine(x):\n    return stats.gmean(x)',
     )
     write(
         "study.toml", 'model = "gaussian"\nestimators = ["mine.py:mine"]\ntrials = 10\n[grid]\nn = 5\nmu = 0\nsigma = 1'
     )
     message = cli("run", "study.toml", status=2).stderr
-    assert (
-        "mine.py, line 5" in message and "jit=False" in message and "trim_mean" in message and message.count("\n") == 1
-    )
+    assert "mine.py, line 5" in message and "jit=False" in message and "gmean" in message and message.count("\n") == 1
 
 
 def test_a_new_mix_of_estimators_compiles_nothing():

@@ -107,6 +107,7 @@ def kernel(
     python: bool = False,
     foreign: bool = False,
     lasting: bool = True,
+    keeps_loops: bool = False,
     **options: Any,
 ) -> Kernel:
     """The compiled form of the function that `build` returns, from the cache where possible.
@@ -121,10 +122,10 @@ def kernel(
         result = _load(path, foreign) if lasting else None
         if result is None:
             options |= OPTIONS | {"no_cpython_wrapper": not python, "no_cfunc_wrapper": python}
-            with building_kernel():
+            with building_kernel(keeps_loops):
                 dispatcher = numba.njit(signature, **options)(renamed(build(), digest))
-            (result,) = dispatcher.overloads.values()
-            result.library.finish()
+                (result,) = dispatcher.overloads.values()
+                result.library.finish()
             if lasting:
                 _save(path, result)
         _loaded[digest] = Kernel(result)

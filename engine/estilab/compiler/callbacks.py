@@ -20,7 +20,7 @@ _CALLBACK, _FLOAT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_vo
 
 
 class Request(Record):
-    """The callback fills `values` with the function's at `point`, and returns 0. It returns 1 if the function raised."""
+    """The callback fills `values` with the function's at `point`, and returns 0, or 1 if that raised."""
 
     k: int
     point: Floats

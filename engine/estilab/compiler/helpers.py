@@ -49,17 +49,29 @@ class _Library(JITCodeLibrary):
         is_recursive = any(x.name.startswith(RuntimeLinker.PREFIX) for x in self._final_module.global_variables)
         self._waits = not (self._needs_python or is_recursive)
         if not self._waits:
-            super()._optimize_final_module()
+            self._optimise()
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
         if not self._waits:
             super()._finalize_final_module()
 
+    def _optimise(self) -> None:
+        if not getattr(self._codegen, "keeps_loops", False):
+            super()._optimize_final_module()
+            return
+        for level in (0, 3):  # as Numba does: the first only inlines, so that more counts of references can be pruned
+            tuning = binding.create_pipeline_tuning_options(speed_level=level)
+            tuning.loop_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+            builder = binding.create_pass_builder(self._codegen._tm, tuning)
+            passes = builder.getModulePassManager()
+            passes.add_refprune_pass()
+            passes.run(self._final_module, builder)
+
     def finish(self) -> None:
         if self._waits:
             self._waits = False
-            super()._optimize_final_module()
+            self._optimise()
             super()._finalize_final_module()
 
     def get_pointer_to_function(self, name: str) -> int:
@@ -88,11 +100,14 @@ def _get_impl(template: Any, arguments: Any, keywords: Any) -> Any:
 
 
 @contextmanager
-def building_kernel() -> Iterator[None]:
-    """Hold the compiler's lock meanwhile, so that no one else's code is compiled this way."""
+def building_kernel(keeps_loops: bool) -> Iterator[None]:
+    """Hold the compiler's lock meanwhile, so that no one else's code is compiled this way.
+
+    A kernel `keeps_loops` as written if they are short or on lanes already, since unrolling those only slows them.
+    """
     context = cpu_target.target_context
     codegen, collects = context.codegen(), gc.isenabled()
-    is_outermost = "_library_class" not in vars(codegen)
+    outer = vars(codegen).get("keeps_loops")  # None unless another kernel links this one
 
     def set_env(name: str, environment: Any) -> None:
         if codegen._engine.is_symbol_defined(name):
@@ -100,12 +115,14 @@ def building_kernel() -> Iterator[None]:
 
     rtsys.initialize(context)
     codegen._library_class, codegen.set_env, _OverloadFunctionTemplate._get_impl = _Library, set_env, _get_impl
+    codegen.keeps_loops = keeps_loops
     gc.disable()  # nearly all that Numba makes lives on
     try:
         with ConfigStack().enter(_inherited(None)):  # or it would inherit the options of a kernel that links it
             yield
     finally:
-        if is_outermost:
+        codegen.keeps_loops = outer
+        if outer is None:
             del codegen._library_class, codegen.set_env
             _OverloadFunctionTemplate._get_impl = _numbas_get_impl
         if collects:

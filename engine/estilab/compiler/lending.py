@@ -10,6 +10,7 @@ from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 
 from estilab.compiler import by_type, emitted
+from estilab.compiler.options import builtin
 
 
 def _map_arrays(context: Any, builder: Any, kind: Any, value: Any, change: Callable[[Any, Any], Any]) -> Any:
@@ -57,17 +58,32 @@ def owned(data: Any) -> Any:
     return (lambda data: data) if owned_type(data) == data else (lambda data: copied(data))
 
 
-@emitted(lambda data: types.int64(data))
-def lend(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """The address of a view that counts no references, so that an exception cannot leak the data."""
-
-    def uncounted(kind: Any, value: Any) -> Any:
+def _uncounted(context: Any, builder: Any, kind: Any, data: Any) -> Any:
+    def view(kind: Any, value: Any) -> Any:
         array = context.make_array(kind)(context, builder, value)
         array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
         return array._getvalue()
 
-    view = _map_arrays(context, builder, signature.args[0], values[0], uncounted)
+    return _map_arrays(context, builder, kind, data, view)
+
+
+@emitted(lambda data: types.int64(data))
+def lend(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The address of a view that counts no references, so that an exception cannot leak the data."""
+    view = _uncounted(context, builder, signature.args[0], values[0])
     return builder.ptrtoint(cgutils.alloca_once_value(builder, view), ir.IntType(64))
+
+
+def uncounted(data: Any) -> Any:
+    """In a kernel, a view that is free to pass around. Keep the data alive for as long as it is used."""
+    return data
+
+
+builtin(
+    uncounted,
+    lambda data: data(data),
+    lambda context, builder, form, values: _uncounted(context, builder, form.args[0], values[0]),
+)
 
 
 def borrower(kind: Any) -> Any:

@@ -13,7 +13,7 @@ from numba.cpython.unicode import PY_UNICODE_4BYTE_KIND
 from numba.extending import intrinsic, models, register_model, type_callable
 
 from estilab.compiler.lanes import LANES, MASK, REALS, WORDS, Lanes, splat
-from estilab.compiler.options import emitted, held_as, inline
+from estilab.compiler.options import builtin, emitted, held_as, inline
 
 _BYTES = ir.IntType(8).as_pointer()
 
@@ -160,10 +160,11 @@ def array_start(array: np.ndarray) -> Floats:
     return floats(array.ctypes.data)
 
 
-@intrinsic
-def keep_alive(typer: Any, owner: Any) -> Any:
+def keep_alive(owner: object) -> None:
     """Numba frees an array after its last use, which a pointer into it is not."""
-    return types.none(owner), lambda context, *_: context.get_dummy_value()
+
+
+builtin(keep_alive, lambda owner: types.none(owner), lambda context, *_: context.get_dummy_value())
 
 
 @inline

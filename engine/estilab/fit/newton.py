@@ -1,20 +1,24 @@
 """Newton's method within bounds, for an objective that gives its own derivatives.
 
-It runs on lanes. Each lane has a problem of its own, and takes the steps that it would take alone.
+It runs on lanes. Each lane has a problem of its own, and takes the steps that it would take alone. The same code
+also runs on floats, for a single problem.
 """
 
 from math import inf
+from typing import Any
 
 import numpy as np
 from numba import types
 
 from estilab.compiler import (
     LANES,
+    REALS,
     Floats,
     LaneArray,
     Lanes,
     Record,
     any_lane,
+    by_type,
     call,
     every_lane,
     inline,
@@ -27,6 +31,7 @@ from estilab.compiler import (
     sqrt,
     where,
 )
+from estilab.functions import Function
 from estilab.kernels import Block
 
 VALUE, NEEDED, ITERATIONS, CONVERGED, ACTIVE = range(5)
@@ -62,7 +67,11 @@ class Ascent(Record):
     spare: LaneArray
 
 
-ON_ASCENT = types.int64(Block.one, Ascent.one)
+class SingleAscent(Record):
+    __annotations__ = {name: Floats if kind == LaneArray else kind for name, kind in Ascent.__annotations__.items()}
+
+
+ON_ASCENT, ON_SINGLE_ASCENT = types.int64(Block.one, Ascent.one), types.int64(Block.one, SingleAscent.one)
 
 
 @inline
@@ -71,13 +80,23 @@ def entry(i: int, j: int) -> int:
 
 
 @inline
+def places_for(k: int) -> int:
+    return ACTIVE + 1 + 7 * k + 4 * entry(k, 0)
+
+
+@inline
 def room_for(k: int) -> np.ndarray:
-    return np.empty(LANES * (ACTIVE + 2 + 7 * k + 4 * entry(k, 0)))
+    return np.empty(LANES * (places_for(k) + 1))
+
+
+@inline
+def lay_out(a: Ascent, room: np.ndarray) -> None:
+    lay_out_from(a, lane_array(room))
 
 
 @lean
-def lay_out(a: Ascent, room: np.ndarray) -> None:
-    k, triangle, lanes = a.k, entry(a.k, 0), lane_array(room)
+def lay_out_from(a: Ascent, lanes: LaneArray) -> None:
+    k, triangle = a.k, entry(a.k, 0)
     a.marks, a.point = lanes, offset(lanes, ACTIVE + 1)
     a.trial, a.gradient, a.free = offset(a.point, k), offset(a.point, 2 * k), offset(a.point, 3 * k)
     a.slope, a.direction, a.curvature = offset(a.point, 4 * k), offset(a.point, 5 * k), offset(a.point, 6 * k)
@@ -85,10 +104,22 @@ def lay_out(a: Ascent, room: np.ndarray) -> None:
     a.spare = offset(a.curvature, 3 * triangle)  # a triangle, and then a row
 
 
+@by_type
+def _for_each(array: Any, value: Any) -> Function:
+    """A number or a truth value, for each of the problems whose numbers are in that array."""
+    if array.dtype != REALS:
+        return (lambda array, value: bool(value)) if isinstance(value, types.Boolean) else lambda array, value: value
+    return (
+        (lambda array, value: every_lane(value))
+        if isinstance(value, types.Boolean)
+        else lambda array, value: reals(value)
+    )
+
+
 @lean
 def factorise(a: Ascent, matrix: LaneArray, damping: float, wanted: Lanes) -> Lanes:
     """Into `spare`, for the wanted lanes and the free coordinates. It says where the matrix is positive definite."""
-    factor, is_proper = a.spare, every_lane(True)
+    factor, is_proper = a.spare, _for_each(a.marks, True)
     for i in range(a.k):
         for j in range(i + 1):
             rest = where(a.free[i] * a.free[j] > 0.0, matrix[entry(i, j)], 1.0 if i == j else 0.0)
@@ -107,7 +138,7 @@ def factorise(a: Ascent, matrix: LaneArray, damping: float, wanted: Lanes) -> La
 @lean
 def solve_lower(factor: LaneArray, x: LaneArray, k: int) -> Lanes:
     """Replace x by L⁻¹x, and return its squared length."""
-    length = reals(0.0)
+    length = _for_each(x, 0.0)
     for i in range(k):
         rest = x[i]
         for j in range(i):
@@ -146,7 +177,7 @@ def _move(a: Ascent, moved: Lanes) -> tuple[Lanes, Lanes, Lanes]:
         lacking = moved & ~is_solved
         is_solved |= lacking & factorise(a, a.safe, damping, lacking)
         damping = max(10 * damping, 1e-6)
-    step, reach = offset(a.spare, entry(a.k, 0)), reals(0.0)
+    step, reach = offset(a.spare, entry(a.k, 0)), _for_each(a.marks, 0.0)
     for j in range(a.k):
         step[j] = where(a.free[j] > 0.0, a.gradient[j], 0.0)
         a.point[j], a.slope[j] = where(moved, a.trial[j], a.point[j]), where(moved, step[j], a.slope[j])
@@ -162,7 +193,7 @@ def _move(a: Ascent, moved: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 @lean
 def _try_step(a: Ascent, length: Lanes, active: Lanes) -> Lanes:
     """Set the trial point, and return the gain that the slope promises there."""
-    promised = reals(0.0)
+    promised = _for_each(a.marks, 0.0)
     for j in range(a.k):
         reached = where(active, a.point[j] + length * a.direction[j], a.point[j])
         a.trial[j] = minimum(a.high[j], maximum(a.low[j], reached))
@@ -173,7 +204,7 @@ def _try_step(a: Ascent, length: Lanes, active: Lanes) -> Lanes:
 @inline
 def _slope_onward(a: Ascent) -> Lanes:
     """At the trial point, along the step that led there."""
-    slope = reals(0.0)
+    slope = _for_each(a.marks, 0.0)
     for j in range(a.k):
         slope += a.gradient[j] * a.direction[j]
     return slope
@@ -182,11 +213,12 @@ def _slope_onward(a: Ascent) -> Lanes:
 def ascend(block: Block, a: Ascent) -> int:
     """A stage. A step is halved until it gains enough (Armijo), and lengthened while the slope keeps up."""
     marks, active = a.marks, a.marks[ACTIVE] > 0.0
-    f, to_go, iterations, halvings = reals(-inf), reals(inf), reals(-1.0), reals(0.0)
-    length = stride = reals(1.0)
-    is_settled = converged = every_lane(False)
+    zero = _for_each(marks, 0.0)
+    f, to_go, iterations, halvings = zero - inf, zero + inf, zero - 1, zero
+    length = stride = zero + 1
+    is_settled = converged = _for_each(a.marks, False)
     for j in range(a.k):
-        a.direction[j] = a.slope[j] = a.free[j] = reals(0.0)
+        a.direction[j] = a.slope[j] = a.free[j] = zero
     marks[NEEDED] = f
     _try_step(a, length, active)
     while any_lane(active):

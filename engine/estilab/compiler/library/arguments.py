@@ -9,7 +9,7 @@ from numba import types
 from numba.core.imputils import impl_ret_borrowed
 from numba.cpython.unicode import _get_code_point
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.np import npyimpl, numpy_support
+from numba.np import arrayobj, npyimpl, numpy_support
 
 from estilab.compiler.lending import present
 from estilab.compiler.options import builtin, by_type, call_type, compiled_form, emit_call, emitted, inline, jitable
@@ -68,6 +68,20 @@ def _read_only(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return impl_ret_borrowed(context, builder, signature.return_type, values[0])
 
 
+@emitted(lambda array: array.copy(ndim=1)(array))
+def _as_one_line(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    old, new = context.make_array(signature.args[0])(context, builder, values[0]), signature.return_type
+    line = context.make_array(new)(context, builder)
+    arrayobj.populate_array(line, old.data, [old.nitems], [old.itemsize], old.itemsize, old.meminfo)
+    return impl_ret_borrowed(context, builder, new, line._getvalue())
+
+
+@by_type
+def raveled(array: Any) -> Any:
+    """Numba's `ravel` calls a general reshape even for a vector, which takes longer than a short mean."""
+    return (lambda array: _as_one_line(array)) if array.layout == "C" else lambda array: array.ravel()
+
+
 @by_type
 def _contiguous_as(array: Any, dtype: Any) -> Any:
     """So that all the items have one type."""
@@ -94,9 +108,9 @@ def _joined_alike(arrays: Any, axis: int) -> np.ndarray:
             )
         length += array.shape[axis]
     result = np.empty(tuple_setitem(first.shape, axis, length), first.dtype)
-    (outer, inner), flat, start = split_at(result.shape, axis), result.ravel(), 0
+    (outer, inner), flat, start = split_at(result.shape, axis), raveled(result), 0
     for array in arrays:
-        source, width = array.ravel(), array.shape[axis] * inner
+        source, width = raveled(array), array.shape[axis] * inner
         for i in range(outer):
             for j in range(width):
                 flat[np.uint64(start + i * length * inner + j)] = source[np.uint64(i * width + j)]

@@ -8,7 +8,7 @@ from numba import types
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.np.numpy_support import as_dtype
 
-from estilab.compiler.library.arguments import array_type, as_array, axis_of, is_none, split_at
+from estilab.compiler.library.arguments import array_type, as_array, axis_of, is_none, raveled, split_at
 from estilab.compiler.options import by_type, call_type, inline, jitable
 from estilab.compiler.wording import Unsupported
 
@@ -34,7 +34,7 @@ def _lines(a: Any, axis: Any) -> Any:
         for i in range(axis, ndim - 1):
             shifted = tuple_setitem(shifted, i, a.shape[i + 1])
         outer, inner = split_at(a.shape, axis)
-        return Lines(a.ravel(), outer, a.shape[axis], inner, shifted[:left], tuple_setitem(a.shape, axis, 1))
+        return Lines(raveled(a), outer, a.shape[axis], inner, shifted[:left], tuple_setitem(a.shape, axis, 1))
 
     def several_axes(a: np.ndarray, axis: tuple[int, ...]) -> Lines:
         order, kept, chosen, length = a.shape, a.shape, 0, 1
@@ -52,7 +52,7 @@ def _lines(a: Any, axis: Any) -> Any:
         return Lines(moved.ravel(), outer, length, 1, moved.shape[:left], kept)
 
     if is_none(axis):
-        return lambda a, axis: Lines(a.ravel(), 1, a.size, 1, (), ones)
+        return lambda a, axis: Lines(raveled(a), 1, a.size, 1, (), ones)
     if left < 0 or not isinstance(getattr(axis, "dtype", axis), types.Integer):
         return None
     return several_axes if isinstance(axis, types.UniTuple) else one_axis
@@ -88,11 +88,11 @@ def reducing(function: Callable[..., Any], a: Any, axis: Any, option: Any, keepd
     shape_of, a = _shape_getter(keepdims), array_type(a)
 
     def whole(a: np.ndarray, axis: None, option: object) -> object:
-        return function(as_array(a).ravel(), option)
+        return function(raveled(as_array(a)), option)
 
     def of_vector(a: np.ndarray, axis: int, option: object) -> object:
         axis_of(axis, 1)
-        return function(as_array(a).ravel(), option)
+        return function(raveled(as_array(a)), option)
 
     if shape_of is _dropped and (is_none(axis) or a.ndim == 1 and isinstance(axis, types.Integer)):
         return inline(whole if is_none(axis) else of_vector)

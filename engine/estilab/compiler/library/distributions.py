@@ -10,7 +10,7 @@ from numba import types
 from numba.core.cgutils import is_nonelike
 
 from estilab.compiler import by_type, inline, jitable
-from estilab.compiler.library.arguments import array_type, number_or_array
+from estilab.compiler.library.arguments import array_type, number_or_array, raveled
 from estilab.compiler.library.arrangements import up_to
 from estilab.compiler.library.generator import rng_method, standard
 from estilab.compiler.library.numpy_samplers import WHOLE, sampler
@@ -139,7 +139,7 @@ def _add(name: str, method: Method) -> None:
     def many(rng: Any, a: Any, b: Any, c: Any, size: Any) -> Any:
         check(a, b, c)
         out = np.empty(size, kind)
-        flat = out.ravel()
+        flat = raveled(out)
         for i in range(len(flat)):
             flat[i] = draw(rng, a, b, c)
         return out
@@ -148,7 +148,7 @@ def _add(name: str, method: Method) -> None:
     def many_normals(rng: Any, a: Any, b: Any, c: Any, size: Any) -> Any:
         check(a, b, c)
         out = rng.standard_normal(size)
-        flat = out.ravel()
+        flat = raveled(out)
         for i in range(len(flat)):
             flat[i] = a + b * flat[i]
         return out
@@ -157,7 +157,7 @@ def _add(name: str, method: Method) -> None:
     def arrays(rng: Any, a: Any, b: Any, c: Any, size: Any) -> Any:
         out = np.empty(_shape(a, b, c, size), kind)
         first, second = np.broadcast_to(a, out.shape).flat, np.broadcast_to(b, out.shape).flat
-        flat = out.ravel()
+        flat = raveled(out)
         for i, (x, y, z) in enumerate(zip(first, second, np.broadcast_to(c, out.shape).flat)):  # noqa: B905
             flat[i] = one(rng, x, y, z, None)
         return out
@@ -212,7 +212,7 @@ def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any
     def arrays(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: Any = False) -> Any:
         lows, highs = number_or_array(low), number_or_array(high)
         out = np.empty(_shape(lows, highs, 0, size), np.int64)
-        flat, ends = out.ravel(), zip(np.broadcast_to(lows, out.shape).flat, np.broadcast_to(highs, out.shape).flat)  # noqa: B905
+        flat, ends = raveled(out), zip(np.broadcast_to(lows, out.shape).flat, np.broadcast_to(highs, out.shape).flat)  # noqa: B905
         for i, (first, last) in enumerate(ends):
             _check_range(first, last, endpoint)
             flat[i] = first + up_to(rng, last - first - (not endpoint))

@@ -182,8 +182,8 @@ def _spearman(a: np.ndarray, b: np.ndarray, side: int, policy: int) -> tuple[flo
     for i in range(len(a)):
         x[n], y[n] = a[i], b[i]
         n += policy != OMIT or (a[i] == a[i] and b[i] == b[i])
-    if n < min(len(a), 3) and len(a) > 1:
-        raise ValueError("at least 3 pairs must be left when NaN is omitted")
+    if n == 1 < len(a) and (x[0] or y[0]):  # as SciPy has it
+        raise ValueError("only one pair is left when NaN is omitted")
     r = correlation(ranks_of(x[:n], AVERAGE)[0], ranks_of(y[:n], AVERAGE)[0])
     return r, p_value_of_correlation(r, n, side)
 

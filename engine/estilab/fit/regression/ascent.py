@@ -1,7 +1,7 @@
 """One regression's climb, by the Newton's method that `mle` uses."""
 
 from math import inf, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -12,17 +12,16 @@ from estilab.compiler import (
     address_of,
     array_start,
     call,
-    keep_alive,
+    lean,
     local_record,
     offset,
     pointer_cast,
-    reals,
 )
-from estilab.compiler.linking import NEW_MATRIX, NEW_VECTOR, address_by, address_of_stage, linked
+from estilab.compiler.linking import NEW_MATRIX, NEW_VECTOR, address_of_stage
 from estilab.fit import newton
-from estilab.fit.newton import ON_ASCENT, Ascent, entry
+from estilab.fit.newton import ON_SINGLE_ASCENT, SingleAscent, entry
+from estilab.fit.regression.tables import fitting
 from estilab.kernels import Block
-from estilab.kernels.block import fixed_stage
 from estilab.kernels.linear import cholesky, solve
 
 _TOLERANCE = 3e-5  # standard errors. One more step follows, which squares it
@@ -52,59 +51,50 @@ class Summit(NamedTuple):
 OBJECTIVE = types.int64(types.int64, Height.one)
 _SUMMIT = types.NamedTuple((types.int64, types.float64, NEW_VECTOR, NEW_MATRIX), Summit)
 _heights = pointer_cast(Height.many)
-_new_height, _new_ascent, _new_block = local_record(Height), local_record(Ascent), local_record(Block)
+_new_height, _new_ascent, _new_block = local_record(Height), local_record(SingleAscent), local_record(Block)
 
 
-@linked(ON_ASCENT)
-def _in_every_lane(block: Block, a: Ascent) -> int:
+@fitting(ON_SINGLE_ASCENT)
+def _ask_objective(block: Block, a: Any) -> int:
     height = _heights(a.subject)[0]
-    for j in range(a.k):
-        height.point[j] = a.trial[j][0]
-    height.needed = a.marks[newton.NEEDED][0]
+    height.needed = a.marks[newton.NEEDED]
     call(height.objective, height.subject, height)
-    a.marks[newton.VALUE] = reals(height.value)
+    a.marks[newton.VALUE] = height.value
     for i in range(a.k):
-        a.gradient[i] = reals(height.gradient[i])
         for j in range(i + 1):
-            a.curvature[entry(i, j)] = reals(height.curvature[i * a.k + j])
+            a.curvature[entry(i, j)] = height.curvature[i * a.k + j]
     return 0
 
 
-def _newtons_address() -> int:
-    return fixed_stage(newton.ascend, ON_ASCENT)
+_asker, _ascend = address_of_stage(_ask_objective), lean(newton.ascend)
 
 
-_adapter, _newtons = address_of_stage(_in_every_lane), address_by(_newtons_address, [()])
-
-
-@linked(_SUMMIT(types.int64, types.int64, NEW_VECTOR, types.float64))
+@fitting(_SUMMIT(types.int64, types.int64, NEW_VECTOR, types.float64))
 def climb(objective: int, subject: int, point: np.ndarray, longest: float) -> Summit:
     """It moves the point, and last calls the objective where it ends. `longest` limits the last coordinate's steps."""
     k, a, height, block = len(point), _new_ascent(), _new_height(), _new_block()
-    room, ranges, step, curvature = newton.room_for(k), np.empty(3 * k), np.empty(k), np.empty((k, k))
+    room, curvature = np.empty(3 * k + newton.places_for(k)), np.empty((k, k))
+    a.objective, a.subject, a.k, a.tolerance, a.limit = _asker(), address_of(height), k, _TOLERANCE, _LIMIT
+    a.low, a.high, a.longest = array_start(room), offset(array_start(room), k), offset(array_start(room), 2 * k)
+    newton.lay_out_from(a, offset(a.longest, k))
+    a.safe, a.marks[newton.ACTIVE], block.tracing = a.curvature, 1.0, 0
     height.objective, height.subject, height.k = objective, subject, k
-    height.point, height.gradient, height.curvature = array_start(point), array_start(step), array_start(curvature)
-    a.objective, a.subject, a.k, a.tolerance, a.limit = _adapter(), address_of(height), k, _TOLERANCE, _LIMIT
-    a.low, a.high, a.longest = array_start(ranges), offset(array_start(ranges), k), offset(array_start(ranges), 2 * k)
-    newton.lay_out(a, room)
-    a.safe, a.marks[newton.ACTIVE], block.tracing = a.curvature, reals(1.0), 0
+    height.point, height.gradient, height.curvature = a.trial, a.gradient, array_start(curvature)
     for j in range(k):
-        a.point[j], a.low[j], a.high[j], a.longest[j] = reals(point[j]), -inf, inf, longest if j == k - 1 else inf
-    call(_newtons(0), block, a)
-    if not a.marks[newton.CONVERGED][0]:
-        return Summit(0, a.marks[newton.VALUE][0], step, curvature)
+        a.point[j], a.low[j], a.high[j], a.longest[j] = point[j], -inf, inf, longest if j == k - 1 else inf
+    _ascend(block, a)
+    if not a.marks[newton.CONVERGED]:
+        return Summit(0, a.marks[newton.VALUE], room[:k], curvature)
     for j in range(k):
-        point[j] = a.point[j][0] + a.direction[j][0]
+        point[j] = a.trial[j] = a.point[j] + a.direction[j]
+        room[j] = a.direction[j]
     height.needed = -inf
     call(objective, subject, height)
-    for j in range(k):
-        step[j] = a.direction[j][0]
-    iterations = int(a.marks[newton.ITERATIONS][0]) + 1 if abs(height.value) < inf else 0
-    keep_alive((room, ranges, point))
-    return Summit(iterations, height.value, step, curvature)
+    iterations = int(a.marks[newton.ITERATIONS]) + 1 if abs(height.value) < inf else 0
+    return Summit(iterations, height.value, room[:k], curvature)
 
 
-@linked(NEW_MATRIX(NEW_MATRIX))
+@fitting(NEW_MATRIX(NEW_MATRIX))
 def inverted(matrix: np.ndarray) -> np.ndarray:
     """From its lower triangle. All NaN unless it is positive definite."""
     k = len(matrix)

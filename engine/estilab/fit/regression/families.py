@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from estilab.fit.regression.predictors import Likelihood
+from estilab.compiler import LANES, inline, lanes_below, load, reals, store, total, where
+from estilab.compiler.maths import exp_bounded, log_positive
+from estilab.fit.regression.predictors import BEND, ETA, SLOPE, TERM, Likelihood, Predictor, Y, named
 from estilab.laws import gamma, poisson
 from estilab.laws.formulas import LOG_ROOT_TWO_PI, log_binomial
 from estilab.laws.jets import Jet, Value, curved
@@ -17,10 +19,6 @@ class Link(NamedTuple):
     of_mean: Callable[[Value], Value]  # η
     log_mean: Callable[[Value], Value]  # log μ, of η
     log_rest: Callable[[Value], Value] | None = None  # log(1 − μ), for the binomial
-
-
-def _log_expit(eta: Value) -> Value:
-    return -np.maximum(-eta, 0.0) - np.log1p(np.exp(-abs(eta)))
 
 
 def _log_ndtr(eta: Value) -> Value:
@@ -36,7 +34,6 @@ def _held_exp(eta: Value) -> Value:
 
 
 _LINKS = {
-    "logit": Link(lambda mu: np.log(mu / (1 - mu)), _log_expit, lambda eta: _log_expit(-eta)),
     "probit": Link(special.ndtri, _log_ndtr, lambda eta: _log_ndtr(-eta)),
     "cloglog": Link(
         lambda mu: np.log(-np.log1p(-mu)), lambda eta: np.log(-np.expm1(-_held_exp(eta))), lambda eta: -_held_exp(eta)
@@ -53,7 +50,8 @@ LINKS_OF = {
     "gamma": ("inverse", "log", "identity"),
     "negative_binomial": ("log",),
 }
-LINK_NAMES = tuple(_LINKS)
+LINK_NAMES = ("logit", *_LINKS)
+_FACTORS = 4096  # observations in one product. Each lane's share of it stays above 2⁻⁵¹²
 
 
 def _slope(formula: Callable[[Value], Value], eta: Value) -> Value:
@@ -64,15 +62,28 @@ def _start_for_counts(link: Link, y: Value, share: Value) -> Value:
     return link.of_mean(share * y + (1 - share) * (y.sum() + 0.5) / (y.size + 1))
 
 
-def _logistic_term(y: Value, eta: Value) -> Value:
-    return (y * eta - np.maximum(eta, 0.0)) - np.log(1 + np.exp(-abs(eta)))
+@inline
+def _logistic_on_lanes(model: Predictor) -> None:
+    """Each term is yη − max(η, 0) − log(1 + e^−|η|). One logarithm serves a product of many, and goes in the first."""
+    ys, etas, terms, logs = named(model, Y), named(model, ETA), named(model, TERM), 0.0
+    for first in range(0, model.size, _FACTORS):
+        product = reals(1.0)
+        for i in range(first, min(first + _FACTORS, model.size), LANES):
+            y, eta = load(ys, i), load(etas, i)
+            odds, is_likely = exp_bounded(-abs(eta)), eta > 0.0
+            likelier = 1.0 / (1.0 + odds)
+            rarer, surprise = odds * likelier, where(is_likely, y - 1.0, y)
+            store(terms, i, surprise * eta)
+            store(named(model, SLOPE), i, surprise + where(is_likely, rarer, -rarer))
+            store(named(model, BEND), i, likelier * rarer)
+            product *= where(lanes_below(model.n - i), likelier, 1.0)
+        logs += total(log_positive(product))
+    terms[0] += logs
 
 
 def _binomial(link: Link) -> Likelihood:
     log_mean, log_rest = link.log_mean, link.log_rest
     assert log_rest
-    if link is _LINKS["logit"]:
-        return Likelihood(_logistic_term, start=partial(_start_for_counts, link))
     return Likelihood(
         lambda y, eta: y * log_mean(eta) + (1 - y) * log_rest(eta),
         start=partial(_start_for_counts, link),
@@ -117,4 +128,6 @@ _FAMILIES = {"binomial": _binomial, "poisson": _poisson, "gamma": _gamma, "negat
 
 
 def likelihood_of(family: str, link: str) -> Likelihood:
+    if link == "logit":  # its start is one Newton step from 0
+        return Likelihood(start=lambda y, _: 4 * y - 2, on_lanes=_logistic_on_lanes)
     return _FAMILIES[family](_LINKS[link])

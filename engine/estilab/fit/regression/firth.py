@@ -5,14 +5,13 @@ from math import inf, log
 import numpy as np
 
 from estilab.compiler import LANES, keep_alive, load, offset, reals, store
-from estilab.compiler.linking import linked
 from estilab.fit.regression.ascent import OBJECTIVE, Height
 from estilab.fit.regression.predictors import BEND, SLOPE, Y, evaluate, named, predictor_at
-from estilab.fit.regression.tables import dot, multiply, new_table, row, weighted_dot
+from estilab.fit.regression.tables import dot, fitting, multiply, new_table, row, weighted_dot
 from estilab.kernels.linear import cholesky
 
 
-@linked(OBJECTIVE)
+@fitting(OBJECTIVE)
 def penalised(subject: int, height: Height) -> int:
     """With z = L⁻¹q for each observation, and w′ and w″ the derivatives of its weight by η, the penalty has the slopes
     ½Σw′|z|²q, and the second derivatives ½Σw″|z|²qqᵀ − ½⟨Σw′qₐzzᵀ, Σw′q_b zzᵀ⟩."""

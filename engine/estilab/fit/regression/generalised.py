@@ -6,10 +6,23 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, address_of, array_start, call, inline, keep_alive, lean, load, reals, store
+from estilab.compiler import (
+    LANES,
+    address_of,
+    any_lane,
+    array_start,
+    call,
+    inline,
+    keep_alive,
+    lean,
+    load,
+    load_padded,
+    reals,
+    store,
+)
 from estilab.compiler.forms import public
 from estilab.compiler.library.arguments import option
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, linked
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by
 from estilab.errors import InputError
 from estilab.fit.regression import firth as penalty
 from estilab.fit.regression import predictors
@@ -21,6 +34,8 @@ from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, suc
 from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
 from estilab.fit.regression.tables import (
     copy_columns,
+    copy_vector,
+    fitting,
     multiply,
     new_factor,
     new_table,
@@ -35,7 +50,7 @@ _LOGIT, _LOG = LINK_NAMES.index("logit"), LINK_NAMES.index("log")
 _family_of, _link_of = option("family", *LINKS_OF), option("link", *LINK_NAMES)
 _offsets = per_row("offset", optional=True)
 _WRONG_LINK = "link must suit the family. " + ". ".join(f"{a}: {', '.join(b)}" for a, b in LINKS_OF.items())
-_DATA_SHARE = 0.75  # of y in the first guess at its mean. For the logit that is about one Newton step from 0
+_DATA_SHARE = 0.75  # of y in the first guess at its mean
 _LONGEST_STEP = 2.0  # in log α
 
 
@@ -58,8 +73,14 @@ _PLACES = tuple(list(LINKS_OF).index(a) * 100 + (LINK_NAMES.index(b) if b else -
 
 
 @inline
+def _is_canonical(family: int, link: int) -> bool:
+    """For counts. The observed information is then the expected one."""
+    return link < 0 or link == (_LOGIT if family == _BINOMIAL else _LOG)
+
+
+@inline
 def _choice(family: int, link: int, firth: bool) -> int:
-    if firth and not (family == _BINOMIAL and link in (-1, _LOGIT) or family == _POISSON and link in (-1, _LOG)):
+    if firth and not (family <= _POISSON and _is_canonical(family, link)):
         raise InputError("firth needs the binomial family with the logit link, or the poisson family with the log link")
     for place in range(len(_PLACES)):
         if _PLACES[place] == family * 100 + link:
@@ -68,13 +89,15 @@ def _choice(family: int, link: int, firth: bool) -> int:
 
 
 @inline
-def _check_range(y: float, family: int) -> None:
-    if family == _BINOMIAL and (y < 0 or y > 1):
-        raise InputError("y must lie from 0 to 1 for the binomial family")
-    if family == _GAMMA and y <= 0:
-        raise InputError("y must be above 0 for the gamma family")
-    if y < 0:
-        raise InputError("y must not be negative, since it counts")
+def _check_range(model: Predictor, family: int) -> None:
+    for i in range(0, model.size, LANES):
+        y = load_padded(named(model, Y), i, model.n, 1.0)
+        if family == _BINOMIAL and any_lane((y < 0.0) | (y > 1.0)):
+            raise InputError("y must lie from 0 to 1 for the binomial family")
+        if family == _GAMMA and any_lane(y <= 0.0):
+            raise InputError("y must be above 0 for the gamma family")
+        if any_lane(y < 0.0):
+            raise InputError("y must not be negative, since it counts")
 
 
 @inline
@@ -122,7 +145,7 @@ def _inverse_information(model: Predictor, weights: int) -> np.ndarray:
     return inverted(information)
 
 
-@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, VECTOR, *[types.int64] * 4, types.boolean), python=True)
+@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, VECTOR, *[types.int64] * 4, types.boolean, types.boolean), python=True)
 def _fit(
     X: np.ndarray,
     y: np.ndarray,
@@ -132,15 +155,18 @@ def _fit(
     kind: int,
     stage: int,
     objective: int,
+    is_canonical: bool,
     firth: bool,
 ) -> np.ndarray:
     n, k = X.shape
     table, factor, model, room = new_table(k + ROWS, n), new_factor(k, 0), predictors.new_predictor(), np.empty(k + 1)
     predictors.set_up(model, stage, table, n, k, 1.0 if family == _BINOMIAL else inf)
     copy_columns(X, table, 0)
-    for i in range(n):
-        _check_range(y[i], family)
-        named(model, Y)[i], named(model, OFFSET)[i] = y[i], offsets[i] if len(offsets) else 0.0
+    copy_vector(y, named(model, Y))
+    _check_range(model, family)
+    for i in range(0, model.size, LANES):
+        store(named(model, OFFSET), i, 0.0)
+    copy_vector(offsets, named(model, OFFSET))
     if n == 0 or not orthonormalise(table, factor):
         return failure(k)
     for share in (_DATA_SHARE, 0.0):  # under some links, the first start may put a mean outside its range
@@ -163,7 +189,7 @@ def _fit(
             return failure(k)
         iterations, dispersion, bread = iterations + summit.iterations, exp(room[k]), inverted(summit.curvature)
     covariance = bread
-    if family != _NEGATIVE_BINOMIAL or kind >= HC2:
+    if not (is_canonical or model.has_extra) or family == _GAMMA or kind >= HC2:
         call(stage, model, predictors.WEIGHTS)
         for i in range(n if model.has_extra else 0):
             named(model, WEIGHT)[i] /= 1 + dispersion * named(model, WEIGHT)[i]
@@ -213,6 +239,9 @@ def glm(
     estimate even under separation. `cov` and `cluster` are as in `ols`.
     """
     matrix, kind, which = design(X), covariance_kind(cov, cluster is not None), _family_of(family)
-    stage = _stage_for(_choice(which, _link_of(link), firth), family, link)
+    stage, objective = (
+        _stage_for(_choice(which, _link_of(link), firth), family, link),
+        _objective_for(int(firth), firth),
+    )
     given = matrix, outcomes(y, matrix), _offsets(offset, matrix), clusters(cluster, matrix)
-    return RegressionFit(_fit(*given, which, kind, stage, _objective_for(int(firth), firth), bool(firth)))
+    return RegressionFit(_fit(*given, which, kind, stage, objective, _is_canonical(which, _link_of(link)), bool(firth)))

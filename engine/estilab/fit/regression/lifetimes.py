@@ -9,14 +9,14 @@ from numba import types
 from estilab.compiler import address_of, keep_alive
 from estilab.compiler.forms import public
 from estilab.compiler.library.arguments import option
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, address_of_stage, linked
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, address_of_stage
 from estilab.errors import InputError
 from estilab.fit.regression import predictors
 from estilab.fit.regression.ascent import climb, inverted
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.predictors import ETA, OFFSET, ROWS, Likelihood, Y, named
 from estilab.fit.regression.result import FIRST_OWN, SECOND_OWN, SurvivalFit, failure, success
-from estilab.fit.regression.tables import copy_columns, new_factor, new_table, orthonormalise
+from estilab.fit.regression.tables import copy_columns, fitting, new_factor, new_table, orthonormalise
 from estilab.laws.jets import Value
 
 _baseline_of = option("baseline", "exponential", "weibull")
@@ -32,13 +32,13 @@ def _weibull(event: Value, eta: Value, shape: Value, log_time: Value) -> Value:
 
 
 def _likelihood_address() -> int:
-    return predictors.stage_address(("lifetimes",), Likelihood(_exponential, _weibull))
+    return predictors.stage_address(("lifetimes",), Likelihood(_exponential, with_extra=_weibull))
 
 
 _stage, _objective = address_by(_likelihood_address, [()]), address_of_stage(predictors.log_likelihood)
 
 
-@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
+@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
 def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, has_shape: int) -> np.ndarray:
     n, k = len(X), X.shape[1] + 1
     table, factor, model = new_table(k + ROWS, n), new_factor(k, 0), predictors.new_predictor()

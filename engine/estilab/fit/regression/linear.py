@@ -8,12 +8,22 @@ from numba import types
 
 from estilab.compiler import LANES, fma, inline, keep_alive, lean, load, reals, store
 from estilab.compiler.forms import public
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, linked
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
 from estilab.errors import InputError
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
 from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
-from estilab.fit.regression.tables import copy_columns, dot, multiply, new_factor, new_table, orthonormalise, row
+from estilab.fit.regression.tables import (
+    copy_columns,
+    copy_vector,
+    dot,
+    fitting,
+    multiply,
+    new_factor,
+    new_table,
+    orthonormalise,
+    row,
+)
 
 _weights = per_row("weights", optional=True)
 
@@ -34,14 +44,13 @@ def _find_leverages(table: np.ndarray, k: int, out: int) -> None:
         store(row(table, out), i, sums)
 
 
-@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64, VECTOR), python=True)
+@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64, VECTOR), python=True)
 def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster: np.ndarray) -> np.ndarray:
     n, k = X.shape
     table, factor, covariance = new_table(k + 2, n), new_factor(k, 1), np.empty((k, k))
     size, residuals, spare = table.shape[1], row(table, k), row(table, k + 1)
     copy_columns(X, table, 0)
-    for i in range(len(y)):
-        residuals[i] = y[i]
+    copy_vector(y, residuals)
     log_weights = 0.0
     for i in range(len(weights)):
         if weights[i] < 0:

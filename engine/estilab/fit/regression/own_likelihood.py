@@ -9,13 +9,13 @@ from numba import types
 from estilab.compiler import address_of, array_start, call, floats, ints, keep_alive, local_record, offset
 from estilab.compiler.callbacks import calling_back, evaluate
 from estilab.compiler.forms import public
-from estilab.compiler.linking import NEW_VECTOR, address_by, address_of_stage, linked
+from estilab.compiler.linking import NEW_VECTOR, address_by, address_of_stage
 from estilab.errors import InputError
 from estilab.fit import differencing
 from estilab.fit.climb import CLIMBER, Climb
 from estilab.fit.climbing import NEWTON
 from estilab.fit.regression.result import Fit, failure, success
-from estilab.fit.regression.tables import row
+from estilab.fit.regression.tables import fitting, row
 from estilab.kernels import STAGE, Block, Step
 from estilab.kernels.block import fixed_stage
 from estilab.kernels.linear import solve
@@ -24,7 +24,7 @@ _TOLERANCE, _LIMIT = 1e-7, 500  # standard errors, and iterations
 _new_block, _new_step, _new_climb = local_record(Block), local_record(Step), local_record(Climb)
 
 
-@linked(STAGE)
+@fitting(STAGE)
 def _log_likelihood(block: Block, step: Step) -> int:
     """The block's cell holds the point. The step's `inner` and `word` are the callback's addresses."""
     evaluate(step.inner, step.word, floats(block.cell), step.outputs, block.series, 1)
@@ -38,7 +38,7 @@ def _climber_address() -> int:
 _stage, _climber = address_of_stage(_log_likelihood), address_by(_climber_address, [()])
 
 
-@linked(NEW_VECTOR(types.int64, types.int64, NEW_VECTOR, types.int64), python=True)
+@fitting(NEW_VECTOR(types.int64, types.int64, NEW_VECTOR, types.int64), python=True)
 def _fit(function: int, context: int, start: np.ndarray, count: int) -> np.ndarray:
     if count != 1:
         raise InputError("f must return one number, the log-likelihood of all the data")

@@ -9,12 +9,12 @@ from numba import types
 from estilab.compiler import Floats, array_start, inline, keep_alive, lean
 from estilab.compiler.callbacks import calling_back, evaluate
 from estilab.compiler.forms import public
-from estilab.compiler.linking import NEW_VECTOR, linked
+from estilab.compiler.linking import NEW_VECTOR
 from estilab.fit.derivatives import difference
 from estilab.fit.regression import linear
 from estilab.fit.regression.result import ITERATIONS, RegressionFit, coefficients, failure
 from estilab.fit.regression.sandwich import MODEL
-from estilab.fit.regression.tables import dot, new_table, row
+from estilab.fit.regression.tables import dot, fitting, new_table, row
 
 _LIMIT, _MOST_DAMPING = 500, 1e16
 _ARRIVED, _NEARLY = 1e-15, 1e-6  # squared standard errors to go. Within the second, rounding may end the search
@@ -63,7 +63,7 @@ def _squares(values: Floats, table: np.ndarray) -> float:
     return dot(values, values, table.shape[1])
 
 
-@linked(NEW_VECTOR(types.int64, types.int64, NEW_VECTOR, types.int64), python=True)
+@fitting(NEW_VECTOR(types.int64, types.int64, NEW_VECTOR, types.int64), python=True)
 def _fit(function: int, context: int, point: np.ndarray, n: int) -> np.ndarray:
     k = len(point)
     table, steps, scales, trial = new_table(_ROWS + k, n + k), np.empty(k), np.empty(k), np.empty(k)

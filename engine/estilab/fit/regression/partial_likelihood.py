@@ -37,12 +37,21 @@ from estilab.compiler.forms import public
 from estilab.compiler.lanes import greatest
 from estilab.compiler.library.arguments import option
 from estilab.compiler.library.sorting import order_of
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_of_stage, linked
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_of_stage
 from estilab.compiler.maths import exp
 from estilab.fit.regression.ascent import OBJECTIVE, Height, climb, inverted
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.result import Fit, failure, success
-from estilab.fit.regression.tables import combine, dot, new_factor, new_table, orthonormalise, row, weighted_products
+from estilab.fit.regression.tables import (
+    combine,
+    dot,
+    fitting,
+    new_factor,
+    new_table,
+    orthonormalise,
+    row,
+    weighted_products,
+)
 
 _ties_of = option("ties", "breslow", "efron")
 # Rows after the basis. These have a place for each subject, and the others for each event, then k more for the means.
@@ -102,7 +111,7 @@ def _weigh_risks(sets: RiskSets) -> None:
         risks[i - 1] *= hazard
 
 
-@linked(OBJECTIVE)
+@fitting(OBJECTIVE)
 def _log_likelihood(subject: int, height: Height) -> int:
     sets = _risk_sets(subject)[0]
     k, size, risks, inverses = sets.k, sets.size, _named(sets, _RISK), _named(sets, _INVERSE)
@@ -158,7 +167,7 @@ def _arrange(sets: RiskSets, time: np.ndarray, event: np.ndarray, order: np.ndar
         start = stop
 
 
-@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
+@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
 def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, is_efrons: int) -> np.ndarray:
     n, k = X.shape
     table, factor, point = new_table(2 * k + _MEANS + 3, n + 1), new_factor(k + 1, 0), np.empty(k + 1)

@@ -25,17 +25,17 @@ from estilab.compiler import (
     store,
     where,
 )
-from estilab.compiler.linking import linked
 from estilab.compiler.samples import Sample
 from estilab.compiler.tracing import Traced, traced
 from estilab.fit.regression.ascent import OBJECTIVE, Height, Summit
-from estilab.fit.regression.tables import combine, dot, row, sum_of, weighted_products
+from estilab.fit.regression.tables import combine, dot, fitting, row, sum_of, weighted_products
 from estilab.laws.jets import Jet, Value
 
 # The table's rows, after the basis. Bends are minus the second derivatives, and WEIGHT is the expected one.
 EXTRA_SLOPE, CROSS_BEND, EXTRA_BEND, TERM, SLOPE, BEND, WEIGHT, Y, OFFSET, ETA, ROWS = range(11)
 DERIVATIVES, START, WEIGHTS, DENSITY = range(4)  # what a likelihood's stage is asked for
 _UNRESOLVED = 1e14  # a variance times the greatest curvature, from which rounding may have made the peak
+Formula = Callable[..., Value] | None
 
 
 class Predictor(Record):
@@ -50,15 +50,14 @@ class Predictor(Record):
 
 
 class Likelihood(NamedTuple):
-    """Formulas for each observation. Those that are None cost nothing."""
+    """Formulas for each observation."""
 
-    term: Callable[[Value, Value], Value]  # of y and η. It may leave out what η does not move
-    with_extra: Callable[[Value, Value, Value, Value], Value] | None = None  # also of the extra, and of the offset
-    start: Callable[[Value, Value], Value] | None = None  # η, from y and its share
-    weight: Callable[[Value], Value] | None = None  # of η, unless it is the bend
-    log_density: Callable[[Value, Value, Value], Value] | None = (
-        None  # of y, η and the dispersion, unless it is the term
-    )
+    term: Formula = None  # of y and η. It may leave out what η does not move
+    on_lanes: Callable[[Predictor], None] | None = None  # or a kernel function that writes the term's rows
+    with_extra: Formula = None  # also of the extra parameter, and of the offset
+    start: Formula = None  # η, from y and its share
+    weight: Formula = None  # of η, unless it is the bend
+    log_density: Formula = None  # of y, η and the dispersion, unless it is the term
 
 
 _predictors, new_predictor = pointer_cast(Predictor.many), local_record(Predictor)
@@ -89,8 +88,9 @@ def _stage_of(likelihood: Likelihood) -> Callable[[Predictor, int], int]:
     """It writes the rows that it is asked for. The density goes in TERM."""
 
     def plain(y: Traced, eta: Traced, out: Traced) -> None:
-        term, slope, bend = Jet.of(likelihood.term(y, Jet.variable(eta, 0))).terms(1)
-        y.write([term, slope, -bend], out)
+        if likelihood.term:
+            term, slope, bend = Jet.of(likelihood.term(y, Jet.variable(eta, 0))).terms(1)
+            y.write([term, slope, -bend], out)
 
     def extended(y: Traced, eta: Traced, extra: Traced, offsets: Traced, out: Traced) -> None:
         if likelihood.with_extra:
@@ -112,34 +112,41 @@ def _stage_of(likelihood: Likelihood) -> Callable[[Predictor, int], int]:
     write_plain, write_extended, write_start = traced(plain), traced(extended), traced(start)
     write_weights, write_density = traced(weights), traced(density)
 
+    write_rows = likelihood.on_lanes or inline(
+        lambda model: write_plain((_rows_from(model, Y), _rows_from(model, ETA), _rows_from(model, TERM)))
+    )
+
     def stage(model: Predictor, wanted: int) -> int:
-        y, eta = _rows_from(model, Y), _rows_from(model, ETA)
+        y, eta, first, last = _rows_from(model, Y), _rows_from(model, ETA), TERM, BEND
         if wanted == START:
             write_start((y, model.number, eta))
+            first = last = ETA
         elif wanted == WEIGHTS:
             write_weights((eta, _rows_from(model, BEND), _rows_from(model, WEIGHT)))
+            first = last = WEIGHT
         elif wanted == DENSITY:
             write_density((y, eta, model.number, _rows_from(model, TERM)))
         elif model.has_extra:
             write_extended((y, eta, model.number, _rows_from(model, OFFSET), _rows_from(model, EXTRA_SLOPE)))
+            first = EXTRA_SLOPE
         else:
-            write_plain((y, eta, _rows_from(model, TERM)))
-        _clear_padding(model)
+            write_rows(model)
+        _clear_padding(model, first, last)
         return 0
 
     return stage
 
 
 @inline
-def _clear_padding(model: Predictor) -> None:
-    last, is_real = model.size - LANES, lanes_below(model.n - (model.size - LANES))
-    for name in range(ROWS):
-        store(named(model, name), last, where(is_real, load(named(model, name), last), 0.0))
+def _clear_padding(model: Predictor, first: int, last: int) -> None:
+    place, is_real = model.size - LANES, lanes_below(model.n - (model.size - LANES))
+    for name in range(first, last + 1):
+        store(named(model, name), place, where(is_real, load(named(model, name), place), 0.0))
 
 
 def stage_address(name: tuple[str, ...], likelihood: Likelihood) -> int:
     signature = types.int64(Predictor.one, types.int64)
-    return kernel((__name__, name), lambda: _stage_of(likelihood), signature, _nrt=False).address
+    return kernel((__name__, name), lambda: _stage_of(likelihood), signature, keeps_loops=True, _nrt=False).address
 
 
 @lean
@@ -160,7 +167,7 @@ def evaluate(model: Predictor, height: Height) -> None:
             height.curvature[k * height.k + k] = sum_of(named(model, EXTRA_BEND), size)
 
 
-@linked(OBJECTIVE)
+@fitting(OBJECTIVE)
 def log_likelihood(subject: int, height: Height) -> int:
     evaluate(predictor_at(subject), height)
     return 0

@@ -12,12 +12,12 @@ import numpy as np
 from estilab.compiler import inline, lean
 from estilab.compiler.forms import public
 from estilab.compiler.library.scalar_search import root_between
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, linked
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
 from estilab.fit.regression.groups import count_groups
 from estilab.fit.regression.inputs import design, outcomes, per_row
 from estilab.fit.regression.linear import normal_log_likelihood
 from estilab.fit.regression.result import FIRST_OWN, SECOND_OWN, MixedFit, failure, set_df, success
-from estilab.fit.regression.tables import copy_columns, dot, new_factor, new_table, orthonormalise, row
+from estilab.fit.regression.tables import copy_columns, dot, fitting, new_factor, new_table, orthonormalise, row
 from estilab.kernels.linear import backward, cholesky, forward, solve
 
 _groups = per_row("group", labels=True)
@@ -123,7 +123,7 @@ def _varies_within(X: np.ndarray, members: np.ndarray, count: int) -> np.ndarray
     return varies
 
 
-@linked(NEW_VECTOR(MATRIX, VECTOR, VECTOR), python=True)
+@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR), python=True)
 def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
     n, k = X.shape
     table, factor, members, count = new_table(k + 1, n), new_factor(k, 1), np.empty(n, np.int64), count_groups(group)

@@ -11,9 +11,10 @@ from scipy import special
 from estilab.compiler import compiled_form, inline
 from estilab.compiler.classes import compiled_class
 from estilab.compiler.library.special import special_function
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, linked
+from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
 from estilab.compiler.options import bounds_checked
 from estilab.estimates import Estimate
+from estilab.fit.regression.tables import fitting
 
 # After these come each coefficient's value, then their standard errors, their degrees of freedom and the covariance.
 _SIZE, CONVERGED, ITERATIONS, LOG_LIKELIHOOD, DF, FIRST_OWN, SECOND_OWN, _COEFFICIENTS = range(8)
@@ -111,22 +112,25 @@ def failure(k: int) -> np.ndarray:
     return numbers
 
 
-@linked(NEW_VECTOR(MATRIX, VECTOR, MATRIX, types.float64, types.int64, types.float64))
+@fitting(NEW_VECTOR(MATRIX, VECTOR, MATRIX, types.float64, types.int64, types.float64))
 def success(
     basis: np.ndarray, point: np.ndarray, covariance: np.ndarray, df: float, iterations: int, log_likelihood: float
 ) -> np.ndarray:
-    """From a point and its covariance in the orthonormal basis. Each row of `basis` is one axis, in coefficients."""
+    """From a point and its covariance in the orthonormal basis. Each row of `basis` is one axis, in coefficients.
+
+    An axis involves no later coefficient than its own.
+    """
     size, k = basis.shape
     numbers = failure(k)
     for a in range(k):
         value, start = 0.0, _COEFFICIENTS + k * (_COVARIANCE + a)
         for b in range(a + 1):
             numbers[start + b] = 0.0
-        for i in range(size):
+        for i in range(size - k, size):
             value, across = value + basis[i, a] * point[i], 0.0
-            for j in range(size):
+            for j in range(size - k + a, size):
                 across += covariance[i, j] * basis[j, a]
-            for b in range(a + 1):
+            for b in range(min(a, i - (size - k)) + 1):
                 numbers[start + b] += across * basis[i, b]
         for b in range(a):
             numbers[_COEFFICIENTS + k * (_COVARIANCE + b) + a] = numbers[start + b]

@@ -7,10 +7,10 @@ from numba import types
 
 from estilab.compiler import LANES, inline, keep_alive, load, sqrt, store, where
 from estilab.compiler.library.arguments import option
-from estilab.compiler.linking import NEW_MATRIX, VECTOR, linked
+from estilab.compiler.linking import NEW_MATRIX, VECTOR
 from estilab.errors import InputError
 from estilab.fit.regression.groups import count_groups
-from estilab.fit.regression.tables import dot, new_table, row
+from estilab.fit.regression.tables import dot, fitting, new_table, row
 
 MODEL, HC0, HC1, HC2, HC3 = range(5)
 _covariance = option("cov", "model", "HC0", "HC1", "HC2", "HC3")
@@ -36,7 +36,7 @@ def inflate(table: np.ndarray, scores: int, leverages: int, kind: int) -> None:
         store(row(table, scores), i, load(row(table, scores), i) / (rest if kind == HC3 else sqrt(rest)))
 
 
-@linked(types.int64(NEW_MATRIX, types.int64, types.int64, VECTOR, VECTOR, NEW_MATRIX))
+@fitting(types.int64(NEW_MATRIX, types.int64, types.int64, VECTOR, VECTOR, NEW_MATRIX))
 def fill_middle(
     scores: np.ndarray, n: int, kind: int, cluster: np.ndarray, weights: np.ndarray, middle: np.ndarray
 ) -> int:

@@ -1,5 +1,6 @@
 """Tables whose rows are variables, padded with zeros to whole lanes, and the sums over their observations."""
 
+from functools import partial
 from math import inf, sqrt
 
 import numpy as np
@@ -8,6 +9,7 @@ from numba import types
 from estilab.compiler import LANES, Floats, array_start, fma, inline, lean, load, offset, reals, store, total
 from estilab.compiler.linking import NEW_MATRIX, linked
 
+fitting = partial(linked, keeps_loops=True)  # for the fits' kernels, whose loops are short or on lanes
 _SINGULAR = 1e12  # how much a combination of columns may cancel. Rounding alone leaves about 1e15
 _AGAIN = 0.25  # of a row's squared length: with less left, it is projected twice (Daniel and others, 1976)
 
@@ -26,12 +28,20 @@ def row(table: np.ndarray, j: int) -> Floats:
     return offset(array_start(table), j * table.shape[1])
 
 
+@inline
+def copy_vector(x: np.ndarray, out: Floats) -> None:
+    source, step, whole = array_start(x), x.strides[0] // 8, len(x) // 4 * 4
+    for i in range(0, whole, 4):
+        out[i], out[i + 1] = source[i * step], source[(i + 1) * step]
+        out[i + 2], out[i + 3] = source[(i + 2) * step], source[(i + 3) * step]
+    for i in range(whole, len(x)):
+        out[i] = source[i * step]
+
+
 @lean
 def copy_columns(X: np.ndarray, table: np.ndarray, first: int) -> None:
     for j in range(X.shape[1]):
-        column = row(table, first + j)
-        for i in range(len(X)):
-            column[i] = X[i, j]
+        copy_vector(X[:, j], row(table, first + j))
 
 
 @inline
@@ -82,7 +92,7 @@ def weighted_products(rows: Floats, k: int, size: int, weights: Floats, out: Flo
             out[a * width + b] = weighted_dot(weights, offset(rows, a * size), offset(rows, b * size), size)
 
 
-@linked(types.boolean(NEW_MATRIX, NEW_MATRIX))
+@fitting(types.boolean(NEW_MATRIX, NEW_MATRIX))
 def orthonormalise(table: np.ndarray, factor: np.ndarray) -> bool:
     """Gram and Schmidt's method, on the table's first k rows. False if they lack full rank, or any row is not finite.
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from estilab.compiler import jitable
+from estilab.compiler import jitable, keep_alive
 from estilab.compiler.forms import public
+from estilab.compiler.lending import uncounted
 from estilab.errors import InputError
 from estilab.estimates import Estimate
 from estilab.fit.resampling.intervals import (
@@ -50,23 +51,24 @@ def bootstrap(
     n = count_rows(data)
     if n < 2:
         raise InputError("x must have at least 2 rows to resample")
-    room, picker, picks, start = room_like(data, n), new_picker(rng.random(SEEDS), n), every_row(n), 0
+    owned = room_like(data, n), new_picker(rng.random(SEEDS), n), every_row(n)
+    (room, picker, picks), start = uncounted(owned), 0
     first = as_estimate(statistic(take(data, picks, 0, n, room)))
     width = width_of(first.value)
     table = np.empty((count + 1, 2 * width))
-    record(first, table, 0)
-    needs_jackknife = kind == STUDENTIZED and table[0, width] != table[0, width]
+    source, results = uncounted(data), uncounted(table)
+    record(first, results, 0)
+    needs_jackknife = kind == STUDENTIZED and results[0, width] != results[0, width]
     for place in range(count + 1):
         if start == len(picks):
             picks, start = next_batch(picker, n, False), 0
-        if needs_jackknife:
-            left_out = _left_out(statistic, take(data, picks, start, n, room), n, width)
         if place:
-            record(statistic(take(data, picks, start, n, room)), table, place)
+            record(statistic(take(source, picks, start, n, room)), results, place)
         if needs_jackknife:
-            record_jackknife_errors(left_out, table, place)
+            record_jackknife_errors(_left_out(statistic, take(source, picks, start, n, room), n, width), results, place)
         start += n
     left_out = _left_out(statistic, take(data, every_row(n), 0, n, room), n, width) if kind == BCA else table
+    keep_alive((owned, data))
     found, like = summarise(table, left_out, kind, float(level)), first.value
     ends = shaped_like(like, found[LOWER]), shaped_like(like, found[UPPER])
     is_whole = bool(found[VALUE, 0] == found[VALUE, 0])

@@ -48,7 +48,7 @@ def _correct(shares: np.ndarray, replicates: np.ndarray, value: float, se: float
     bias = _ndtri(below / len(replicates))
     for i in range(2):
         z = bias + _ndtri(shares[i])
-        shares[i] = _ndtr(bias + z / (1 - acceleration * z)) if acceleration * z < 1 else float(z > 0)
+        shares[i] = _ndtr(bias + z / (1 - acceleration * z)) if acceleration * z < 1 else 1.0 * (z > 0)
 
 
 @linked(NEW_MATRIX(MATRIX, MATRIX, types.int64, types.float64), python=True)

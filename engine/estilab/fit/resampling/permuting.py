@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from estilab.compiler import keep_alive
 from estilab.compiler.forms import public
+from estilab.compiler.lending import uncounted
 from estilab.compiler.library.t_tests import GREATER, LESS, side_of
 from estilab.compiler.linking import MATRIX, linked
 from estilab.errors import InputError
@@ -47,8 +49,9 @@ def permutation_test(
     n, m = len(data), len(a)
     if not 0 < m < n:
         raise InputError("a and b must each have at least one row")
-    first, second, table = room_like(data, m), room_like(data, n - m), np.empty((count + 1, 2))
-    picker, picks, start = new_picker(rng.random(SEEDS), n), every_row(n), 0
+    rooms = room_like(data, m), room_like(data, n - m)
+    owned = data, rooms, np.empty((count + 1, 2)), new_picker(rng.random(SEEDS), n), every_row(n)
+    (data, (first, second), table, picker, picks), start = uncounted(owned), 0
     for place in range(count + 1):
         if start == len(picks):
             picks, start = next_batch(picker, n, True), 0
@@ -58,4 +61,5 @@ def permutation_test(
         record(result, table, place)
         start += n
     p_value = _p_value(table, side)
+    keep_alive(owned)
     return Estimate(p_value=p_value, converged=p_value == p_value)

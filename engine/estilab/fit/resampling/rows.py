@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from estilab.compiler import by_type, compiled_form, inline
-from estilab.compiler.library.arguments import as_array, each, joined
+from estilab.compiler.library.arguments import as_array, each, joined, raveled
 from estilab.errors import InputError
 from estilab.functions import like
 
@@ -101,7 +101,7 @@ def _fill(x: Any, picks: Any, start: Any, room: Any) -> Any:
             room[np.uint64(i)] = x[np.uint64(picks[np.uint64(start + i)])]
 
     def of_array(x: np.ndarray, picks: np.ndarray, start: int, room: np.ndarray) -> None:
-        source, target, width = x.ravel(), room.ravel(), room.size // max(len(room), 1)
+        source, target, width = raveled(x), raveled(room), room.size // max(len(room), 1)
         for i in range(len(room)):
             first = picks[np.uint64(start + i)] * width
             for j in range(width):
