@@ -62,18 +62,33 @@ def on_lanes(room):
     return total(sums) + stored(Outputs(aligned_start(room), 1, 2.0), aligned_start(room)).z
 
 first_of(np.zeros(2), 1), on_lanes(np.zeros(200))
+
+from scipy import optimize, stats
+
+@estilab.estimator("mu")
+def with_forms(x):
+    statistic, p = stats.ttest_1samp(x, 0)
+    return optimize.brentq(lambda m: x.mean() - m, -9, 9) + np.r_[x, p].sum() + np.abs(statistic)
+
+estilab.estimate("gaussian", with_forms, [0.0, 1.0])
 print(json.dumps(called))
 """
 OVERRIDES = [
     *("_Lower.lower_inst", "_Lower.lower_binop", "_Lower._lower_call_normal", "LikePython.define_pipelines"),
     *("CheckAssigned.run_pass", "RealPowers.run_pass", "EstimateType.unify", "LanesType.unify"),
-    *("Template.generic", "_Fields.generic_resolve"),
+    *("Template.generic", "_Fields.generic_resolve", "_Members.generic_resolve", "_Attributes.generic_resolve"),
+    *("Substitute.run_pass", "InlineClosures.run_pass", "HandOnClosures.run_pass", "ReadCaptured.run_pass"),
+    *("FormType.get_call_type", "FormType.get_impl_key", "MethodType.get_call_type", "MethodType.get_impl_key"),
+    *("Element.generate", "_Library.add_ir_module", "_Library._optimize_functions", "_Library._optimize_final_module"),
+    *("_Library._finalize_final_module", "_Library.get_pointer_to_function", "_Library.serialize_using_object_code"),
 ]
+OURS_ALONE = ["InstanceType.getter", "_Library.finish"]
+ONLY_FOR_ERRORS = ["MethodType.unify", "MethodType.get_call_signatures", "FormType.get_call_signatures"]
 
 
 @pytest.fixture(scope="module")
-def called():
-    return json.loads(python(WATCH))
+def called(tmp_path_factory):
+    return json.loads(python(WATCH, ESTILAB_CACHE=str(tmp_path_factory.mktemp("kernels"))))
 
 
 @pytest.mark.xdist_group("overrides")
@@ -84,7 +99,7 @@ def test_numba_calls_the_override(called, name):
 
 @pytest.mark.xdist_group("overrides")
 def test_no_override_is_left_out(called):
-    assert set(called) == set(OVERRIDES)
+    assert set(called) == {*OVERRIDES, *OURS_ALONE, *ONLY_FOR_ERRORS}
 
 
 def test_numbas_own_samplers_draw_their_words_through_ours():

@@ -289,6 +289,24 @@ def test_what_does_not_compile_gets_its_line_and_the_remedy():
     assert "mine.py, line 5" in message and "jit=False" in message and "gmean" in message and message.count("\n") == 1
 
 
+def test_a_new_estimator_needs_no_compiling_of_the_model():
+    code = """
+        import typing, numpy as np, estilab, numba.core.event as event
+        Pair = typing.NamedTuple("Pair", [("x", np.ndarray), ("k", int)])
+
+        @estilab.model(unknown=["mu"])
+        def paired(rng, mu):
+            return Pair(np.full(2, mu), 3)
+
+        own = estilab.estimator("mu")(lambda d: (d if d.k else Pair(d.x, 0)).x[0] + {})
+        with event.install_recorder("numba:compile") as compiled:
+            results = estilab.run(estilab.Study(model=paired, estimators=[own], trials=9, grid=dict(mu=1)))
+        print(results["bias"][0], any("paired" in str(e.data["dispatcher"]) for _, e in compiled.buffer))
+        """
+    python(code.format(0))
+    assert python(code.format(2)).split() == ["2.0", "False"]
+
+
 def test_a_new_mix_of_estimators_compiles_nothing():
     from estilab.compiler import cache as compiler
 

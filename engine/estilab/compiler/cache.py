@@ -6,6 +6,7 @@ of everything that shapes its code, so a change of any kind names another file.
 
 import contextlib
 import hashlib
+import io
 import itertools
 import os
 import pickle
@@ -13,7 +14,7 @@ import secrets
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -71,6 +72,10 @@ def _engine_digest() -> str:
     return digest.hexdigest()
 
 
+def _digest(identity: object) -> str:
+    return hashlib.sha256(repr((_engine_digest(), identity)).encode()).hexdigest()
+
+
 def _edited_since_import() -> bool:
     """Then this process may run other code than the digest says."""
     return any(IMPORTED_AT < source.stat().st_mtime <= time.time() for source in _PACKAGE.rglob("*.py"))
@@ -116,7 +121,7 @@ def kernel(
     `foreign` code is a user's, and may call into any library that Numba supports.
     Code is not `lasting` if its identity holds only in this process.
     """
-    digest = hashlib.sha256(repr((_engine_digest(), identity)).encode()).hexdigest()
+    digest = _digest(identity)
     if digest not in _loaded:
         path = cache_folder() / f"{digest}.kernel"
         result = _load(path, foreign) if lasting else None
@@ -130,6 +135,47 @@ def kernel(
                 _save(path, result)
         _loaded[digest] = Kernel(result)
     return _loaded[digest]
+
+
+class _TypePickler(pickle.Pickler):
+    """A user's class goes by its name among a function's globals, since its module may have no name to import."""
+
+    scope: Mapping[str, object]
+
+    def persistent_id(self, value: object) -> str | None:
+        if not isinstance(value, type) or value.__module__.partition(".")[0] in (
+            "numba",
+            "numpy",
+            "builtins",
+            "estilab",
+        ):
+            return None
+        if self.scope.get(value.__name__) is not value:
+            raise pickle.PicklingError(value.__name__)
+        return value.__name__
+
+
+class _TypeUnpickler(pickle.Unpickler):
+    scope: Mapping[str, object]
+
+    def persistent_load(self, name: str) -> object:
+        return self.scope[name]
+
+
+def result_type(identity: object, find: Callable[[], Any], scope: Mapping[str, object]) -> Any:
+    """What a function with those globals returns. It is kept, so that a new estimator need not compile the model."""
+    path = cache_folder() / f"{_digest(('result', identity))}.kernel"
+    with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError, KeyError):
+        reader = _TypeUnpickler(io.BytesIO(path.read_bytes()))
+        reader.scope = scope
+        return reader.load()
+    found, content = find(), io.BytesIO()
+    writer = _TypePickler(content)
+    writer.scope = scope
+    with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
+        writer.dump(found)
+        _write(path, content.getvalue())
+    return found
 
 
 def _load(path: Path, foreign: bool) -> Any:
@@ -152,13 +198,17 @@ def _load(path: Path, foreign: bool) -> Any:
 def _save(path: Path, result: Any) -> None:
     if result.library.has_dynamic_globals or result.lifted:  # it holds addresses of this process
         return
+    _write(path, serialize.dumps((symbols.needed_by(result.library), result._reduce())))
+
+
+def _write(path: Path, content: bytes) -> None:
     with contextlib.suppress(OSError):  # without a writable cache, each process compiles
         if _edited_since_import():
             return
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft")
-            draft.write_bytes(serialize.dumps((symbols.needed_by(result.library), result._reduce())))
+            draft.write_bytes(content)
             draft.replace(path)
         _prune(path.parent)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numba
 from numba import types
 
 from estilab.compiler import kernel, lending, pointer_cast
-from estilab.compiler.cache import identity
+from estilab.compiler.cache import identity, result_type
 from estilab.compiler.usercode import compiling
 from estilab.compiler.usercode.compiling import StandIn
 from estilab.compiler.usercode.complaints import refusal
@@ -95,7 +95,13 @@ class Compiled:
 
     @property
     def result(self) -> DataType:
-        return DataType(self.identity, lambda: self._overload[1])
+        def find() -> types.Type:
+            return self._overload[1]
+
+        if not (self.foreign and self._lasting):
+            return DataType(self.identity, find)
+        scope = getattr(self.function, "__globals__", {})
+        return DataType(self.identity, partial(result_type, self.identity, find, scope))
 
     def stage(self, builder: Function) -> int:
         """The address of one of `trial_stages`' stages around the function."""
