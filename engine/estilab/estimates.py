@@ -21,3 +21,11 @@ class Estimate:
     p_value: Any = nan
     converged: bool | float = True
     iterations: float = nan
+
+
+class Fitted:
+    """What an estimator may return in place of its `estimate`, as a regression."""
+
+    @property
+    def estimate(self) -> Estimate:
+        raise NotImplementedError

@@ -36,6 +36,7 @@ SPELLINGS = [
     "np.array([x, y]), np.array([[1, 0], [0.5, 2]])",
     "np.asarray([1, 2], dtype=np.float64), np.concatenate((M, M), axis=1)",
     "np.cov(x, y), np.cov(x), np.cov(M, rowvar=False, bias=True), np.cov(M.T, ddof=2)",
+    "np.histogram(x), np.histogram(k, 4, (0, 8), density=True), np.histogram(M, bins=[-1, 0, 0, 2])",
     "np.corrcoef(x, k), np.corrcoef(M, rowvar=False)",
     "np.i0(x), np.i0(2), np.polyval([1, 2, 0.5], x), abs(x), float(len(x) > 3)",
 ]

@@ -73,10 +73,12 @@ def test_the_manuals_messages(code, message):
         ("return x.values[0]", "a vector of floats has no `values`"),
         ("return x[0.5]", "indexing does not compile for a vector of floats and a float"),
         (
-            "return np.histogram(x, density=True)[0][0]",
-            "histogram does not compile for a vector of floats and a truth value",
+            "return np.linspace(0, 1, 5, endpoint=False)[1]",
+            "linspace does not compile as it is called here. Try it without `endpoint`",
         ),
         ("return rng.normal(x, 'a')[0]", "rng.normal does not compile for"),
+        ("a, *rest = x\n    return a", "a starred name"),
+        ("try: return x[9]\n    except IndexError: return 0.0", "only `except Exception` compiles"),
         ("return undefined(x)", "the name undefined is not defined"),
         ("import math\n    return math.pi", "an import inside the function does not compile"),
     ],
@@ -87,7 +89,7 @@ def test_a_message_is_in_the_users_words(body, message):
 
 def test_a_function_that_is_handed_on_reads_the_variables_around_it():
     nested = "optimize.brentq(lambda a: optimize.brentq(lambda b: b**3 - a - len(x), -9, 9) - 1 - k[0] / 9, -200, 200)"
-    check(nested, generated((3, 7)), rtol=1e-8)
+    check(f"{nested}, optimize.brentq(lambda t, c=1.5, d=-2: t - c * x[0] + d, -99, 99)", generated((3, 7)), rtol=1e-8)
 
 
 def test_code_that_links_scipy_and_the_fits_is_cached():

@@ -31,7 +31,8 @@ def test_a_laws_methods(name):
     calls = ", ".join(f"stats.{name}.{method}({'q' if method == 'ppf' else 'x'}, {given})" for method in methods)
     plain, jitted = both(calls, "x, q, v")
     rows = SHAPES[name][: SHAPES[name].index("|")] if "|" in SHAPES[name] else SHAPES[name]
-    shares = np.delete(SHARES, 3) if name == "vonmises" else SHARES  # see the next test
+    # SciPy's von Mises series is good only to 1e-13, and even goes below 0. The next test holds that law's tail.
+    shares, atol = (np.delete(SHARES, 3), 2e-13) if name == "vonmises" else (SHARES, 1e-14)
     placing = (2.0,) if family.discrete else (0.5, 2.0)
     wrong = [(*[-1.0] * len(family.shapes), *placing), (*rows[0], np.nan, *placing[1:]), (*rows[0], 0.0, -1.0)]
     for values in [(*shapes, *placing) for shapes in rows + AT_THE_ENDS.get(name, [])] + wrong[: 3 - family.discrete]:
@@ -40,12 +41,12 @@ def test_a_laws_methods(name):
         for method, ours, scipys in zip(methods, found, expected, strict=True):
             is_tiny = scipys < -700 if "log" in method else False  # where SciPy takes the logarithm of 0
             ours = np.where(is_tiny & (ours < -700), scipys, ours)
-            np.testing.assert_allclose(ours, scipys, rtol=2e-7, atol=1e-14, err_msg=f"{method} at {values}")
+            np.testing.assert_allclose(ours, scipys, rtol=2e-7, atol=atol, err_msg=f"{method} at {values}")
 
 
 def test_the_far_tail_of_an_angle():
-    """SciPy's series is off by 1e-13 there, so the oracle is its density."""
-    x, below = compiled(lambda: (x := stats.vonmises.ppf(1e-9, 30), stats.vonmises.cdf(x, 30)))()
+    x = compiled(lambda: stats.vonmises.ppf(1e-9, 30))()
+    below = compiled(lambda x: stats.vonmises.cdf(x, 30))(x)
     exact = integrate.quad(stats.vonmises(30).pdf, -np.pi, x, epsabs=0, epsrel=1e-11)[0]
     assert (below, exact) == pytest.approx((1e-9, 1e-9), rel=1e-8, abs=0)
 

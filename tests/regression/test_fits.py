@@ -137,6 +137,56 @@ def test_negative_binomial():
         assert ours.dispersion == 0
 
 
+def test_a_peak_at_no_overdispersion_does_not_hide_a_higher_one():
+    X, y = sm.add_constant([0.0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 6]), [0, 0, 7, 1, 0, 12, 1, 3, 2, 25, 900]
+    theirs = sm.NegativeBinomial(y, X).fit([0.5, 1, 1], "newton", tol=1e-13, disp=0)
+    agrees(fit.glm(X, y, "negative_binomial"), theirs.params[:2], theirs.bse[:2], theirs.llf)
+
+
+def test_firths_fit_is_the_highest_peak_on_a_grid():
+    rng, grid = np.random.default_rng(3), np.stack(np.meshgrid(*[np.linspace(-5, 5, 81)] * 2), axis=-1).reshape(-1, 2)
+
+    def penalised(beta, X, y):
+        eta = beta @ X.T
+        information = np.einsum("gi,ia,ib->gab", special.expit(eta) * special.expit(-eta), X, X)
+        return (y * eta - np.logaddexp(0, eta)).sum(axis=1) + np.linalg.slogdet(information)[1] / 2
+
+    for _ in range(150):
+        X = sm.add_constant(rng.lognormal(0, 1.5, 20))
+        y = rng.random(20) < special.expit(X @ [-1, 1])
+        ours = fit.glm(X, y, "binomial", firth=True).coef
+        assert penalised(ours[None], X, y) >= penalised(grid, X, y).max()
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e7, 1e9, 1e12])
+def test_a_poisson_fit_to_amounts_does_not_hang_on_their_unit(unit):
+    for d in DATA * 5:
+        y = d.positive**3 * np.random.default_rng(len(d.y)).lognormal(size=len(d.y)) * (unit := 1.01 * unit)
+        theirs = sm.GLM(y / unit, d.X, sm.families.Poisson()).fit(tol=1e-13, cov_type="HC0")
+        agrees(
+            fit.glm(d.X, y, "poisson", cov="HC0"), theirs.params + np.log(unit) * np.eye(d.X.shape[1])[0], theirs.bse
+        )
+
+
+def test_cox_where_risks_span_more_than_floats_do():
+    def slope_and_information(beta, x, time, event):
+        slope = information = 0
+        for t in set(time[event]):
+            at_risk, tied = time >= t, (time == t) & event
+            for share in np.arange(tied.sum()) / tied.sum():
+                weights = special.softmax(beta * x[at_risk] + np.log1p(-share * tied[at_risk]))
+                mean = weights @ x[at_risk]
+                slope, information = slope + x[tied].mean() - mean, information + weights @ (x[at_risk] - mean) ** 2
+        return slope, information
+
+    rng = np.random.default_rng(4)
+    for _ in range(10):
+        x = np.r_[rng.normal(size=30), np.repeat(rng.uniform(-9000, 9000, 6), 2) + rng.normal(size=12)]
+        time, event = stats.rankdata((rng.gumbel(size=42) - x / 2).round()), rng.random(42) < 0.8
+        beta = optimize.brentq(lambda b: slope_and_information(b, x, time, event)[0], 0.05, 3, xtol=1e-13)  # noqa: B023
+        agrees(fit.cox(x, time, event), [beta], [slope_and_information(beta, x, time, event)[1] ** -0.5])
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_against_r(seed):
     d, theirs = DATA[seed], FROM_R[seed]
@@ -249,6 +299,13 @@ def test_a_far_outlier_that_fits_is_not_separation():
     y = (d.X[:, 2] + d.y / 2 > 0) * 1.0
     theirs = sm.Logit(y, d.X).fit(disp=0, tol=1e-13)
     agrees(fit.glm(np.vstack([d.X, [1, 0, 1e5, 0]]), np.append(y, 1), "binomial"), theirs.params, theirs.bse)
+    rng = np.random.default_rng(5)
+    for _ in range(200):
+        X = sm.add_constant(rng.lognormal(0, 3, (300, 2)))
+        y = rng.random(300) < special.expit(X @ [-1, -9, -3])
+        assert fit.glm(X, y, "binomial").converged != _has_a_direction(
+            X * (2 * y - 1)[:, None] / X.max(axis=1)[:, None]
+        )
 
 
 def test_no_standard_error_is_made_of_rounding():

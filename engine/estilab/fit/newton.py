@@ -37,6 +37,7 @@ from estilab.kernels import Block
 VALUE, NEEDED, ITERATIONS, CONVERGED, ACTIVE = range(5)
 _ARMIJO = 1e-4
 _NEARLY = 1e-4  # squared standard errors to go, within which rounding may end a climb
+_ROUNDING = 1e-14  # of the value, under which a gain may not show
 _SHORT = 0.01  # of the longest step. Towards infinity the gains dwindle, but the steps do not
 _SINGULAR = 1e-13  # a pivot's share of its diagonal entry
 _MOST_HALVINGS = 60
@@ -227,7 +228,7 @@ def ascend(block: Block, a: Ascent) -> int:
         if any_lane(moved):
             keeps_up = (halvings == 0.0) & (_slope_onward(a) > 0.2 * to_go)
             left, is_newtons, reach = _move(a, moved)
-            is_close = is_newtons & (left < _NEARLY) & (reach < _SHORT)
+            is_close = is_newtons & (left < maximum(_NEARLY, _ROUNDING * abs(marks[VALUE]))) & (reach < _SHORT)
             gained_nothing = is_settled & (left >= to_go) & (marks[VALUE] - f < 0.1 * to_go)  # so the rest is rounding
             has_arrived = is_newtons & (reach < _SHORT) & ((left < a.tolerance**2) | (is_close & gained_nothing))
             f, iterations = where(moved, marks[VALUE], f), where(moved, iterations + 1, iterations)
@@ -243,6 +244,6 @@ def ascend(block: Block, a: Ascent) -> int:
         is_stuck = active & ~moved & is_hopeless
         converged, active = converged | (is_stuck & is_settled), active & ~is_stuck
         is_trusted = is_settled & (halvings == 0.0)  # its gain may be lost in the rounding of the value
-        marks[NEEDED] = where(is_trusted, f - 1e-7 - 1e-14 * abs(f), f + _ARMIJO * _try_step(a, length, active))
+        marks[NEEDED] = where(is_trusted, f - 1e-7 - _ROUNDING * abs(f), f + _ARMIJO * _try_step(a, length, active))
     marks[VALUE], marks[ITERATIONS], marks[CONVERGED] = f, maximum(iterations, 0.0), where(converged, 1.0, 0.0)
     return 0

@@ -15,7 +15,7 @@ from estilab.compiler.estimate_type import EstimateType, interval
 from estilab.compiler.lending import borrower, copied, lend, owned, present
 from estilab.compiler.memory import address_of, call, floats, is_set, keep_alive, offset
 from estilab.compiler.options import INLINED, by_type, inline, jitable
-from estilab.estimates import Estimate
+from estilab.estimates import Estimate, Fitted
 from estilab.functions import Function
 from estilab.kernels import FIELDS, KEY, Block, Step, inner, output, readers, run_inner, series
 from estilab.kernels.flattening import count_numbers, flatten
@@ -191,7 +191,7 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
         return lambda block, step, number, result: put_numbers(block, step, number, result)
     if isinstance(result, types.Optional):
         return optional
-    if isinstance(result, InstanceType) and hasattr(result.of, "estimate"):  # as a regression has
+    if isinstance(result, InstanceType) and issubclass(result.of, Fitted):
         return lambda block, step, number, result: put(block, step, number, result.estimate)
     if isinstance(result, types.BaseTuple):
         if len(result) == 0:

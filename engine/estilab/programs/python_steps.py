@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.estimates import Estimate
+from estilab.estimates import Estimate, Fitted
 from estilab.functions import Function
 from estilab.kernels import FIELD, FIELDS
 from estilab.kernels.trial_stages import RAW_FIELDS
@@ -44,7 +44,7 @@ def numbers(result: object) -> list[Any]:
         return [(result, *_BARE)]
     if isinstance(result, tuple | list):
         return [row for item in result for row in numbers(item)]
-    result = getattr(result, "estimate", result)  # as a regression has
+    result = result.estimate if isinstance(result, Fitted) else result
     e = result if isinstance(result, Estimate) else Estimate(result)
     value = nan if e.value is None else e.value
     converged = e.converged if isinstance(e.converged, bool) else bool(np.all(e.converged))

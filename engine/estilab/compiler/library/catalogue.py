@@ -4,6 +4,7 @@ from estilab.compiler.library import (  # noqa: F401
     arrangements,
     descriptive,
     distributions,
+    histograms,
     matrices,
     python_builtins,
     quantiles,

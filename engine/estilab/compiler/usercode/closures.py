@@ -56,13 +56,13 @@ class _Lifter:
     def _defaults(self, made: Any) -> tuple[Any, ...] | None:
         if not made.defaults:
             return None
-        given = made.defaults if isinstance(made.defaults, tuple) else (made.defaults,)
-        sources = [definition_of(self._function, variable) for variable in given]
+        whole = None if isinstance(made.defaults, tuple) else definition_of(self._function, made.defaults)
+        if isinstance(whole, ir.Const):
+            return whole.value
+        sources = [definition_of(self._function, variable) for variable in (whole.items if whole else made.defaults)]
         if not all(isinstance(source, ir.Const | ir.Global | ir.FreeVar) for source in sources):
-            raise Unsupported(
-                "an inner function's defaults must be constants. It may read the variable itself", made.loc
-            )
-        return tuple(source.value for source in sources) if given is made.defaults else sources[0].value
+            raise Unsupported("an inner function's defaults must be constants. It may read a variable", made.loc)
+        return tuple(source.value for source in sources)
 
     def handed_on(self, made: Any, scope: Any, place: Any) -> list[ir.Assign]:
         """Statements, of which the last one's target stands for the function."""

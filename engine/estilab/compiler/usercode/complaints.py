@@ -42,7 +42,12 @@ _INSTEAD = {  # by the name of a function, a class or a package
 }
 _NEAREST = {name: remedy for remedy, names in _INSTEAD.items() for name in names.split()}
 _CONTAINERS: dict[type, str] = {list: "an array or a tuple", dict: "a named tuple", set: "a tuple"}
-_STATEMENTS = {"IMPORT": "an import inside the function", "WITH": "`with`", "CLASS": "a class inside the function"}
+_STATEMENTS = {
+    "UNPACK_EX": "a starred name, as in `a, *rest = …`,",
+    "IMPORT": "an import inside the function",
+    "WITH": "`with`",
+    "CLASS": "a class inside the function",
+}
 _PATTERNS = {  # of Numba's complaints, whose types have been described
     r"Unknown attribute '(\w+)' of type rng": r"rng.\1 does not compile",
     r"Unknown attribute '(\w+)' of type (.+)": r"compiled, \2 has no `\1`",
@@ -90,7 +95,11 @@ def _in_words(line: str) -> str:
 
 def _call(name: str, given: str) -> str:
     """About a function that compiles, but not for these arguments."""
-    given = re.sub(r"(\w+)=([^,]+)", r"\2 as \1", _in_words(given)).replace(", ", " and ")
+    if keywords := re.findall(r"(?:^|, )(\w+)=", _in_words(given)):
+        return f"{name} does not compile as it is called here. Try it without `{'`, `'.join(keywords)}`"
+    if name == "exception_match":
+        return "only `except Exception` compiles"
+    given = _in_words(given).replace(", ", " and ")
     if given.startswith("rng"):
         name, given = f"rng.{name}", given.removeprefix("rng").removeprefix(" and ")
     is_scalar_as_vector = name in ("len", "getitem", "static_getitem") and given.startswith("a float")

@@ -24,7 +24,7 @@ from estilab.fit.regression.tables import fitting
 from estilab.kernels import Block
 from estilab.kernels.linear import cholesky, solve
 
-_TOLERANCE = 3e-5  # standard errors. One more step follows, which squares it
+TOLERANCE = 3e-5  # standard errors. One more step follows, which squares it
 _LIMIT = 100  # on the iterations
 
 
@@ -41,6 +41,13 @@ class Height(Record):
     curvature: Floats  # minus the Hessian: the lower triangle of a k × k matrix
 
 
+class Limits(NamedTuple):
+    tolerance: float
+    longest: float  # step in each coordinate but the last
+    longest_last: float
+    lowest_last: float
+
+
 class Summit(NamedTuple):
     iterations: int  # 0 if it reached no peak
     value: float  # −inf if the start has none
@@ -48,6 +55,7 @@ class Summit(NamedTuple):
     curvature: np.ndarray
 
 
+USUAL = Limits(TOLERANCE, inf, inf, -inf)
 OBJECTIVE = types.int64(types.int64, Height.one)
 _SUMMIT = types.NamedTuple((types.int64, types.float64, NEW_VECTOR, NEW_MATRIX), Summit)
 _heights = pointer_cast(Height.many)
@@ -69,19 +77,20 @@ def _ask_objective(block: Block, a: Any) -> int:
 _asker, _ascend = address_of_stage(_ask_objective), lean(newton.ascend)
 
 
-@fitting(_SUMMIT(types.int64, types.int64, NEW_VECTOR, types.float64))
-def climb(objective: int, subject: int, point: np.ndarray, longest: float) -> Summit:
-    """It moves the point, and last calls the objective where it ends. `longest` limits the last coordinate's steps."""
+@fitting(_SUMMIT(types.int64, types.int64, NEW_VECTOR, types.NamedUniTuple(types.float64, 4, Limits)))
+def climb(objective: int, subject: int, point: np.ndarray, limits: Limits) -> Summit:
+    """It moves the point, and last calls the objective where it ends."""
     k, a, height, block = len(point), _new_ascent(), _new_height(), _new_block()
     room, curvature = np.empty(3 * k + newton.places_for(k)), np.empty((k, k))
-    a.objective, a.subject, a.k, a.tolerance, a.limit = _asker(), address_of(height), k, _TOLERANCE, _LIMIT
+    a.objective, a.subject, a.k, a.tolerance, a.limit = _asker(), address_of(height), k, limits.tolerance, _LIMIT
     a.low, a.high, a.longest = array_start(room), offset(array_start(room), k), offset(array_start(room), 2 * k)
     newton.lay_out_from(a, offset(a.longest, k))
     a.safe, a.marks[newton.ACTIVE], block.tracing = a.curvature, 1.0, 0
     height.objective, height.subject, height.k = objective, subject, k
     height.point, height.gradient, height.curvature = a.trial, a.gradient, array_start(curvature)
     for j in range(k):
-        a.point[j], a.low[j], a.high[j], a.longest[j] = point[j], -inf, inf, longest if j == k - 1 else inf
+        a.point[j], a.high[j] = point[j], inf
+        a.low[j], a.longest[j] = (limits.lowest_last, limits.longest_last) if j == k - 1 else (-inf, limits.longest)
     _ascend(block, a)
     if not a.marks[newton.CONVERGED]:
         return Summit(0, a.marks[newton.VALUE], room[:k], curvature)

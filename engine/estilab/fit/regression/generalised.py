@@ -1,6 +1,6 @@
 """Generalised linear models."""
 
-from math import exp, inf, log, nan
+from math import exp, inf, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,8 @@ from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by
 from estilab.errors import InputError
 from estilab.fit.regression import firth as penalty
-from estilab.fit.regression import predictors
-from estilab.fit.regression.ascent import climb, inverted
+from estilab.fit.regression import predictors, second_peaks
+from estilab.fit.regression.ascent import TOLERANCE, Limits, climb, inverted
 from estilab.fit.regression.families import LINK_NAMES, LINKS_OF, likelihood_of
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.predictors import BEND, OFFSET, ROWS, SLOPE, TERM, WEIGHT, Predictor, Y, named
@@ -51,7 +51,6 @@ _family_of, _link_of = option("family", *LINKS_OF), option("link", *LINK_NAMES)
 _offsets = per_row("offset", optional=True)
 _WRONG_LINK = "link must suit the family. " + ". ".join(f"{a}: {', '.join(b)}" for a, b in LINKS_OF.items())
 _DATA_SHARE = 0.75  # of y in the first guess at its mean
-_LONGEST_STEP = 2.0  # in log α
 
 
 def _likelihood_address(family: str, link: str) -> int:
@@ -64,11 +63,15 @@ def _objective_address(firth: str) -> int:
     return objective.compiled().address
 
 
+def _seeker_address(_: str, firth: str) -> int:
+    seeker: Any = second_peaks.of_firths_penalty if firth == "True" else second_peaks.of_overdispersion
+    return seeker.compiled().address
+
+
 _CHOICES = [(family, link) for family, links in LINKS_OF.items() for link in (None, *links)]
-_stage_for, _objective_for = (
-    address_by(_likelihood_address, _CHOICES),
-    address_by(_objective_address, [(False,), (True,)]),
-)
+_stage_for = address_by(_likelihood_address, _CHOICES)
+_objective_for = address_by(_objective_address, [(False,), (True,)])
+_seeker_for = address_by(_seeker_address, [("negative_binomial", False), ("binomial", True), ("poisson", True)])
 _PLACES = tuple(list(LINKS_OF).index(a) * 100 + (LINK_NAMES.index(b) if b else -1) for a, b in _CHOICES)
 
 
@@ -101,13 +104,12 @@ def _check_range(model: Predictor, family: int) -> None:
 
 
 @inline
-def _overdispersion(model: Predictor) -> float:
-    """At Poisson's fit: α by moments, which has the sign of the likelihood's slope at α = 0."""
-    excess = squares = 0.0
-    for i in range(model.n):
-        excess += named(model, SLOPE)[i] ** 2 - named(model, Y)[i]
-        squares += named(model, BEND)[i] ** 2
-    return excess / squares
+def _tolerance(model: Predictor, family: int) -> float:
+    """A Poisson fit to amounts far under 1 has huge standard errors, which must not loosen it."""
+    most = 0.0
+    for i in range(model.n if family == _POISSON else 0):
+        most = max(most, named(model, Y)[i])
+    return TOLERANCE * sqrt(most) if 0 < most < 1 else TOLERANCE
 
 
 @inline
@@ -145,7 +147,7 @@ def _inverse_information(model: Predictor, weights: int) -> np.ndarray:
     return inverted(information)
 
 
-@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, VECTOR, *[types.int64] * 4, types.boolean, types.boolean), python=True)
+@fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, VECTOR, *[types.int64] * 5, types.boolean, types.boolean), python=True)
 def _fit(
     X: np.ndarray,
     y: np.ndarray,
@@ -155,6 +157,7 @@ def _fit(
     kind: int,
     stage: int,
     objective: int,
+    seeker: int,
     is_canonical: bool,
     firth: bool,
 ) -> np.ndarray:
@@ -169,25 +172,27 @@ def _fit(
     copy_vector(offsets, named(model, OFFSET))
     if n == 0 or not orthonormalise(table, factor):
         return failure(k)
+    model.point, limits = array_start(room), Limits(_tolerance(model, family), inf, inf, -inf)
     for share in (_DATA_SHARE, 0.0):  # under some links, the first start may put a mean outside its range
         model.number = share
         call(stage, model, predictors.START)
         predictors.start_from_eta(model, room)
-        summit = climb(objective, address_of(model), room[:k], inf)
+        summit = climb(objective, address_of(model), room[:k], limits)
         if summit.value > -inf:
             break
-    iterations, dispersion, df = summit.iterations, 0.0 if family == _NEGATIVE_BINOMIAL else 1.0, inf
-    if not iterations:
+    iterations, dispersion, df, bread = summit.iterations, 1.0, inf, inverted(summit.curvature)
+    if not (firth or iterations and predictors.has_peak(model, summit, bread)):
         return failure(k)
-    bread = _inverse_information(model, BEND) if firth else inverted(summit.curvature)
-    if not (firth or predictors.has_peak(model, summit, bread)):
-        return failure(k)
-    if family == _NEGATIVE_BINOMIAL and _overdispersion(model) > 0:
-        model.has_extra, room[k] = 1, log(_overdispersion(model))
-        summit = climb(objective, address_of(model), room, _LONGEST_STEP)
+    if seeker:
+        call(seeker, model, summit.value if iterations else -inf)
+        limits = second_peaks.IN_LOG_ALPHA if model.has_extra else limits
+        summit = climb(objective, address_of(model), room[: k + model.has_extra], limits)
         if not summit.iterations:
             return failure(k)
-        iterations, dispersion, bread = iterations + summit.iterations, exp(room[k]), inverted(summit.curvature)
+        iterations += summit.iterations
+        bread = _inverse_information(model, BEND) if firth else inverted(summit.curvature)
+    if family == _NEGATIVE_BINOMIAL:
+        dispersion = exp(room[k]) if model.has_extra else 0.0
     covariance = bread
     if not (is_canonical or model.has_extra) or family == _GAMMA or kind >= HC2:
         call(stage, model, predictors.WEIGHTS)
@@ -238,10 +243,14 @@ def glm(
     `family` is "binomial", "poisson", "gamma" or "negative_binomial". `firth` adds Firth's penalty, which gives an
     estimate even under separation. `cov` and `cluster` are as in `ols`.
     """
-    matrix, kind, which = design(X), covariance_kind(cov, cluster is not None), _family_of(family)
-    stage, objective = (
-        _stage_for(_choice(which, _link_of(link), firth), family, link),
+    matrix, kind = design(X), covariance_kind(cov, cluster is not None)
+    which, how = _family_of(family), _link_of(link)
+    stage, objective, seeker = (
+        _stage_for(_choice(which, how, firth), family, link),
         _objective_for(int(firth), firth),
+        0,
     )
+    if firth or which == _NEGATIVE_BINOMIAL:
+        seeker = _seeker_for(which + 1 if firth else 0, family, firth)
     given = matrix, outcomes(y, matrix), _offsets(offset, matrix), clusters(cluster, matrix)
-    return RegressionFit(_fit(*given, which, kind, stage, objective, _is_canonical(which, _link_of(link)), bool(firth)))
+    return RegressionFit(_fit(*given, which, kind, stage, objective, seeker, _is_canonical(which, how), bool(firth)))

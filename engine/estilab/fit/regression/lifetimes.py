@@ -12,7 +12,7 @@ from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, address_of_stage
 from estilab.errors import InputError
 from estilab.fit.regression import predictors
-from estilab.fit.regression.ascent import climb, inverted
+from estilab.fit.regression.ascent import USUAL, climb, inverted
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.predictors import ETA, OFFSET, ROWS, Likelihood, Y, named
 from estilab.fit.regression.result import FIRST_OWN, SECOND_OWN, SurvivalFit, failure, success
@@ -60,7 +60,7 @@ def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, has_shape: int) -> 
     point, model.has_extra = np.empty(k + has_shape), has_shape
     point[-1] = 1.0
     predictors.start_from_eta(model, point)
-    summit = climb(_objective(), address_of(model), point, inf)
+    summit = climb(_objective(), address_of(model), point, USUAL)
     covariance = inverted(summit.curvature)
     if not (summit.iterations and predictors.has_peak(model, summit, covariance)):
         return failure(k - 1)

@@ -2,8 +2,11 @@
 
 Subjects are sorted from the last time to the first, so a sum over a risk set is a running sum. At one time the censored
 come first. An event's sum then lies between the running sums before and after its tied events, at a share of the way.
+
+Risks are relative to a shift. Where they span too much for floats, the subjects fall into stretches, each with its own.
 """
 
+import math
 from math import inf
 from typing import Any
 
@@ -39,7 +42,7 @@ from estilab.compiler.library.arguments import option
 from estilab.compiler.library.sorting import order_of
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_of_stage
 from estilab.compiler.maths import exp
-from estilab.fit.regression.ascent import OBJECTIVE, Height, climb, inverted
+from estilab.fit.regression.ascent import OBJECTIVE, USUAL, Height, climb, inverted
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.result import Fit, failure, success
 from estilab.fit.regression.tables import (
@@ -56,6 +59,7 @@ from estilab.fit.regression.tables import (
 _ties_of = option("ties", "breslow", "efron")
 # Rows after the basis. These have a place for each subject, and the others for each event, then k more for the means.
 _ZERO, _EVENT, _RISK, _RUNNING, _SHARE, _INVERSE, _MEANS = range(7)
+_WIDEST = 600.0  # span of the log risks in one stretch
 _STILL_MOVING = 0.1  # the last step, in a log hazard. Where the likelihood is monotone, it is 0.5 or more
 _UNRESOLVED = 1e12  # a variance along an axis, from which the curvature is mostly rounding
 
@@ -68,6 +72,10 @@ class RiskSets(Record):
     basis: Floats
     before: Ints  # for each event, how many subjects precede its tied events
     after: Ints
+    stretches: int
+    subjects: Ints  # at which each stretch starts, and then where the last one ends
+    events: Ints  # likewise
+    shifts: Floats
 
 
 _risk_sets, _new_risk_sets = pointer_cast(RiskSets.many), local_record(RiskSets)
@@ -79,36 +87,65 @@ def _named(sets: RiskSets, name: int) -> Floats:
 
 
 @lean
+def _find_stretches(sets: RiskSets, etas: Floats) -> None:
+    most, least = reals(0.0), reals(0.0)
+    for i in range(0, sets.size, LANES):
+        most, least = maximum(load(etas, i), most), maximum(-load(etas, i), least)
+    sets.shifts[0], count = greatest(most), 1
+    sets.subjects[0] = sets.events[0] = 0
+    if sets.shifts[0] + greatest(least) > _WIDEST:
+        top, seen, count = -inf, 0, 0
+        for e in range(sets.count):
+            for i in range(seen, sets.after[e]):
+                top = max(top, etas[i])
+            if count == 0 or top > sets.shifts[count - 1] + _WIDEST:
+                sets.subjects[count], sets.events[count], sets.shifts[count], count = seen, e, top, count + 1
+            seen = sets.after[e]
+    sets.stretches, sets.subjects[count], sets.events[count] = count, sets.after[sets.count - 1], sets.count
+
+
+@inline
+def _carried(sets: RiskSets, stretch: int) -> float:
+    """What a risk is multiplied by, as it passes from the stretch before."""
+    return math.exp(sets.shifts[stretch - 1] - sets.shifts[stretch]) if stretch else 0.0
+
+
+@lean
 def _sum_over_risk_sets(sets: RiskSets, values: Floats, out: Floats) -> None:
     """Of each subject's risk times its value. Two go at a time, to halve the chain of additions."""
     risks, running, shares, so_far = _named(sets, _RISK), _named(sets, _RUNNING), _named(sets, _SHARE), 0.0
-    for i in range(0, sets.n + 1, 2):
-        first, second = risks[i] * values[i], risks[i + 1] * values[i + 1]
-        running[i], running[i + 1], so_far = so_far, so_far + first, so_far + (first + second)
-    for e in range(sets.count):
-        low = running[sets.before[e]]
-        out[e] = low + shares[e] * (running[sets.after[e]] - low)
+    before, after = sets.before, sets.after
+    for stretch in range(sets.stretches):
+        start, stop = sets.subjects[stretch], sets.subjects[stretch + 1]
+        so_far *= _carried(sets, stretch)
+        for i in range(start, stop - 1, 2):
+            first, second = risks[i] * values[i], risks[i + 1] * values[i + 1]
+            running[i], running[i + 1], so_far = so_far, so_far + first, so_far + (first + second)
+        if (stop - start) % 2:
+            running[stop - 1], so_far = so_far, so_far + risks[stop - 1] * values[stop - 1]
+        running[stop] = so_far
+        for e in range(sets.events[stretch], sets.events[stretch + 1]):
+            low = running[before[e]]
+            out[e] = low + shares[e] * (running[after[e]] - low)
 
 
 @lean
 def _weigh_risks(sets: RiskSets) -> None:
     """Multiply each risk by the baseline's cumulative hazard, which makes it the subject's expected events."""
-    jumps, shares, inverses, risks = (
-        _named(sets, _RUNNING),
-        _named(sets, _SHARE),
-        _named(sets, _INVERSE),
-        _named(sets, _RISK),
-    )
+    jumps, risks, hazard = _named(sets, _RUNNING), _named(sets, _RISK), 0.0
+    shares, inverses, before, after = _named(sets, _SHARE), _named(sets, _INVERSE), sets.before, sets.after
     for i in range(0, sets.size, LANES):
         store(jumps, i, 0.0)
-    for e in range(sets.count):
-        jumps[sets.after[e]] += shares[e] * inverses[e]
-        if shares[e] < 1:
-            jumps[sets.before[e]] += (1 - shares[e]) * inverses[e]
-    hazard = 0.0
-    for i in range(sets.n, 0, -1):
-        hazard += jumps[i]
-        risks[i - 1] *= hazard
+    for stretch in range(sets.stretches - 1, -1, -1):
+        start = sets.subjects[stretch]
+        for e in range(sets.events[stretch], sets.events[stretch + 1]):
+            jumps[after[e]] += shares[e] * inverses[e]
+            if shares[e] < 1:
+                jumps[before[e]] += (1 - shares[e]) * inverses[e]
+        for i in range(sets.subjects[stretch + 1], start, -1):
+            hazard += jumps[i]
+            risks[i - 1] *= hazard
+        hazard, jumps[start] = (hazard + jumps[start]) * _carried(sets, stretch), 0.0
 
 
 @fitting(OBJECTIVE)
@@ -116,13 +153,14 @@ def _log_likelihood(subject: int, height: Height) -> int:
     sets = _risk_sets(subject)[0]
     k, size, risks, inverses = sets.k, sets.size, _named(sets, _RISK), _named(sets, _INVERSE)
     combine(sets.basis, k, size, height.point, _named(sets, _ZERO), risks)
-    most, logs = reals(0.0), reals(0.0)
+    _find_stretches(sets, risks)
+    for stretch in range(sets.stretches):
+        shift, start, stop = sets.shifts[stretch], sets.subjects[stretch], sets.subjects[stretch + 1]
+        for i in range(start // LANES * LANES, stop, LANES):
+            store(risks, i, load(risks, i) - where(lanes_below(stop - i) & ~lanes_below(start - i), shift, 0.0))
+    height.value, logs, at_risk = dot(risks, _named(sets, _EVENT), size), reals(0.0), sets.after[sets.count - 1]
     for i in range(0, size, LANES):
-        most = maximum(load(risks, i), most)
-    shift = greatest(most)
-    height.value = dot(risks, _named(sets, _EVENT), size) - sets.count * shift
-    for i in range(0, size, LANES):
-        store(risks, i, where(lanes_below(sets.n - i), exp(load(risks, i) - shift), 0.0))
+        store(risks, i, where(lanes_below(at_risk - i), exp(load(risks, i)), 0.0))
     _sum_over_risk_sets(sets, offset(sets.basis, -size), inverses)
     for e in range(0, sets.count, LANES):
         sums = where(lanes_below(sets.count - e), load(inverses, e), 1.0)
@@ -170,10 +208,12 @@ def _arrange(sets: RiskSets, time: np.ndarray, event: np.ndarray, order: np.ndar
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
 def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, is_efrons: int) -> np.ndarray:
     n, k = X.shape
-    table, factor, point = new_table(2 * k + _MEANS + 3, n + 1), new_factor(k + 1, 0), np.empty(k + 1)
+    table, factor, point = new_table(2 * k + _MEANS + 6, n + 1), new_factor(k + 1, 0), np.empty(k + 1)
     sets, backwards, is_known = _new_risk_sets(), table[0, :n], True
     sets.n, sets.k, sets.size, sets.basis = n, k, table.shape[1], row(table, 1)
     sets.before, sets.after = ints(_named(sets, _MEANS + k)), ints(_named(sets, _MEANS + k + 1))
+    sets.subjects, sets.events = ints(_named(sets, _MEANS + k + 2)), ints(_named(sets, _MEANS + k + 3))
+    sets.shifts = _named(sets, _MEANS + k + 4)
     for i in range(n):
         check_event(event[i])
         backwards[i], is_known = -time[i], is_known & (time[i] == time[i]) & (event[i] == event[i])
@@ -191,7 +231,7 @@ def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, is_efrons: int) -> 
         table[0, i] = 1.0
     for j in range(k):
         point[j] = 0.0
-    summit = climb(_objective(), address_of(sets), point[:k], inf)
+    summit = climb(_objective(), address_of(sets), point[:k], USUAL)
     covariance, has_peak, moves = inverted(summit.curvature), summit.iterations > 0, _named(sets, _RISK)
     combine(sets.basis, k, sets.size, array_start(summit.step), _named(sets, _ZERO), moves)
     for i in range(n):

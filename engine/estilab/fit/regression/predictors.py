@@ -34,6 +34,7 @@ from estilab.laws.jets import Jet, Value
 # The table's rows, after the basis. Bends are minus the second derivatives, and WEIGHT is the expected one.
 EXTRA_SLOPE, CROSS_BEND, EXTRA_BEND, TERM, SLOPE, BEND, WEIGHT, Y, OFFSET, ETA, ROWS = range(11)
 DERIVATIVES, START, WEIGHTS, DENSITY = range(4)  # what a likelihood's stage is asked for
+_NO_PULL = 1e-12  # a slope times the greatest variance, under which the fit would be the same without the observation
 _UNRESOLVED = 1e14  # a variance times the greatest curvature, from which rounding may have made the peak
 Formula = Callable[..., Value] | None
 
@@ -46,6 +47,7 @@ class Predictor(Record):
     basis: Floats
     has_extra: int
     number: float  # the extra parameter; for START the data's share in it, and for DENSITY the dispersion
+    point: Floats  # room for k + 1, which holds the fit
     top: float  # the greatest y that there can be
 
 
@@ -189,16 +191,17 @@ def has_peak(model: Predictor, summit: Summit, covariance: np.ndarray) -> bool:
     range also keep their signs, then no direction separates them (Stiemke's lemma).
     """
     moves, greatest_curvature, greatest_variance = named(model, WEIGHT), 0.0, 0.0
-    for i in range(0, model.size, LANES):
-        store(moves, i, 0.0)
-    combine(model.basis, model.k, model.size, array_start(summit.step), moves, moves)
-    for i in range(0, model.size, LANES):
-        y, change = load(named(model, Y), i), load(named(model, BEND), i) * load(moves, i)
-        if any_lane(((y <= 0.0) | (y >= model.top)) & (abs(change) > 0.3 * abs(load(named(model, SLOPE), i)))):
-            return False
     for j in range(model.k):
         if not covariance[j, j] < inf:
             return False
         greatest_curvature = max(greatest_curvature, summit.curvature[j, j])
         greatest_variance = max(greatest_variance, covariance[j, j])
+    for i in range(0, model.size, LANES):
+        store(moves, i, 0.0)
+    combine(model.basis, model.k, model.size, array_start(summit.step), moves, moves)
+    for i in range(0, model.size, LANES):
+        y, slope = load(named(model, Y), i), abs(load(named(model, SLOPE), i))
+        is_at_an_end, counts = (y <= 0.0) | (y >= model.top), slope * greatest_variance > _NO_PULL
+        if any_lane(is_at_an_end & counts & (abs(load(named(model, BEND), i) * load(moves, i)) > 0.3 * slope)):
+            return False
     return greatest_curvature * greatest_variance < _UNRESOLVED

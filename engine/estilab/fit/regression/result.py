@@ -13,7 +13,7 @@ from estilab.compiler.classes import compiled_class
 from estilab.compiler.library.special import special_function
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
 from estilab.compiler.options import bounds_checked
-from estilab.estimates import Estimate
+from estilab.estimates import Estimate, Fitted
 from estilab.fit.regression.tables import fitting
 
 # After these come each coefficient's value, then their standard errors, their degrees of freedom and the covariance.
@@ -53,7 +53,7 @@ def _estimate(numbers: np.ndarray, which: Any) -> Estimate:
 
 @compiled_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Fitted):
     """`fit[j]` is the Estimate of coefficient j. A fit that has not converged holds only NaN."""
 
     _numbers: np.ndarray
@@ -64,7 +64,10 @@ class Fit:
     converged = property(lambda self: bool(self._numbers[CONVERGED]))
     iterations = property(lambda self: int(self._numbers[ITERATIONS]))
     log_likelihood = property(lambda self: self._numbers[LOG_LIKELIHOOD])
-    estimate = property(lambda self: _estimate(self._numbers, slice(None)), doc="Of all the coefficients.")
+
+    @property
+    def estimate(self) -> Estimate:
+        return _estimate(self._numbers, slice(None))
 
     @property
     def cov(self) -> np.ndarray:

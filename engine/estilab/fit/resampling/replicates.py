@@ -12,7 +12,7 @@ from estilab.compiler.estimate_type import EstimateType
 from estilab.compiler.library.arguments import REAL, array_type, as_floats
 from estilab.compiler.wording import Unsupported, described
 from estilab.errors import InputError
-from estilab.estimates import Estimate
+from estilab.estimates import Estimate, Fitted
 
 _CHANGES = "the statistic must give as many numbers on every resample"
 _KINDS = "the statistic must give a real number, a vector or an Estimate"
@@ -20,7 +20,7 @@ _KINDS = "the statistic must give a real number, a vector or an Estimate"
 
 def as_estimate(result: Any) -> Estimate:
     """Whose value is a float, or a vector of floats."""
-    result = getattr(result, "estimate", result)
+    result = result.estimate if isinstance(result, Fitted) else result
     e = result if isinstance(result, Estimate) else Estimate(result)
     if e.value is None or np.ndim(e.value) > 1 or np.iscomplexobj(e.value):
         raise InputError(_KINDS)
@@ -29,7 +29,7 @@ def as_estimate(result: Any) -> Estimate:
 
 @compiled_form(as_estimate)
 def _as_estimate(result: Any) -> Any:
-    if isinstance(result, InstanceType) and hasattr(result.of, "estimate"):
+    if isinstance(result, InstanceType) and issubclass(result.of, Fitted):
         return lambda result: result.estimate
     kind = result.members["value"] if isinstance(result, EstimateType) else result
     if isinstance(kind, REAL):
