@@ -7,11 +7,13 @@ from functools import cache
 import numba
 import numpy as np
 import scipy
+from numba.core.compiler_lock import global_compiler_lock
 from scipy import optimize, special, stats
 
 import estilab
 import estilab.laws.methods
 from estilab import fit
+from estilab.compiler.helpers import building_kernel
 from estilab.compiler.usercode.semantics import LikePython
 
 NAMES = {
@@ -23,7 +25,21 @@ NAMES = {
     "estilab": estilab,
     "fit": fit,
 }
-compiled = numba.njit(pipeline_class=LikePython, error_model="numpy", boundscheck=True)
+
+
+def as_a_kernel(dispatcher):
+    """Its helpers are then compiled as in a run."""
+
+    def call(*arguments):
+        with global_compiler_lock, building_kernel(keeps_loops=False):
+            return dispatcher(*arguments)
+
+    call.py_func = dispatcher.py_func
+    return call
+
+
+def compiled(function):
+    return as_a_kernel(numba.njit(pipeline_class=LikePython, error_model="numpy", boundscheck=True)(function))
 
 
 @cache

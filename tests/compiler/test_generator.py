@@ -13,6 +13,7 @@ from estilab.compiler.library.generator import generator
 from estilab.compiler.library.numpy_samplers import new_generator
 from estilab.compiler.memory import pointer_cast
 from estilab.compiler.usercode.semantics import LikePython
+from spellings import as_a_kernel
 
 DRAWS = 100_000
 state_at = pointer_cast(numba.types.CPointer(numba.uint64))
@@ -107,7 +108,7 @@ def both(expression):
     inner = numba.njit(pipeline_class=LikePython, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
         plain
     )
-    return plain, numba.njit(lambda place, n, p: inner(generator(state_at(place.ctypes.data)), n, p))
+    return plain, as_a_kernel(numba.njit(lambda place, n, p: inner(generator(state_at(place.ctypes.data)), n, p)))
 
 
 def outcomes(expression, n, parameters):
