@@ -38,6 +38,7 @@ from estilab.compiler.options import OPTIONS, processor
 from estilab.version import IMPORTED_AT
 
 _HARMLESS_SETTINGS = {"NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER"}
+_IMPORTABLE = ("numba", "numpy", "builtins", "estilab")
 CACHE_BYTES = 256 << 20  # beyond them, the kernels that were used longest ago are removed
 _PACKAGE = Path(__file__).parent.parent
 # Numba numbers the functions of a process from 1, and the linker takes two cached ones of one name and number for one.
@@ -143,12 +144,7 @@ class _TypePickler(pickle.Pickler):
     scope: Mapping[str, object]
 
     def persistent_id(self, value: object) -> str | None:
-        if not isinstance(value, type) or value.__module__.partition(".")[0] in (
-            "numba",
-            "numpy",
-            "builtins",
-            "estilab",
-        ):
+        if not isinstance(value, type) or value.__module__.partition(".")[0] in _IMPORTABLE:
             return None
         if self.scope.get(value.__name__) is not value:
             raise pickle.PicklingError(value.__name__)

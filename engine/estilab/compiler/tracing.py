@@ -265,12 +265,9 @@ def traced_on_floats(formula: Callable[..., Any]) -> Any:
 
     @emitted(lambda numbers: types.float64(numbers))
     def compiled(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        code, given = (
-            _CodeOnFloats(context, builder),
-            zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True),
-        )
-        return _emitted(
-            code, formula(*(Traced(code, context.cast(builder, x, kind, types.float64)) for x, kind in given))
-        )
+        code = _CodeOnFloats(context, builder)
+        given = zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True)
+        numbers = [Traced(code, context.cast(builder, x, kind, types.float64)) for x, kind in given]
+        return _emitted(code, formula(*numbers))
 
     return compiled

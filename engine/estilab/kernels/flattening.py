@@ -1,9 +1,11 @@
 """Any value of users' code as a row of real numbers. A complex number's two parts stand side by side."""
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, by_type, offset
+from estilab.compiler import Floats, by_type, compiled_form, offset
 from estilab.functions import Function
 
 
@@ -42,3 +44,15 @@ def flatten(data: types.Type, out: types.Type) -> Function:
     if isinstance(data, types.List):
         return of_list
     return of_array if isinstance(data, types.Array) else of_complex if isinstance(data, types.Complex) else of_real
+
+
+def element(field: Any, i: int) -> Any:
+    """Element i of an array, or a number that stands for all elements."""
+    return np.ravel(field)[i if np.size(field) > 1 else 0]
+
+
+@compiled_form(element)
+def _element(field: types.Type, i: types.Type) -> Function:
+    if isinstance(field, types.Array):
+        return lambda field, i: field.flat[i if field.size > 1 else 0] * 1.0
+    return lambda field, i: field

@@ -18,7 +18,7 @@ from estilab.compiler.options import INLINED, by_type, inline, jitable
 from estilab.estimates import Estimate, Fitted
 from estilab.functions import Function
 from estilab.kernels import FIELDS, KEY, Block, Step, inner, output, readers, run_inner, series
-from estilab.kernels.flattening import count_numbers, flatten
+from estilab.kernels.flattening import count_numbers, element, flatten
 from estilab.tally import ESTIMATED, FAILED, MISSHAPEN, RAISED, TESTED
 
 attemptable = njit(no_cpython_wrapper=True, **INLINED)
@@ -118,14 +118,6 @@ def put_numbers(block: Block, step: Step, number: int, estimate: Estimate) -> in
 
 
 @by_type
-def _element(field: types.Type, i: types.Type) -> Function:
-    """Element i of an array, or a number that stands for all elements."""
-    if isinstance(field, types.Array):
-        return lambda field, i: field.flat[i if field.size > 1 else 0] * 1.0
-    return lambda field, i: field
-
-
-@by_type
 def _fits(field: types.Type, size: types.Type) -> Function:
     """Whether it has a number for each of so many components, or one for all."""
     if isinstance(field, types.Array):
@@ -141,7 +133,7 @@ def _by_part(field: types.Type, size: types.Type) -> Function:
     def spread(field: np.ndarray, size: int) -> np.ndarray:
         found = np.empty(2 * size if _fits(field, size) else 0)
         for i in range(len(found) // 2):
-            x = _element(field, i)
+            x = element(field, i)
             found[2 * i], found[2 * i + 1] = x.real, x.imag if is_complex else x.real
         return found
 
@@ -158,9 +150,9 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
         if not (fitting and _fits(e.df, size) and _fits(e.p_value, size)):
             return step.outputs + 1
         for i in range(size):
-            value = _element(e.value, i)
-            se, lower, upper = _element(e.se, i), _element(e.lower, i), _element(e.upper, i)
-            df, p_value = _element(e.df, i), _element(e.p_value, i)
+            value = element(e.value, i)
+            se, lower, upper = element(e.se, i), element(e.lower, i), element(e.upper, i)
+            df, p_value = element(e.df, i), element(e.p_value, i)
             part = Estimate(value, se, lower, upper, df, p_value, e.converged, e.iterations)
             number, whole = put_numbers(block, step, number, part), whole and abs(value) < inf
         if not whole:  # a vector fails as one

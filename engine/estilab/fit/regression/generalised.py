@@ -245,11 +245,8 @@ def glm(
     """
     matrix, kind = design(X), covariance_kind(cov, cluster is not None)
     which, how = _family_of(family), _link_of(link)
-    stage, objective, seeker = (
-        _stage_for(_choice(which, how, firth), family, link),
-        _objective_for(int(firth), firth),
-        0,
-    )
+    stage = _stage_for(_choice(which, how, firth), family, link)
+    objective, seeker = _objective_for(int(firth), firth), 0
     if firth or which == _NEGATIVE_BINOMIAL:
         seeker = _seeker_for(which + 1 if firth else 0, family, firth)
     given = matrix, outcomes(y, matrix), _offsets(offset, matrix), clusters(cluster, matrix)

@@ -13,6 +13,7 @@ from estilab.compiler.library.arguments import REAL, array_type, as_floats
 from estilab.compiler.wording import Unsupported, described
 from estilab.errors import InputError
 from estilab.estimates import Estimate, Fitted
+from estilab.kernels.flattening import element
 
 _CHANGES = "the statistic must give as many numbers on every resample"
 _KINDS = "the statistic must give a real number, a vector or an Estimate"
@@ -47,18 +48,6 @@ def width_of(value: Any) -> int:
 compiled_form(width_of)(lambda value: (lambda value: value.size) if hasattr(value, "ndim") else lambda value: 1)
 
 
-def component(field: Any, j: int) -> float:
-    """Of an array, or a number that stands for all its components."""
-    return np.ravel(field)[j if np.size(field) > 1 else 0]
-
-
-@compiled_form(component)
-def _component(field: Any, j: Any) -> Any:
-    if isinstance(field, types.Array):
-        return lambda field, j: field.flat[j if field.size > 1 else 0] * 1.0
-    return lambda field, j: field
-
-
 def shaped_like(value: Any, numbers: np.ndarray) -> Any:
     return numbers if np.ndim(value) else float(numbers[0])
 
@@ -74,4 +63,4 @@ def record(result: Any, table: np.ndarray, place: int) -> None:
     if width_of(e.value) != width or width_of(e.se) not in (1, width):
         raise InputError(_CHANGES)
     for j in range(width_of(e.value)):
-        table[place, j], table[place, width + j] = component(e.value, j) if e.converged else nan, component(e.se, j)
+        table[place, j], table[place, width + j] = element(e.value, j) if e.converged else nan, element(e.se, j)
