@@ -23,13 +23,14 @@ def native_address(module: str, name: str) -> int:
     return getattr(import_module(module), name).compiled().native_address
 
 
-def linked(signature: Any, python: bool = False, keeps_loops: bool = False) -> Compiling:
+def linked(signature: Any, python: bool = False, keeps_loops: bool = False, allocates: bool = True) -> Compiling:
     """Decorates a function of a module. With `python`, Python can call it too, on arguments of just those types."""
 
     def decorate(function: Any) -> Any:
         @cache
         def compiled() -> Kernel:
-            return kernel(identity(function), lambda: function, signature, python=python, keeps_loops=keeps_loops)
+            options = {"python": python, "keeps_loops": keeps_loops, "_nrt": allocates}
+            return kernel(identity(function), lambda: function, signature, **options)
 
         @wraps(function)
         def call(*arguments: Any) -> Any:

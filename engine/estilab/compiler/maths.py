@@ -51,11 +51,17 @@ def to_words(x: Lanes) -> Lanes:
 
 
 @inline
-def log_positive(x: Lanes) -> Lanes:
-    """log x for normal positive floats: x = 2ᵏ·m with m near 1, and log m = 2 atanh((m − 1)/(m + 1))."""
+def split_binary(x: Lanes) -> tuple[Lanes, Lanes]:
+    """For normal positive floats: k and m, where x = 2ᵏ·m and m lies from √½ to √2."""
     shifted = as_words(x) + (ONE_BITS - _ROOT_HALF_BITS)
     k = as_reals((shifted >> 52) | _TWO_52_BITS) - (_TWO_52 + 1023)
-    m = as_reals((shifted & MANTISSA) + _ROOT_HALF_BITS)
+    return k, as_reals((shifted & MANTISSA) + _ROOT_HALF_BITS)
+
+
+@inline
+def log_positive(x: Lanes) -> Lanes:
+    """log x for normal positive floats: x = 2ᵏ·m, and log m = 2 atanh((m − 1)/(m + 1))."""
+    k, m = split_binary(x)
     f = m - 1.0
     s = f / (m + 1.0)
     rest = fma(s * s, polynomial(s * s, _TWICE_ATANH), -f)  # 2s = f − s·f, and f has no rounding error

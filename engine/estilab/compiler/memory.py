@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.core.imputils import lower_builtin
 from numba.cpython.unicode import PY_UNICODE_4BYTE_KIND
 from numba.extending import intrinsic, models, register_model, type_callable
+from numba.np.arrayobj import _empty_nd_impl
 
 from estilab.compiler.lanes import LANES, MASK, REALS, WORDS, Lanes, splat
 from estilab.compiler.options import builtin, emitted, held_as, inline
@@ -142,6 +143,27 @@ def local_record(kind: type[Record]) -> Any:
         return builder.bitcast(words, context.get_value_type(kind.one))
 
     return reserve
+
+
+_SCRATCH = 2048  # floats. Threads' stacks have half a megabyte or more
+
+
+@emitted(lambda shape: types.Array(types.float64, len(shape), "C")(types.UniTuple(types.intp, len(shape))))
+def scratch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """As np.empty, but on the stack if it is small. It lasts until its caller returns, or comes by this call again."""
+    kind, shape = signature.return_type, cgutils.unpack_tuple(builder, values[0])
+    room = cgutils.alloca_once(builder, ir.DoubleType(), size=_SCRATCH)
+    room.align = 64
+    array, size = context.make_array(kind)(context, builder), shape[0].type(8)
+    strides: list[Any] = []
+    for length in reversed(shape):
+        size, strides = builder.mul(size, length), [size, *strides]
+    with builder.if_else(builder.icmp_unsigned("<=", size, size.type(8 * _SCRATCH))) as (if_small, if_large):
+        with if_small:
+            context.populate_array(array, data=room, shape=shape, strides=strides, itemsize=8, meminfo=None)
+        with if_large:
+            array._setvalue(_empty_nd_impl(context, builder, kind, shape)._getvalue())
+    return array._getvalue()
 
 
 def array_at(place: int, count: int, kind: np.dtype) -> np.ndarray:

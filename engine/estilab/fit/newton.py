@@ -77,7 +77,7 @@ ON_ASCENT, ON_SINGLE_ASCENT = types.int64(Block.one, Ascent.one), types.int64(Bl
 
 @inline
 def entry(i: int, j: int) -> int:
-    return i * (i + 1) // 2 + j
+    return (i * (i + 1) >> 1) + j
 
 
 @inline
@@ -120,19 +120,21 @@ def _for_each(array: Any, value: Any) -> Function:
 @lean
 def factorise(a: Ascent, matrix: LaneArray, damping: float, wanted: Lanes) -> Lanes:
     """Into `spare`, for the wanted lanes and the free coordinates. It says where the matrix is positive definite."""
-    factor, is_proper = a.spare, _for_each(a.marks, True)
+    factor, free, is_proper = a.spare, a.free, _for_each(a.marks, True)
     for i in range(a.k):
-        for j in range(i + 1):
-            rest = where(a.free[i] * a.free[j] > 0.0, matrix[entry(i, j)], 1.0 if i == j else 0.0)
-            if i == j and damping:
-                rest = where(rest == 0.0, 1.0, abs(rest)) * (1 + damping)
-            diagonal = rest
+        own, given, is_free = offset(factor, entry(i, 0)), offset(matrix, entry(i, 0)), free[i] > 0.0
+        diagonal, earlier = where(is_free, given[i], 1.0), factor
+        if damping:
+            diagonal = where(diagonal == 0.0, 1.0, abs(diagonal)) * (1 + damping)
+        left = diagonal
+        for j in range(i):
+            rest = where(is_free & (free[j] > 0.0), given[j], 0.0)
             for m in range(j):
-                rest -= factor[entry(i, m)] * factor[entry(j, m)]
-            if i == j:
-                is_proper &= (rest > _SINGULAR * diagonal) & (rest > 0.0) & (rest < inf)
-            found = sqrt(rest) if i == j else rest / factor[entry(j, j)]
-            factor[entry(i, j)] = where(wanted, found, factor[entry(i, j)])
+                rest -= own[m] * earlier[m]
+            rest *= 1 / earlier[j]
+            own[j], left, earlier = where(wanted, rest, own[j]), left - rest * rest, offset(earlier, j + 1)
+        is_proper &= (left > maximum(_SINGULAR * diagonal, 0.0)) & (left < inf)
+        own[i] = where(wanted, sqrt(left), own[i])
     return is_proper
 
 
@@ -144,7 +146,7 @@ def solve_lower(factor: LaneArray, x: LaneArray, k: int) -> Lanes:
         rest = x[i]
         for j in range(i):
             rest -= factor[entry(i, j)] * x[j]
-        x[i] = rest = rest / factor[entry(i, i)]
+        x[i] = rest = rest * (1 / factor[entry(i, i)])  # the division need not wait for the sum
         length += rest * rest
     return length
 
@@ -156,7 +158,7 @@ def solve_upper(factor: LaneArray, x: LaneArray, k: int) -> None:
         rest = x[i]
         for j in range(i + 1, k):
             rest -= factor[entry(j, i)] * x[j]
-        x[i] = rest / factor[entry(i, i)]
+        x[i] = rest * (1 / factor[entry(i, i)])
 
 
 @lean
@@ -167,7 +169,7 @@ def find_free(a: Ascent, wanted: Lanes) -> None:
         a.free[j] = where(wanted, where(is_pressed, 0.0, 1.0), a.free[j])
 
 
-@lean
+@inline
 def _move(a: Ascent, moved: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Take the trial point, and find the next step. Returns its squared length in standard errors, whether it is
     Newton's own, and its greatest share of the longest step allowed."""

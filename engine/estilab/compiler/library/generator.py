@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload_method, register_model
 from numba.np.random import distributions, generator_core
-from numba.np.random._constants import ki_double, wi_double
+from numba.np.random._constants import ke_double, ki_double, we_double, wi_double
 
 from estilab.compiler import OPTIONS, Lanes, Pointer, array_start, compiled_form, emitted, inline, local
 
@@ -66,43 +66,73 @@ def word(stream: Pointer) -> Lanes:
 
 
 @inline
-def _fill_normal(state: Any, out: Any, size: int) -> None:
-    """NumPy's ziggurat accepts 99% of words at once. Any other word is left for Numba's routine to draw."""
-    held = single_stream()
-    for j in range(4):
-        held[j] = state[j]
-    for i in range(size):
-        bits = np.int64(held[0] + held[1] + held[3])
-        layer, magnitude = np.uint64(bits & 0xFF), (bits >> 9) & 0xFFFFFFFFFFFFF
-        if magnitude < np.int64(ki_double[layer]):
-            word(held)
-            sign = -((bits >> 8) & 1)
-            out[i] = ((magnitude ^ sign) - sign) * wi_double[layer]
-        else:
-            for j in range(4):
-                state[j] = held[j]
-            out[i] = distributions.random_standard_normal(state)
-            for j in range(4):
-                held[j] = state[j]
-    for j in range(4):
-        state[j] = held[j]
+def _normal_at_once(bits: int) -> tuple[Any, float]:
+    layer, magnitude, sign = np.uint64(bits & 0xFF), (bits >> 9) & 0xFFFFFFFFFFFFF, -((bits >> 8) & 1)
+    return magnitude < np.int64(ki_double[layer]), ((magnitude ^ sign) - sign) * wi_double[layer]
 
 
-@rng_method("standard_normal")
-def _standard_normal(rng: Any, size: Any = None, dtype: Any = None) -> Any:
-    def one(rng: Any, size: Any = None, dtype: Any = None) -> float:
+@inline
+def _exponential_at_once(bits: int) -> tuple[Any, float]:
+    layer, magnitude = np.uint64((bits >> 3) & 0xFF), (bits >> 11) & 0x1FFFFFFFFFFFFF
+    return magnitude < np.int64(ke_double[layer]), magnitude * we_double[layer]
+
+
+def _add_ziggurat(name: str, at_once: Any, in_full: Any, by_numba: Any) -> None:
+    """NumPy's ziggurats accept 99% of words at once. Any other word is left for Numba's routine to draw."""
+
+    @inline
+    def fill(state: Any, out: Any, size: int) -> None:
+        held = single_stream()
+        for j in range(4):
+            held[j] = state[j]
+        for i in range(size):
+            is_accepted, out[i] = at_once(np.int64(held[0] + held[1] + held[3]))
+            if is_accepted:
+                word(held)
+            else:
+                for j in range(4):
+                    state[j] = held[j]
+                out[i] = in_full(state)
+                for j in range(4):
+                    held[j] = state[j]
+        for j in range(4):
+            state[j] = held[j]
+
+    def one(rng: Any, size: Any = None, dtype: Any = None, method: Any = None) -> float:
         out = single_float()
-        _fill_normal(rng.bit_generator, out, 1)
+        fill(rng.bit_generator, out, 1)
         return out[0]
 
-    def many(rng: Any, size: Any = None, dtype: Any = None) -> np.ndarray:
+    def many(rng: Any, size: Any = None, dtype: Any = None, method: Any = None) -> np.ndarray:
         out = np.empty(size)
-        _fill_normal(rng.bit_generator, array_start(out), out.size)
+        fill(rng.bit_generator, array_start(out), out.size)
         return out
 
-    if not cgutils.is_nonelike(dtype):
-        return lambda rng, size=None, dtype=None: standard(rng).standard_normal(size, dtype)
-    return one if cgutils.is_nonelike(size) else many
+    @rng_method(name)
+    def choose(rng: Any, size: Any = None, dtype: Any = None, method: Any = None) -> Any:
+        if cgutils.is_nonelike(dtype) and cgutils.is_nonelike(method):
+            return one if cgutils.is_nonelike(size) else many
+        return by_numba(dtype, method)
+
+
+def _other_normal(_: Any, method: Any) -> Any:
+    if not cgutils.is_nonelike(method):
+        return None
+    return lambda rng, size=None, dtype=None, method=None: standard(rng).standard_normal(size, dtype)
+
+
+def _other_exponential(dtype: Any, method: Any) -> Any:
+    if cgutils.is_nonelike(dtype):
+        return lambda rng, size=None, dtype=None, method=None: standard(rng).standard_exponential(size, method=method)
+    if cgutils.is_nonelike(method):
+        return lambda rng, size=None, dtype=None, method=None: standard(rng).standard_exponential(size, dtype)
+    return lambda rng, size=None, dtype=None, method=None: standard(rng).standard_exponential(size, dtype, method)
+
+
+_add_ziggurat("standard_normal", _normal_at_once, distributions.random_standard_normal, _other_normal)
+_add_ziggurat(
+    "standard_exponential", _exponential_at_once, distributions.random_standard_exponential, _other_exponential
+)
 
 
 def _uint32(bitgen: Any) -> Any:

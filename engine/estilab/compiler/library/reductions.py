@@ -20,11 +20,16 @@ from estilab.compiler.memory import array_start, load_padded
 from estilab.compiler.options import by_type, call_type, inline, jitable
 
 Line = Callable[..., Any]  # of a contiguous vector, and an option such as `ddof`
+_FEW = 8  # elements, under which waiting to load them as lanes takes longer than adding them
 
 
 @inline
 def sum_about(x: np.ndarray, centre: float) -> float:
-    sums = reals(0.0)
+    sums, summed = reals(0.0), 0.0
+    if len(x) < _FEW:
+        for i in range(len(x)):
+            summed += array_start(x)[i] - centre
+        return summed
     for i in range(0, len(x), LANES):
         sums += load_padded(array_start(x), i, len(x), centre) - centre
     return total(sums)

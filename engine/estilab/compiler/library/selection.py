@@ -28,6 +28,10 @@ def select(x: np.ndarray, rank: int) -> float:
         quarter = (stop - start) // 4
         a, b, c = x[start + quarter], x[(start + stop) // 2], x[stop - 1 - quarter]
         pivot = maximum(minimum(a, b), minimum(maximum(a, b), c))
+        if rank - start < quarter // 4:
+            pivot = minimum(minimum(a, b), c)
+        elif stop - rank < quarter // 4:
+            pivot = maximum(maximum(a, b), c)
         border = _partition(x, start, stop, pivot, False)
         if border == start:  # the pivot is the least, so set its equals aside
             border = _partition(x, start, stop, pivot, True)

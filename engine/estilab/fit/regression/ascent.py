@@ -7,24 +7,27 @@ import numpy as np
 from numba import types
 
 from estilab.compiler import (
+    LANES,
     Floats,
     Record,
     address_of,
     array_start,
     call,
+    keep_alive,
     lean,
     local_record,
     offset,
     pointer_cast,
+    store,
 )
 from estilab.compiler.linking import NEW_MATRIX, NEW_VECTOR, address_of_stage
+from estilab.compiler.memory import scratch
 from estilab.fit import newton
 from estilab.fit.newton import ON_SINGLE_ASCENT, SingleAscent, entry
-from estilab.fit.regression.tables import fitting
+from estilab.fit.regression.tables import fitting, invert, row, table_shape, weighted_rows
 from estilab.kernels import Block
-from estilab.kernels.linear import cholesky, solve
 
-TOLERANCE = 3e-5  # standard errors. One more step follows, which squares it
+TOLERANCE = 3e-4  # standard errors. The next step squares it for the covariance, and a last one again for the point
 _LIMIT = 100  # on the iterations
 
 
@@ -51,13 +54,13 @@ class Limits(NamedTuple):
 class Summit(NamedTuple):
     iterations: int  # 0 if it reached no peak
     value: float  # −inf if the start has none
-    step: np.ndarray  # the last one
-    curvature: np.ndarray
+    table: np.ndarray  # k rows of the inverse of the curvature, and then the last step
+    greatest_curvature: float
 
 
 USUAL = Limits(TOLERANCE, inf, inf, -inf)
 OBJECTIVE = types.int64(types.int64, Height.one)
-_SUMMIT = types.NamedTuple((types.int64, types.float64, NEW_VECTOR, NEW_MATRIX), Summit)
+_SUMMIT = types.NamedTuple((types.int64, types.float64, NEW_MATRIX, types.float64), Summit)
 _heights = pointer_cast(Height.many)
 _new_height, _new_ascent, _new_block = local_record(Height), local_record(SingleAscent), local_record(Block)
 
@@ -79,9 +82,9 @@ _asker, _ascend = address_of_stage(_ask_objective), lean(newton.ascend)
 
 @fitting(_SUMMIT(types.int64, types.int64, NEW_VECTOR, types.NamedUniTuple(types.float64, 4, Limits)))
 def climb(objective: int, subject: int, point: np.ndarray, limits: Limits) -> Summit:
-    """It moves the point, and last calls the objective where it ends."""
+    """It moves the point, and last calls the objective within the square of the tolerance of where it ends."""
     k, a, height, block = len(point), _new_ascent(), _new_height(), _new_block()
-    room, curvature = np.empty(3 * k + newton.places_for(k)), np.empty((k, k))
+    room, curvature, table = scratch((3 * k + newton.places_for(k),)), scratch((k, k)), np.empty(table_shape(k + 1, k))
     a.objective, a.subject, a.k, a.tolerance, a.limit = _asker(), address_of(height), k, limits.tolerance, _LIMIT
     a.low, a.high, a.longest = array_start(room), offset(array_start(room), k), offset(array_start(room), 2 * k)
     newton.lay_out_from(a, offset(a.longest, k))
@@ -93,24 +96,19 @@ def climb(objective: int, subject: int, point: np.ndarray, limits: Limits) -> Su
         a.low[j], a.longest[j] = (limits.lowest_last, limits.longest_last) if j == k - 1 else (-inf, limits.longest)
     _ascend(block, a)
     if not a.marks[newton.CONVERGED]:
-        return Summit(0, a.marks[newton.VALUE], room[:k], curvature)
+        return Summit(0, a.marks[newton.VALUE], table, nan)
     for j in range(k):
         point[j] = a.trial[j] = a.point[j] + a.direction[j]
-        room[j] = a.direction[j]
-    height.needed = -inf
+    height.needed, greatest_curvature, step = -inf, 0.0, row(table, k)
     call(objective, subject, height)
+    invert(height.curvature, k, table)
+    for i in range(0, table.shape[1], LANES):
+        store(step, i, weighted_rows(offset(row(table, 0), i), k, table.shape[1], a.gradient, 1))
+    to_go = 0.0
+    for j in range(k):
+        to_go, greatest_curvature = to_go + step[j] * a.gradient[j], max(greatest_curvature, curvature[j, j])
+    for j in range(k if to_go < limits.tolerance**2 and a.free[k - 1] else 0):
+        point[j] += step[j]
     iterations = int(a.marks[newton.ITERATIONS]) + 1 if abs(height.value) < inf else 0
-    return Summit(iterations, height.value, room[:k], curvature)
-
-
-@fitting(NEW_MATRIX(NEW_MATRIX))
-def inverted(matrix: np.ndarray) -> np.ndarray:
-    """From its lower triangle. All NaN unless it is positive definite."""
-    k = len(matrix)
-    factor, inverse = np.empty((k, k)), np.empty((k, k))
-    is_proper = cholesky(matrix, factor)
-    for i in range(k):
-        for j in range(k):
-            inverse[i, j] = (1.0 if i == j else 0.0) if is_proper else nan
-        solve(factor, inverse[i])
-    return inverse
+    keep_alive(room)
+    return Summit(iterations, height.value, table, greatest_curvature)

@@ -19,14 +19,17 @@ from estilab.compiler import (
     load_padded,
     reals,
     store,
+    total,
 )
+from estilab.compiler import offset as shifted
 from estilab.compiler.forms import public
 from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by
+from estilab.compiler.memory import scratch
 from estilab.errors import InputError
 from estilab.fit.regression import firth as penalty
 from estilab.fit.regression import predictors, second_peaks
-from estilab.fit.regression.ascent import TOLERANCE, Limits, climb, inverted
+from estilab.fit.regression.ascent import TOLERANCE, Limits, climb
 from estilab.fit.regression.families import LINK_NAMES, LINKS_OF, likelihood_of
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.predictors import BEND, OFFSET, ROWS, SLOPE, TERM, WEIGHT, Predictor, Y, named
@@ -35,14 +38,17 @@ from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_mi
 from estilab.fit.regression.tables import (
     copy_columns,
     copy_vector,
+    factor_shape,
     fitting,
+    invert,
     multiply,
-    new_factor,
-    new_table,
     orthonormalise,
+    padded,
     row,
     sum_of,
+    table_shape,
     weighted_products,
+    weighted_rows,
 )
 
 _BINOMIAL, _POISSON, _GAMMA, _NEGATIVE_BINOMIAL = range(4)
@@ -51,6 +57,7 @@ _family_of, _link_of = option("family", *LINKS_OF), option("link", *LINK_NAMES)
 _offsets = per_row("offset", optional=True)
 _WRONG_LINK = "link must suit the family. " + ". ".join(f"{a}: {', '.join(b)}" for a, b in LINKS_OF.items())
 _DATA_SHARE = 0.75  # of y in the first guess at its mean
+_MOST_STRETCH = 3.0
 
 
 def _likelihood_address(family: str, link: str) -> int:
@@ -113,6 +120,18 @@ def _tolerance(model: Predictor, family: int) -> float:
 
 
 @inline
+def _stretch_logistic_start(model: Predictor) -> None:
+    """One Newton step from 0 has nearly the fit's direction, but falls short by the logistic curve's cubic term."""
+    squares = fourths = reals(0.0)
+    for i in range(0, model.size, LANES):
+        eta = weighted_rows(shifted(model.basis, i), model.k, model.size, model.point, 1)
+        squares, fourths = squares + eta * eta, fourths + (eta * eta) * (eta * eta)
+    stretch = 1 / max(1 - total(fourths) / (12 * total(squares) + 1e-300), 1 / _MOST_STRETCH)
+    for j in range(model.k):
+        model.point[j] *= stretch
+
+
+@inline
 def _pearson_dispersion(model: Predictor) -> float:
     squares = 0.0
     for i in range(model.n):
@@ -142,9 +161,11 @@ def _multiply_transposed(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 
 @inline
 def _inverse_information(model: Predictor, weights: int) -> np.ndarray:
-    information = np.empty((model.k, model.k))
+    information, inverse = np.empty((model.k, model.k)), np.empty(table_shape(model.k, model.k))
     weighted_products(model.basis, model.k, model.size, named(model, weights), array_start(information), model.k)
-    return inverted(information)
+    invert(array_start(information), model.k, inverse)
+    keep_alive(information)
+    return inverse
 
 
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, VECTOR, *[types.int64] * 5, types.boolean, types.boolean), python=True)
@@ -162,7 +183,8 @@ def _fit(
     firth: bool,
 ) -> np.ndarray:
     n, k = X.shape
-    table, factor, model, room = new_table(k + ROWS, n), new_factor(k, 0), predictors.new_predictor(), np.empty(k + 1)
+    table, factor = padded(scratch(table_shape(k + ROWS, n))), scratch(factor_shape(k))
+    model, room = predictors.new_predictor(), scratch((k + 1,))
     predictors.set_up(model, stage, table, n, k, 1.0 if family == _BINOMIAL else inf)
     copy_columns(X, table, 0)
     copy_vector(y, named(model, Y))
@@ -170,18 +192,20 @@ def _fit(
     for i in range(0, model.size, LANES):
         store(named(model, OFFSET), i, 0.0)
     copy_vector(offsets, named(model, OFFSET))
-    if n == 0 or not orthonormalise(table, factor):
+    if n == 0 or not orthonormalise(table, factor, False):
         return failure(k)
     model.point, limits = array_start(room), Limits(_tolerance(model, family), inf, inf, -inf)
     for share in (_DATA_SHARE, 0.0):  # under some links, the first start may put a mean outside its range
         model.number = share
         call(stage, model, predictors.START)
         predictors.start_from_eta(model, room)
+        if family == _BINOMIAL and is_canonical and not (firth or len(offsets)):
+            _stretch_logistic_start(model)
         summit = climb(objective, address_of(model), room[:k], limits)
         if summit.value > -inf:
             break
-    iterations, dispersion, df, bread = summit.iterations, 1.0, inf, inverted(summit.curvature)
-    if not (firth or iterations and predictors.has_peak(model, summit, bread)):
+    iterations, dispersion, df, bread = summit.iterations, 1.0, inf, summit.table[:k]
+    if not (firth or iterations and predictors.has_peak(model, summit)):
         return failure(k)
     if seeker:
         call(seeker, model, summit.value if iterations else -inf)
@@ -190,7 +214,7 @@ def _fit(
         if not summit.iterations:
             return failure(k)
         iterations += summit.iterations
-        bread = _inverse_information(model, BEND) if firth else inverted(summit.curvature)
+        bread = _inverse_information(model, BEND) if firth else summit.table[:-1]
     if family == _NEGATIVE_BINOMIAL:
         dispersion = exp(room[k]) if model.has_extra else 0.0
     covariance = bread
@@ -221,9 +245,9 @@ def _fit(
         for a in range(k):
             for b in range(k):
                 covariance[a, b] *= dispersion
-    numbers = success(factor[:k], room, covariance, df, iterations, sum_of(named(model, TERM), model.size))
+    numbers = success(factor, 0, array_start(room), covariance, df, iterations, sum_of(named(model, TERM), model.size))
     numbers[FIRST_OWN] = dispersion
-    keep_alive(table)
+    keep_alive((table, room))
     return numbers
 
 

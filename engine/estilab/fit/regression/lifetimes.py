@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from estilab.compiler import address_of, keep_alive
+from estilab.compiler import address_of, array_start, keep_alive
 from estilab.compiler.forms import public
 from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_by, address_of_stage
 from estilab.errors import InputError
 from estilab.fit.regression import predictors
-from estilab.fit.regression.ascent import USUAL, climb, inverted
+from estilab.fit.regression.ascent import USUAL, climb
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.predictors import ETA, OFFSET, ROWS, Likelihood, Y, named
 from estilab.fit.regression.result import FIRST_OWN, SECOND_OWN, SurvivalFit, failure, success
-from estilab.fit.regression.tables import copy_columns, fitting, new_factor, new_table, orthonormalise
+from estilab.fit.regression.tables import copy_columns, factor_shape, fitting, new_table, orthonormalise
 from estilab.laws.jets import Value
 
 _baseline_of = option("baseline", "exponential", "weibull")
@@ -41,7 +41,7 @@ _stage, _objective = address_by(_likelihood_address, [()]), address_of_stage(pre
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
 def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, has_shape: int) -> np.ndarray:
     n, k = len(X), X.shape[1] + 1
-    table, factor, model = new_table(k + ROWS, n), new_factor(k, 0), predictors.new_predictor()
+    table, factor, model = new_table(k + ROWS, n), np.empty(factor_shape(k)), predictors.new_predictor()
     predictors.set_up(model, _stage(0), table, n, k, inf)
     copy_columns(X, table, 1)
     log_times, centre, exposure, count, log_jacobian = named(model, OFFSET), 0.0, 0.0, 0.0, 0.0
@@ -52,7 +52,7 @@ def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, has_shape: int) -> 
         table[0, i], named(model, Y)[i], log_times[i] = 1.0, event[i], log(time[i])
         centre, exposure, count = centre + log_times[i] / n, exposure + time[i], count + event[i]
         log_jacobian -= event[i] * log_times[i]
-    if n == 0 or not orthonormalise(table, factor):
+    if n == 0 or not orthonormalise(table, factor, False):
         return failure(k - 1)
     log_rate = log(count / exposure)
     for i in range(n):
@@ -61,10 +61,11 @@ def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, has_shape: int) -> 
     point[-1] = 1.0
     predictors.start_from_eta(model, point)
     summit = climb(_objective(), address_of(model), point, USUAL)
-    covariance = inverted(summit.curvature)
-    if not (summit.iterations and predictors.has_peak(model, summit, covariance)):
+    if not (summit.iterations and predictors.has_peak(model, summit)):
         return failure(k - 1)
-    numbers = success(factor[:k, 1:], point, covariance, inf, summit.iterations, summit.value + log_jacobian)
+    numbers = success(
+        factor, 1, array_start(point[1:]), summit.table[1:, 1:], inf, summit.iterations, summit.value + log_jacobian
+    )
     numbers[FIRST_OWN] = shape = point[k] if has_shape else 1.0
     numbers[SECOND_OWN] = -shape * centre
     for j in range(k):

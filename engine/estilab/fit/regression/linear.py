@@ -9,6 +9,7 @@ from numba import types
 from estilab.compiler import LANES, fma, inline, keep_alive, lean, load, reals, store
 from estilab.compiler.forms import public
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
+from estilab.compiler.memory import scratch
 from estilab.errors import InputError
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
@@ -17,12 +18,13 @@ from estilab.fit.regression.tables import (
     copy_columns,
     copy_vector,
     dot,
+    factor_shape,
     fitting,
     multiply,
-    new_factor,
-    new_table,
     orthonormalise,
+    padded,
     row,
+    table_shape,
 )
 
 _weights = per_row("weights", optional=True)
@@ -47,7 +49,7 @@ def _find_leverages(table: np.ndarray, k: int, out: int) -> None:
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64, VECTOR), python=True)
 def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster: np.ndarray) -> np.ndarray:
     n, k = X.shape
-    table, factor, covariance = new_table(k + 2, n), new_factor(k, 1), np.empty((k, k))
+    table, factor, covariance = padded(scratch(table_shape(k + 2, n))), scratch(factor_shape(k)), scratch((k, k))
     size, residuals, spare = table.shape[1], row(table, k), row(table, k + 1)
     copy_columns(X, table, 0)
     copy_vector(y, residuals)
@@ -59,7 +61,7 @@ def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster:
         log_weights += log(weights[i]) if weights[i] else 0.0
     for j in range(k + 1 if len(weights) else 0):
         multiply(row(table, j), spare, row(table, j), size)
-    if n == 0 or not orthonormalise(table, factor):
+    if n == 0 or not orthonormalise(table, factor, True):
         return failure(k)
     squares, df = dot(residuals, residuals, size), n - k
     variance = squares / df if df else nan
@@ -77,7 +79,11 @@ def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster:
         if units == 0:
             return failure(k)
         df = units - 1 if len(cluster) else df
-    numbers = success(factor[:k], factor[k], covariance, df, 0, normal_log_likelihood(squares, n) + log_weights / 2)
+    for j in range(k):
+        factor[k + 1, j] = 0.0
+    numbers = success(
+        factor, 0, row(factor, k + 1), covariance, df, 0, normal_log_likelihood(squares, n) + log_weights / 2
+    )
     numbers[FIRST_OWN] = variance
     keep_alive(table)
     return numbers

@@ -15,7 +15,7 @@ from estilab.fit import differencing
 from estilab.fit.climb import CLIMBER, Climb
 from estilab.fit.climbing import NEWTON
 from estilab.fit.regression.result import Fit, failure, success
-from estilab.fit.regression.tables import fitting, row
+from estilab.fit.regression.tables import factor_shape, fitting, row
 from estilab.kernels import STAGE, Block, Step
 from estilab.kernels.block import fixed_stage
 from estilab.kernels.linear import solve
@@ -43,7 +43,7 @@ def _fit(function: int, context: int, start: np.ndarray, count: int) -> np.ndarr
     if count != 1:
         raise InputError("f must return one number, the log-likelihood of all the data")
     k, block, likelihood, climber, climb = len(start), _new_block(), _new_step(), _new_step(), _new_climb()
-    vectors, factor, axes, covariance = np.empty((5, k + 1)), np.empty((k, k)), np.empty((k, k)), np.empty((k, k))
+    vectors, factor, covariance = np.empty((5, k + 1)), np.empty((k, k)), np.empty((k, k))
     block.cell, block.series = ints(row(vectors, 0)), offset(row(vectors, 0), k)
     block.stride = block.index = block.tracing = 0
     likelihood.stage, likelihood.inner, likelihood.word = _stage(), function, context
@@ -62,12 +62,13 @@ def _fit(function: int, context: int, start: np.ndarray, count: int) -> np.ndarr
     keep_alive(vectors)
     if not climb.converged:
         return failure(k)
+    axes = np.zeros(factor_shape(k))
     for a in range(k):
+        axes[a, a] = 1.0
         for b in range(k):
-            axes[a, b] = 1.0 if a == b else 0.0
             covariance[a, b] = axes[a, b] if climb.smooth else nan
         solve(factor, covariance[a])
-    return success(axes, start, covariance, inf, climb.iterations, climb.value)
+    return success(axes, 0, array_start(start), covariance, inf, climb.iterations, climb.value)
 
 
 _solve = calling_back(_fit)

@@ -20,6 +20,7 @@ from estilab.compiler import (
     Record,
     address_of,
     array_start,
+    fma,
     inline,
     ints,
     keep_alive,
@@ -27,7 +28,6 @@ from estilab.compiler import (
     lean,
     load,
     local_record,
-    log,
     maximum,
     offset,
     pointer_cast,
@@ -41,18 +41,20 @@ from estilab.compiler.lanes import greatest
 from estilab.compiler.library.arguments import option
 from estilab.compiler.library.sorting import order_of
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR, address_of_stage
-from estilab.compiler.maths import exp
-from estilab.fit.regression.ascent import OBJECTIVE, USUAL, Height, climb, inverted
+from estilab.compiler.maths import exp_bounded, log_positive, split_binary
+from estilab.compiler.memory import scratch
+from estilab.fit.regression.ascent import OBJECTIVE, USUAL, Height, climb
 from estilab.fit.regression.inputs import check_event, design, events, times
 from estilab.fit.regression.result import Fit, failure, success
 from estilab.fit.regression.tables import (
     combine,
     dot,
+    factor_shape,
     fitting,
-    new_factor,
-    new_table,
     orthonormalise,
+    padded,
     row,
+    table_shape,
     weighted_products,
 )
 
@@ -148,25 +150,28 @@ def _weigh_risks(sets: RiskSets) -> None:
         hazard, jumps[start] = (hazard + jumps[start]) * _carried(sets, stretch), 0.0
 
 
-@fitting(OBJECTIVE)
+@fitting(OBJECTIVE, allocates=False)
 def _log_likelihood(subject: int, height: Height) -> int:
     sets = _risk_sets(subject)[0]
     k, size, risks, inverses = sets.k, sets.size, _named(sets, _RISK), _named(sets, _INVERSE)
     combine(sets.basis, k, size, height.point, _named(sets, _ZERO), risks)
     _find_stretches(sets, risks)
-    for stretch in range(sets.stretches):
-        shift, start, stop = sets.shifts[stretch], sets.subjects[stretch], sets.subjects[stretch + 1]
-        for i in range(start // LANES * LANES, stop, LANES):
-            store(risks, i, load(risks, i) - where(lanes_below(stop - i) & ~lanes_below(start - i), shift, 0.0))
-    height.value, logs, at_risk = dot(risks, _named(sets, _EVENT), size), reals(0.0), sets.after[sets.count - 1]
+    linear, logs, at_risk = reals(0.0), reals(0.0), sets.after[sets.count - 1]
+    for stretch in range(1, sets.stretches):
+        for i in range(sets.subjects[stretch], sets.subjects[stretch + 1]):
+            risks[i] -= sets.shifts[stretch] - sets.shifts[0]
     for i in range(0, size, LANES):
-        store(risks, i, where(lanes_below(at_risk - i), exp(load(risks, i)), 0.0))
+        shifted = load(risks, i) - sets.shifts[0]
+        linear = fma(shifted, load(_named(sets, _EVENT), i), linear)
+        store(risks, i, where(lanes_below(at_risk - i), exp_bounded(shifted), 0.0))
     _sum_over_risk_sets(sets, offset(sets.basis, -size), inverses)
+    product = reals(1.0)
     for e in range(0, sets.count, LANES):
         sums = where(lanes_below(sets.count - e), load(inverses, e), 1.0)
-        logs += log(sums)
         store(inverses, e, 1.0 / sums)
-    height.value -= total(logs)
+        power, product = split_binary(product * sums)
+        logs += power
+    height.value = total(linear - fma(logs, math.log(2.0), log_positive(product)))
     if not height.needed < height.value < inf:
         return 0
     for j in range(k):
@@ -190,25 +195,29 @@ _objective = address_of_stage(_log_likelihood)
 @lean
 def _arrange(sets: RiskSets, time: np.ndarray, event: np.ndarray, order: np.ndarray, is_efrons: int) -> None:
     """From `order`, which has the latest first. It moves each time's events after its censored subjects."""
-    start = sets.count = 0
-    while start < sets.n:
-        stop, first = start + 1, start + (event[order[start]] == 0)
-        while stop < sets.n and time[order[stop]] == time[order[start]]:
-            if event[order[stop]] == 0:
-                order[first], order[stop], first = order[stop], order[first], first + 1
+    shares, happened, zeros = _named(sets, _SHARE), _named(sets, _EVENT), _named(sets, _ZERO)
+    places, before, after, n = ints(array_start(order)), sets.before, sets.after, sets.n
+    start = count = 0
+    while start < n:
+        stop, first = start + 1, start + (event[places[start]] == 0)
+        while stop < n and time[places[stop]] == time[places[start]]:
+            if event[places[stop]] == 0:
+                places[first], places[stop], first = places[stop], places[first], first + 1
             stop += 1
+        is_shared = is_efrons and stop - start > 1
         for i in range(start, stop):  # a censored subject's entries are overwritten, which spares a branch
-            sets.before[sets.count], sets.after[sets.count] = first, stop
-            _named(sets, _SHARE)[sets.count] = (i + 1 - first) / (stop - first) if is_efrons else 1.0
-            _named(sets, _EVENT)[i], _named(sets, _ZERO)[i] = i >= first, 0.0
-            sets.count += i >= first
+            before[count], after[count], happened[i], zeros[i] = first, stop, i >= first, 0.0
+            shares[count] = (i + 1 - first) / (stop - first) if is_shared else 1.0
+            count += i >= first
         start = stop
+    sets.count = count
 
 
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)
 def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, is_efrons: int) -> np.ndarray:
     n, k = X.shape
-    table, factor, point = new_table(2 * k + _MEANS + 6, n + 1), new_factor(k + 1, 0), np.empty(k + 1)
+    table = padded(scratch(table_shape(2 * k + _MEANS + 6, n + 1)))
+    factor, point = scratch(factor_shape(k + 1)), scratch((k + 1,))
     sets, backwards, is_known = _new_risk_sets(), table[0, :n], True
     sets.n, sets.k, sets.size, sets.basis = n, k, table.shape[1], row(table, 1)
     sets.before, sets.after = ints(_named(sets, _MEANS + k)), ints(_named(sets, _MEANS + k + 1))
@@ -225,23 +234,24 @@ def _fit(X: np.ndarray, time: np.ndarray, event: np.ndarray, is_efrons: int) -> 
         table[0, i] = 1.0
         for j in range(k):
             table[j + 1, i] = X[order[i], j]
-    if not (sets.count and orthonormalise(table, factor)):
+    if not (sets.count and orthonormalise(table, factor, False)):
         return failure(k)
     for i in range(n):
         table[0, i] = 1.0
     for j in range(k):
         point[j] = 0.0
     summit = climb(_objective(), address_of(sets), point[:k], USUAL)
-    covariance, has_peak, moves = inverted(summit.curvature), summit.iterations > 0, _named(sets, _RISK)
-    combine(sets.basis, k, sets.size, array_start(summit.step), _named(sets, _ZERO), moves)
+    if not summit.iterations:
+        return failure(k)
+    has_peak, moves = True, _named(sets, _RISK)
+    combine(sets.basis, k, sets.size, row(summit.table, k), _named(sets, _ZERO), moves)
     for i in range(n):
         has_peak &= abs(moves[i]) < _STILL_MOVING
     for j in range(k):
-        has_peak &= covariance[j, j] < _UNRESOLVED
-    keep_alive(table)
-    if not has_peak:
-        return failure(k)
-    return success(factor[1 : k + 1, 1:], point, covariance, inf, summit.iterations, summit.value)
+        has_peak &= summit.table[j, j] < _UNRESOLVED
+    numbers = success(factor, 1, array_start(point), summit.table, inf, summit.iterations, summit.value)
+    keep_alive((table, point))
+    return numbers if has_peak else failure(k)
 
 
 @public("estilab.fit.cox")

@@ -12,7 +12,6 @@ from estilab.compiler import (
     Floats,
     Record,
     any_lane,
-    array_start,
     call,
     inline,
     kernel,
@@ -151,7 +150,7 @@ def stage_address(name: tuple[str, ...], likelihood: Likelihood) -> int:
     return kernel((__name__, name), lambda: _stage_of(likelihood), signature, keeps_loops=True, _nrt=False).address
 
 
-@lean
+@inline
 def evaluate(model: Predictor, height: Height) -> None:
     k, size = model.k, model.size
     combine(model.basis, k, size, height.point, named(model, OFFSET), named(model, ETA))
@@ -169,7 +168,7 @@ def evaluate(model: Predictor, height: Height) -> None:
             height.curvature[k * height.k + k] = sum_of(named(model, EXTRA_BEND), size)
 
 
-@fitting(OBJECTIVE)
+@fitting(OBJECTIVE, allocates=False)
 def log_likelihood(subject: int, height: Height) -> int:
     evaluate(predictor_at(subject), height)
     return 0
@@ -184,24 +183,23 @@ def start_from_eta(model: Predictor, point: np.ndarray) -> None:
 
 
 @lean
-def has_peak(model: Predictor, summit: Summit, covariance: np.ndarray) -> bool:
+def has_peak(model: Predictor, summit: Summit) -> bool:
     """Whether a climb ended at a finite maximum. It overwrites the row WEIGHT.
 
     The slopes that a Newton step foretells sum to zero along every axis. If those of the observations at an end of y's
     range also keep their signs, then no direction separates them (Stiemke's lemma).
     """
-    moves, greatest_curvature, greatest_variance = named(model, WEIGHT), 0.0, 0.0
+    moves, covariance, greatest_variance = named(model, WEIGHT), summit.table, 0.0
     for j in range(model.k):
         if not covariance[j, j] < inf:
             return False
-        greatest_curvature = max(greatest_curvature, summit.curvature[j, j])
         greatest_variance = max(greatest_variance, covariance[j, j])
     for i in range(0, model.size, LANES):
         store(moves, i, 0.0)
-    combine(model.basis, model.k, model.size, array_start(summit.step), moves, moves)
+    combine(model.basis, model.k, model.size, row(summit.table, len(summit.table) - 1), moves, moves)
     for i in range(0, model.size, LANES):
         y, slope = load(named(model, Y), i), abs(load(named(model, SLOPE), i))
         is_at_an_end, counts = (y <= 0.0) | (y >= model.top), slope * greatest_variance > _NO_PULL
         if any_lane(is_at_an_end & counts & (abs(load(named(model, BEND), i) * load(moves, i)) > 0.3 * slope)):
             return False
-    return greatest_curvature * greatest_variance < _UNRESOLVED
+    return summit.greatest_curvature * greatest_variance < _UNRESOLVED

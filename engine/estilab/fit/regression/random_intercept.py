@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estilab.compiler import inline, lean
+from estilab.compiler import array_start, inline, keep_alive, lean
 from estilab.compiler.forms import public
 from estilab.compiler.library.scalar_search import root_between
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
@@ -17,7 +17,7 @@ from estilab.fit.regression.groups import count_groups
 from estilab.fit.regression.inputs import design, outcomes, per_row
 from estilab.fit.regression.linear import normal_log_likelihood
 from estilab.fit.regression.result import FIRST_OWN, SECOND_OWN, MixedFit, failure, set_df, success
-from estilab.fit.regression.tables import copy_columns, dot, fitting, new_factor, new_table, orthonormalise, row
+from estilab.fit.regression.tables import copy_columns, dot, factor_shape, fitting, new_table, orthonormalise, row
 from estilab.kernels.linear import backward, cholesky, forward, solve
 
 _groups = per_row("group", labels=True)
@@ -126,11 +126,12 @@ def _varies_within(X: np.ndarray, members: np.ndarray, count: int) -> np.ndarray
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR), python=True)
 def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
     n, k = X.shape
-    table, factor, members, count = new_table(k + 1, n), new_factor(k, 1), np.empty(n, np.int64), count_groups(group)
+    table, factor = new_table(k + 1, n), np.empty(factor_shape(k))
+    members, count = np.empty(n, np.int64), count_groups(group)
     copy_columns(X, table, 0)
     for i in range(n):
         table[k, i], members[i] = y[i], group[i] if count else 0
-    if not (count and orthonormalise(table, factor)):
+    if not (count and orthonormalise(table, factor, True)):
         return failure(k)
     groups, varies, varying = _summarise(table, members, count), _varies_within(X, members, count), 0.0
     for j in range(k):
@@ -150,11 +151,12 @@ def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
         solve(groups.factor, covariance[a])
     backward(groups.factor, point)
     for j in range(k):
-        point[j], log_likelihood = point[j] + factor[k, j], log_likelihood + log(factor[j, j])
-    numbers = success(factor[:k], point, covariance, df_between, int(groups.evaluations[0]), log_likelihood)
+        log_likelihood += log(factor[j, j])
+    numbers = success(factor, 0, array_start(point), covariance, df_between, int(groups.evaluations[0]), log_likelihood)
     for j in range(k):
         set_df(numbers, j, df_within if varies[j] else df_between)
     numbers[FIRST_OWN], numbers[SECOND_OWN] = variance, ratio * variance
+    keep_alive(point)
     return numbers
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from numba import types
 from scipy import special
 
-from estilab.compiler import compiled_form, inline
+from estilab.compiler import LANES, Floats, array_start, compiled_form, floats, inline, keep_alive, offset, store
 from estilab.compiler.classes import compiled_class
 from estilab.compiler.library.special import special_function
-from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
+from estilab.compiler.linking import MATRIX, NEW_MATRIX, NEW_VECTOR
+from estilab.compiler.memory import FLOATS, scratch
 from estilab.compiler.options import bounds_checked
 from estilab.estimates import Estimate, Fitted
-from estilab.fit.regression.tables import fitting
+from estilab.fit.regression.tables import combine, fitting, row, weighted_rows
 
 # After these come each coefficient's value, then their standard errors, their degrees of freedom and the covariance.
 _SIZE, CONVERGED, ITERATIONS, LOG_LIKELIHOOD, DF, FIRST_OWN, SECOND_OWN, _COEFFICIENTS = range(8)
@@ -72,7 +73,7 @@ class Fit(Fitted):
     @property
     def cov(self) -> np.ndarray:
         k = int(self._numbers[_SIZE])
-        return self._numbers[_COEFFICIENTS + _COVARIANCE * k :].reshape((k, k))
+        return self._numbers[_COEFFICIENTS + _COVARIANCE * k :][: k * k].reshape((k, k))
 
     @property
     def p_value(self) -> np.ndarray:
@@ -115,32 +116,44 @@ def failure(k: int) -> np.ndarray:
     return numbers
 
 
-@fitting(NEW_VECTOR(MATRIX, VECTOR, MATRIX, types.float64, types.int64, types.float64))
+@fitting(NEW_VECTOR(NEW_MATRIX, types.int64, FLOATS, MATRIX, types.float64, types.int64, types.float64))
 def success(
-    basis: np.ndarray, point: np.ndarray, covariance: np.ndarray, df: float, iterations: int, log_likelihood: float
+    factor: np.ndarray,
+    first: int,
+    point: Floats,
+    covariance: np.ndarray,
+    df: float,
+    iterations: int,
+    log_likelihood: float,
 ) -> np.ndarray:
-    """From a point and its covariance in the orthonormal basis. Each row of `basis` is one axis, in coefficients.
+    """From a point and its covariance, along the axes that `orthonormalise` gave, from the axis `first` on.
 
-    An axis involves no later coefficient than its own.
+    The point counts from the outcome's projection. No earlier axis involves the coefficients from `first` on.
     """
-    size, k = basis.shape
-    numbers = failure(k)
+    k, width = len(factor) - 2 - first, factor.shape[1]
+    axes, half = offset(row(factor, first), first), scratch((k, width))
+    numbers = np.empty(_COEFFICIENTS + k * (_COVARIANCE + k) + width)  # each row spills over, into the next one's place
+    values, matrix = (
+        offset(array_start(numbers), _COEFFICIENTS),
+        offset(array_start(numbers), _COEFFICIENTS + _COVARIANCE * k),
+    )
+    combine(axes, k, width, point, offset(axes, k * width), values)
     for a in range(k):
-        value, start = 0.0, _COEFFICIENTS + k * (_COVARIANCE + a)
-        for b in range(a + 1):
-            numbers[start + b] = 0.0
-        for i in range(size - k, size):
-            value, across = value + basis[i, a] * point[i], 0.0
-            for j in range(size - k + a, size):
-                across += covariance[i, j] * basis[j, a]
-            for b in range(min(a, i - (size - k)) + 1):
-                numbers[start + b] += across * basis[i, b]
-        for b in range(a):
-            numbers[_COEFFICIENTS + k * (_COVARIANCE + b) + a] = numbers[start + b]
-        if not abs(value) < inf:
+        shares = floats(covariance.ctypes.data + a * covariance.strides[0])
+        for i in range(0, width, LANES):
+            store(row(half, a), i, weighted_rows(offset(axes, i), k, width, shares, covariance.strides[1] // 8))
+    for a in range(k):
+        for i in range(0, width, LANES):
+            store(matrix, a * k + i, weighted_rows(offset(row(half, 0), i), k, width, offset(axes, a), width))
+    keep_alive(half)
+    for a in range(k):
+        if not abs(values[a]) < inf:
             return failure(k)
-        variance = 0.0 if numbers[start + a] < 0 else numbers[start + a]  # as rounding can make it
-        numbers[_COEFFICIENTS + a], numbers[_COEFFICIENTS + k + a] = value, sqrt(variance)
-        set_df(numbers, a, df if df > 0 else nan)
-    numbers[CONVERGED], numbers[ITERATIONS], numbers[LOG_LIKELIHOOD], numbers[DF] = 1.0, iterations, log_likelihood, df
+        variance = matrix[a * k + a]
+        values[_ERRORS * k + a] = sqrt(0.0 if variance < 0 else variance)  # as rounding can make it
+        values[_DEGREES * k + a] = df if df > 0 else nan
+        for b in range(a):
+            matrix[b * k + a] = matrix[a * k + b]
+    numbers[_SIZE], numbers[CONVERGED], numbers[ITERATIONS], numbers[DF] = k, 1.0, iterations, df
+    numbers[LOG_LIKELIHOOD], numbers[FIRST_OWN], numbers[SECOND_OWN] = log_likelihood, nan, nan
     return numbers

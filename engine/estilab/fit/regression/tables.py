@@ -1,26 +1,52 @@
 """Tables whose rows are variables, padded with zeros to whole lanes, and the sums over their observations."""
 
 from functools import partial
-from math import inf, sqrt
+from math import inf, nan, sqrt
 
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, Floats, array_start, fma, inline, lean, load, offset, reals, store, total
+from estilab.compiler import (
+    LANES,
+    Floats,
+    Lanes,
+    array_start,
+    fma,
+    inline,
+    lanes_below,
+    lean,
+    load,
+    offset,
+    reals,
+    store,
+    total,
+    where,
+)
 from estilab.compiler.linking import NEW_MATRIX, linked
+from estilab.compiler.memory import FLOATS
 
 fitting = partial(linked, keeps_loops=True)  # for the fits' kernels, whose loops are short or on lanes
 _SINGULAR = 1e12  # how much a combination of columns may cancel. Rounding alone leaves about 1e15
-_AGAIN = 0.25  # of a row's squared length: with less left, it is projected twice (Daniel and others, 1976)
+_AGAIN = 100.0  # and from how much it is projected twice, which is enough (Giraud, Langou and Rozložník, 2005)
+_NO_PIVOT = 1e-13  # a pivot's share of its diagonal entry
+
+
+@inline
+def table_shape(count: int, n: int) -> tuple[int, int]:
+    return count, max((n + LANES - 1) // LANES, 1) * LANES
+
+
+@inline
+def padded(table: np.ndarray) -> np.ndarray:
+    """A new array of a `table_shape`, once its padding is cleared."""
+    for j in range(len(table)):
+        store(array_start(table), (j + 1) * table.shape[1] - LANES, 0.0)
+    return table
 
 
 @inline
 def new_table(count: int, n: int) -> np.ndarray:
-    size = max((n + LANES - 1) // LANES, 1) * LANES
-    table = np.empty((count, size))
-    for j in range(count):
-        store(array_start(table), (j + 1) * size - LANES, 0.0)
-    return table
+    return padded(np.empty(table_shape(count, n)))
 
 
 @inline
@@ -75,13 +101,19 @@ def multiply(a: Floats, b: Floats, out: Floats, size: int) -> None:
 
 
 @inline
+def weighted_rows(rows: Floats, k: int, size: int, factors: Floats, step: int) -> Lanes:
+    """The first lanes of Σ factorⱼ·rowⱼ. The factors lie that many places apart."""
+    sums = reals(0.0)
+    for j in range(k):
+        sums = fma(factors[j * step], load(rows, j * size), sums)
+    return sums
+
+
+@inline
 def combine(rows: Floats, k: int, size: int, factors: Floats, base: Floats, out: Floats) -> None:
     """out = base + Σ factorⱼ·rowⱼ."""
     for i in range(0, size, LANES):
-        sums = load(base, i)
-        for j in range(k):
-            sums = fma(factors[j], load(rows, j * size + i), sums)
-        store(out, i, sums)
+        store(out, i, load(base, i) + weighted_rows(offset(rows, i), k, size, factors, 1))
 
 
 @lean
@@ -92,45 +124,92 @@ def weighted_products(rows: Floats, k: int, size: int, weights: Floats, out: Flo
             out[a * width + b] = weighted_dot(weights, offset(rows, a * size), offset(rows, b * size), size)
 
 
-@fitting(types.boolean(NEW_MATRIX, NEW_MATRIX))
-def orthonormalise(table: np.ndarray, factor: np.ndarray) -> bool:
-    """Gram and Schmidt's method, on the table's first k rows. False if they lack full rank, or any row is not finite.
-
-    `factor` is count × k, with two rows more as scratch. Its first k rows become R⁻ᵀ, which says how each new row is
-    made of the old ones. The table's other rows, up to `count`, lose their projections, whose coordinates go there too.
-    """
-    count, k, size = len(factor) - 2, factor.shape[1], table.shape[1]
-    lengths, along = row(factor, count), row(factor, count + 1)
-    for j in range(count):
-        x, own, earlier = row(table, j), row(factor, j), min(j, k)
-        whole = left = dot(x, x, size)
-        for i in range(k):
-            own[i] = 0.0
-        for _ in range(2 if earlier else 0):
-            for i in range(earlier):
-                along[i] = -dot(row(table, i), x, size)
-                own[i] -= along[i]
-            combine(row(table, 0), earlier, size, along, x, x)
-            left = dot(x, x, size)
-            if left > _AGAIN * whole:
-                break
-        if not whole < inf:
-            return False
-        if j < k:
-            own[j] = scale = 1 / sqrt(left)
-            lengths[j] = cancelled = sqrt(whole)
-            for i in range(0, size, LANES):
-                store(x, i, load(x, i) * scale)
-            for i in range(j):
-                share = 0.0
-                for m in range(i, j):
-                    share -= own[m] * factor[m, i]
-                own[i], cancelled = share * scale, cancelled + abs(share) * lengths[i]
-            if not cancelled * scale < _SINGULAR:
-                return False
-    return True
+@inline
+def _is_place(j: int, first: int) -> Lanes:
+    """Of the lanes from the place `first` on."""
+    return lanes_below(j + 1 - first) & ~lanes_below(j - first)
 
 
 @inline
-def new_factor(k: int, projected: int) -> np.ndarray:
-    return np.empty((k + projected + 2, k))
+def _add_row(table: np.ndarray, source: int, share: float, target: int) -> None:
+    for i in range(0, table.shape[1], LANES):
+        store(row(table, target), i, fma(share, load(row(table, source), i), load(row(table, target), i)))
+
+
+@inline
+def _scale_row(table: np.ndarray, j: int, scale: float) -> None:
+    for i in range(0, table.shape[1], LANES):
+        store(row(table, j), i, load(row(table, j), i) * scale)
+
+
+@inline
+def _project_out(table: np.ndarray, factor: np.ndarray, source: int, inverse_square: float, target: int) -> None:
+    share = dot(row(table, source), row(table, target), table.shape[1]) * -inverse_square
+    _add_row(table, source, share, target)
+    _add_row(factor, source, share, target)
+
+
+@inline
+def _cancelled(factor: np.ndarray, j: int, lengths: Floats) -> float:
+    """The sum of the lengths of the terms that row j is made of."""
+    sums = reals(0.0)
+    for i in range(0, factor.shape[1], LANES):
+        sums = fma(abs(load(row(factor, j), i)), load(lengths, i), sums)
+    return total(sums)
+
+
+@inline
+def factor_shape(k: int) -> tuple[int, int]:
+    return table_shape(k + 2, k)
+
+
+@fitting(types.boolean(NEW_MATRIX, NEW_MATRIX, types.boolean), allocates=False)
+def orthonormalise(table: np.ndarray, factor: np.ndarray, has_outcome: bool) -> bool:
+    """Gram and Schmidt's modified method, on the first k rows. False if they lack full rank, or are not finite.
+
+    `factor` has the `factor_shape` of k. Its first k rows become R⁻ᵀ, which says how each new row is made of the old
+    ones. An outcome, in the table's row k, becomes its residual. Its coefficients, or zeros, go in the factor's row k.
+    """
+    k, size = len(factor) - 2, table.shape[1]
+    count, lengths, whole = k + has_outcome, row(factor, k + 1), 0.0
+    for j in range(k + 2):
+        for i in range(0, factor.shape[1], LANES):
+            store(row(factor, j), i, where(_is_place(j if j < k else -1, i), 1.0, 0.0))
+    for j in range(count):
+        squares = dot(row(table, j), row(table, j), size)
+        whole += squares
+        if j < k:
+            lengths[j] = sqrt(squares)
+    for j in range(k):
+        left, cancelled = dot(row(table, j), row(table, j), size), _cancelled(factor, j, lengths)
+        if cancelled > _AGAIN * sqrt(left):
+            for earlier in range(j):
+                _project_out(table, factor, earlier, 1.0, j)
+            left = dot(row(table, j), row(table, j), size)
+        if not cancelled < _SINGULAR * sqrt(left):
+            return False
+        for later in range(j + 1, count):
+            _project_out(table, factor, j, 1 / left, later)
+        _scale_row(table, j, 1 / sqrt(left))
+        _scale_row(factor, j, 1 / sqrt(left))
+    _scale_row(factor, k, -1.0)
+    return whole < inf
+
+
+@fitting(types.none(FLOATS, types.int64, NEW_MATRIX), allocates=False)
+def invert(triangle: Floats, k: int, inverse: np.ndarray) -> None:
+    """Into a table, from a k × k matrix's lower triangle, by Gauss and Jordan. NaN unless it is positive definite."""
+    for a in range(k):
+        store(row(inverse, a), inverse.shape[1] - LANES, 0.0)
+        for b in range(a + 1):
+            row(inverse, a)[b] = row(inverse, b)[a] = triangle[a * k + b]
+    for p in range(k):
+        pivot = row(inverse, p)[p]
+        scale = 1 / pivot if pivot > _NO_PIVOT * triangle[p * k + p] and pivot > 0 else nan
+        for i in range(0, inverse.shape[1], LANES):
+            store(row(inverse, p), i, where(_is_place(p, i), 1.0, load(row(inverse, p), i)) * scale)
+        for a in range(k):
+            share = -row(inverse, a)[p]
+            for i in range(0, inverse.shape[1] if a != p else 0, LANES):
+                rest = where(_is_place(p, i), 0.0, load(row(inverse, a), i))
+                store(row(inverse, a), i, fma(share, load(row(inverse, p), i), rest))

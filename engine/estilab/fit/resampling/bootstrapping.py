@@ -52,21 +52,25 @@ def bootstrap(
     if n < 2:
         raise InputError("x must have at least 2 rows to resample")
     owned = room_like(data, n), new_picker(rng.random(SEEDS), n), every_row(n)
-    (room, picker, picks), start = uncounted(owned), 0
+    room, picker, picks = uncounted(owned)
     first = as_estimate(statistic(take(data, picks, 0, n, room)))
     width = width_of(first.value)
     table = np.empty((count + 1, 2 * width))
     source, results = uncounted(data), uncounted(table)
     record(first, results, 0)
     needs_jackknife = kind == STUDENTIZED and results[0, width] != results[0, width]
-    for place in range(count + 1):
-        if start == len(picks):
-            picks, start = next_batch(picker, n, False), 0
-        if place:
-            record(statistic(take(source, picks, start, n, room)), results, place)
-        if needs_jackknife:
-            record_jackknife_errors(_left_out(statistic, take(source, picks, start, n, room), n, width), results, place)
-        start += n
+    if needs_jackknife:
+        record_jackknife_errors(_left_out(statistic, take(source, picks, 0, n, room), n, width), results, 0)
+    place = 1
+    while place <= count:
+        picks = next_batch(picker, n, False)
+        batch = min(len(picks) // n, count + 1 - place)
+        for i in range(batch):
+            record(statistic(take(source, picks, i * n, n, room)), results, place + i)
+        for i in range(batch if needs_jackknife else 0):
+            left_out = _left_out(statistic, take(source, picks, i * n, n, room), n, width)
+            record_jackknife_errors(left_out, results, place + i)
+        place += batch
     left_out = _left_out(statistic, take(data, every_row(n), 0, n, room), n, width) if kind == BCA else table
     keep_alive((owned, data))
     found, like = summarise(table, left_out, kind, float(level)), first.value
