@@ -31,9 +31,9 @@ bounds_checked: Compiling = register_jitable(boundscheck=True, **INLINED)  # for
 unoptimised: Compiling = register_jitable(_nrt=False, _dbg_optnone=True, no_rewrites=True, **OPTIONS)
 
 
-def compiled_form(function: Callable[..., Any]) -> Any:
+def compiled_form(function: Callable[..., Any], literal: bool = False) -> Any:
     """Decorates what chooses a Python function's body in kernels, from the Numba types of its arguments."""
-    return overload(function, jit_options=INLINED, strict=False)
+    return overload(function, jit_options=INLINED, strict=False, prefer_literal=literal)
 
 
 def by_type(choose: Callable[..., Any]) -> Any:

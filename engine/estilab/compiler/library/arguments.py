@@ -203,7 +203,13 @@ def option(name: str, *choices: str) -> Callable[[Any], int]:
                 return i
         raise ValueError(complaint)
 
-    compiled_form(place)(lambda text: (lambda text: -1) if is_none(text) else compiled)
+    def choose(text: Any) -> Any:
+        if is_none(text) or getattr(text, "literal_value", None) in choices:
+            found = place(getattr(text, "literal_value", None))
+            return lambda text: found
+        return compiled
+
+    compiled_form(place, literal=True)(choose)
     return place
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from estilab.compiler import LANES, inline, lanes_below, load, reals, store, total, where
+from estilab.compiler import LANES, inline, lanes_below, load, reals, store, where
 from estilab.compiler.maths import exp_bounded, log_positive
 from estilab.fit.regression.predictors import BEND, ETA, SLOPE, TERM, Likelihood, Predictor, Y, named
 from estilab.laws import gamma, poisson
@@ -65,20 +65,20 @@ def _start_for_counts(link: Link, y: Value, share: Value) -> Value:
 @inline
 def _logistic_on_lanes(model: Predictor) -> None:
     """Each term is yη − max(η, 0) − log(1 + e^−|η|). One logarithm serves a product of many, and goes in the first."""
-    ys, etas, terms, logs = named(model, Y), named(model, ETA), named(model, TERM), 0.0
-    for first in range(0, model.size, _FACTORS):
+    ys, etas, terms = named(model, Y), named(model, ETA), named(model, TERM)
+    slopes, bends, n, size = named(model, SLOPE), named(model, BEND), model.n, model.size
+    for first in range(0, size, _FACTORS):
         product = reals(1.0)
-        for i in range(first, min(first + _FACTORS, model.size), LANES):
+        for i in range(first, min(first + _FACTORS, size), LANES):
             y, eta = load(ys, i), load(etas, i)
-            odds, is_likely = exp_bounded(-abs(eta)), eta > 0.0
+            odds, is_likely = where(lanes_below(n - i), exp_bounded(-abs(eta)), 0.0), eta > 0.0
             likelier = 1.0 / (1.0 + odds)
             rarer, surprise = odds * likelier, where(is_likely, y - 1.0, y)
             store(terms, i, surprise * eta)
-            store(named(model, SLOPE), i, surprise + where(is_likely, rarer, -rarer))
-            store(named(model, BEND), i, likelier * rarer)
-            product *= where(lanes_below(model.n - i), likelier, 1.0)
-        logs += total(log_positive(product))
-    terms[0] += logs
+            store(slopes, i, surprise + where(is_likely, rarer, -rarer))
+            store(bends, i, likelier * rarer)
+            product *= likelier
+        store(terms, first, load(terms, first) + log_positive(product))
 
 
 def _binomial(link: Link) -> Likelihood:

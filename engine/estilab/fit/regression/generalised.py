@@ -34,7 +34,7 @@ from estilab.fit.regression.families import LINK_NAMES, LINKS_OF, likelihood_of
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.predictors import BEND, OFFSET, ROWS, SLOPE, TERM, WEIGHT, Predictor, Y, named
 from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
-from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
+from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflated
 from estilab.fit.regression.tables import (
     copy_columns,
     copy_vector,
@@ -140,14 +140,14 @@ def _pearson_dispersion(model: Predictor) -> float:
 
 
 @lean
-def _find_leverages(model: Predictor, inverse: np.ndarray) -> None:
-    """In place of the weights."""
+def _inflate_slopes(model: Predictor, inverse: np.ndarray, kind: int) -> None:
     for i in range(0, model.size, LANES):
         sums = reals(0.0)
         for a in range(model.k):
             for b in range(model.k):
                 sums += inverse[a, b] * load(model.basis, a * model.size + i) * load(model.basis, b * model.size + i)
-        store(named(model, WEIGHT), i, sums * load(named(model, WEIGHT), i))
+        leverage = sums * load(named(model, WEIGHT), i)
+        store(named(model, SLOPE), i, inflated(load(named(model, SLOPE), i), leverage, kind))
 
 
 @lean
@@ -230,8 +230,7 @@ def _fit(
         call(stage, model, predictors.DENSITY)
     if kind != MODEL:
         if kind >= HC2:
-            _find_leverages(model, covariance)
-            inflate(table, k + SLOPE, k + WEIGHT, kind)
+            _inflate_slopes(model, covariance, kind)
         for j in range(k):
             multiply(row(table, j), named(model, SLOPE), row(table, j), model.size)
         covariance, half = np.empty(bread.shape), np.empty(bread.shape)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, fma, inline, keep_alive, lean, load, reals, store
+from estilab.compiler import LANES, fma, inline, keep_alive, load, reals, store
 from estilab.compiler.forms import public
 from estilab.compiler.linking import MATRIX, NEW_VECTOR, VECTOR
 from estilab.compiler.memory import scratch
 from estilab.errors import InputError
 from estilab.fit.regression.inputs import clusters, design, outcomes, per_row
 from estilab.fit.regression.result import FIRST_OWN, RegressionFit, failure, success
-from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflate
+from estilab.fit.regression.sandwich import HC2, MODEL, covariance_kind, fill_middle, inflated
 from estilab.fit.regression.tables import (
     copy_columns,
     copy_vector,
@@ -36,14 +36,17 @@ def normal_log_likelihood(squares: float, n: int) -> float:
     return -n / 2 * (log(2 * pi * squares / n) + 1)
 
 
-@lean
-def _find_leverages(table: np.ndarray, k: int, out: int) -> None:
+@inline
+def _make_scores(table: np.ndarray, k: int, kind: int) -> None:
+    """Of the basis, and the residuals in row k."""
     for i in range(0, table.shape[1], LANES):
-        sums = reals(0.0)
+        residual, leverage = load(row(table, k), i), reals(0.0)
+        if kind >= HC2:
+            for j in range(k):
+                leverage = fma(load(row(table, j), i), load(row(table, j), i), leverage)
+            residual = inflated(residual, leverage, kind)
         for j in range(k):
-            q = load(row(table, j), i)
-            sums = fma(q, q, sums)
-        store(row(table, out), i, sums)
+            store(row(table, j), i, load(row(table, j), i) * residual)
 
 
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64, VECTOR), python=True)
@@ -70,11 +73,7 @@ def solve(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: int, cluster:
             for b in range(k):
                 covariance[a, b] = variance if a == b else 0.0
     else:
-        if kind >= HC2:
-            _find_leverages(table, k, k + 1)
-            inflate(table, k, k + 1, kind)
-        for j in range(k):
-            multiply(row(table, j), residuals, row(table, j), size)
+        _make_scores(table, k, kind)
         units = fill_middle(table, n, kind, cluster, weights, covariance)
         if units == 0:
             return failure(k)

@@ -197,6 +197,14 @@ def _arrange(sets: RiskSets, time: np.ndarray, event: np.ndarray, order: np.ndar
     """From `order`, which has the latest first. It moves each time's events after its censored subjects."""
     shares, happened, zeros = _named(sets, _SHARE), _named(sets, _EVENT), _named(sets, _ZERO)
     places, before, after, n = ints(array_start(order)), sets.before, sets.after, sets.n
+    count, last, has_ties = 0, math.nan, False
+    for i in range(n):  # a censored subject's entries are overwritten, which spares a branch
+        subject = np.uint64(places[i])
+        before[count], after[count], shares[count], happened[i], zeros[i] = i, i + 1, 1.0, event[subject], 0.0
+        count, last, has_ties = count + int(event[subject]), time[subject], has_ties | (time[subject] == last)
+    sets.count = count
+    if not has_ties:
+        return
     start = count = 0
     while start < n:
         stop, first = start + 1, start + (event[places[start]] == 0)
@@ -204,13 +212,11 @@ def _arrange(sets: RiskSets, time: np.ndarray, event: np.ndarray, order: np.ndar
             if event[places[stop]] == 0:
                 places[first], places[stop], first = places[stop], places[first], first + 1
             stop += 1
-        is_shared = is_efrons and stop - start > 1
-        for i in range(start, stop):  # a censored subject's entries are overwritten, which spares a branch
-            before[count], after[count], happened[i], zeros[i] = first, stop, i >= first, 0.0
-            shares[count] = (i + 1 - first) / (stop - first) if is_shared else 1.0
+        for i in range(start, stop):
+            before[count], after[count], happened[i] = first, stop, i >= first
+            shares[count] = (i + 1 - first) / (stop - first) if is_efrons else 1.0
             count += i >= first
         start = stop
-    sets.count = count
 
 
 @fitting(NEW_VECTOR(MATRIX, VECTOR, VECTOR, types.int64), python=True)

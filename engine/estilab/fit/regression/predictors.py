@@ -54,7 +54,7 @@ class Likelihood(NamedTuple):
     """Formulas for each observation."""
 
     term: Formula = None  # of y and η. It may leave out what η does not move
-    on_lanes: Callable[[Predictor], None] | None = None  # or a kernel function that writes the term's rows
+    on_lanes: Callable[[Predictor], None] | None = None  # or a kernel function that writes the term's rows, padding too
     with_extra: Formula = None  # also of the extra parameter, and of the offset
     start: Formula = None  # η, from y and its share
     weight: Formula = None  # of η, unless it is the bend
@@ -117,6 +117,8 @@ def _stage_of(likelihood: Likelihood) -> Callable[[Predictor, int], int]:
         lambda model: write_plain((_rows_from(model, Y), _rows_from(model, ETA), _rows_from(model, TERM)))
     )
 
+    has_density, leaves_padding_clear = bool(likelihood.log_density), bool(likelihood.on_lanes)
+
     def stage(model: Predictor, wanted: int) -> int:
         y, eta, first, last = _rows_from(model, Y), _rows_from(model, ETA), TERM, BEND
         if wanted == START:
@@ -126,12 +128,16 @@ def _stage_of(likelihood: Likelihood) -> Callable[[Predictor, int], int]:
             write_weights((eta, _rows_from(model, BEND), _rows_from(model, WEIGHT)))
             first = last = WEIGHT
         elif wanted == DENSITY:
+            if not has_density:
+                return 0
             write_density((y, eta, model.number, _rows_from(model, TERM)))
         elif model.has_extra:
             write_extended((y, eta, model.number, _rows_from(model, OFFSET), _rows_from(model, EXTRA_SLOPE)))
             first = EXTRA_SLOPE
         else:
             write_rows(model)
+            if leaves_padding_clear:
+                return 0
         _clear_padding(model, first, last)
         return 0
 

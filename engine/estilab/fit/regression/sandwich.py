@@ -5,7 +5,7 @@ from math import nan
 import numpy as np
 from numba import types
 
-from estilab.compiler import LANES, inline, keep_alive, load, sqrt, store, where
+from estilab.compiler import Lanes, inline, keep_alive, sqrt, where
 from estilab.compiler.library.arguments import option
 from estilab.compiler.linking import NEW_MATRIX, VECTOR
 from estilab.errors import InputError
@@ -28,12 +28,10 @@ def covariance_kind(cov: str | None, is_clustered: bool) -> int:
 
 
 @inline
-def inflate(table: np.ndarray, scores: int, leverages: int, kind: int) -> None:
-    """Make up for the pull of each observation on its own fit."""
-    for i in range(0, table.shape[1], LANES):
-        rest = 1.0 - load(row(table, leverages), i)
-        rest = where(rest > _ON_ITS_FIT, rest, nan)
-        store(row(table, scores), i, load(row(table, scores), i) / (rest if kind == HC3 else sqrt(rest)))
+def inflated(residual: Lanes, leverage: Lanes, kind: int) -> Lanes:
+    """To make up for the pull of each observation on its own fit."""
+    rest = where(1.0 - leverage > _ON_ITS_FIT, 1.0 - leverage, nan)
+    return residual / (rest if kind == HC3 else sqrt(rest))
 
 
 @fitting(types.int64(NEW_MATRIX, types.int64, types.int64, VECTOR, VECTOR, NEW_MATRIX))

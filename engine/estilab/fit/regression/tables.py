@@ -116,12 +116,17 @@ def combine(rows: Floats, k: int, size: int, factors: Floats, base: Floats, out:
         store(out, i, load(base, i) + weighted_rows(offset(rows, i), k, size, factors, 1))
 
 
-@lean
+@inline
 def weighted_products(rows: Floats, k: int, size: int, weights: Floats, out: Floats, width: int) -> None:
-    """The lower triangle of QᵀWQ, into a matrix of that width."""
+    """The lower triangle of QᵀWQ, into a matrix of that width. Two entries go at a time, which share their loads."""
     for a in range(k):
-        for b in range(a + 1):
-            out[a * width + b] = weighted_dot(weights, offset(rows, a * size), offset(rows, b * size), size)
+        for b in range(a, -1, -2):
+            other, first, second = max(b - 1, 0), reals(0.0), reals(0.0)
+            for i in range(0, size, LANES):
+                weighted = load(weights, i) * load(rows, a * size + i)
+                first = fma(weighted, load(rows, b * size + i), first)
+                second = fma(weighted, load(rows, other * size + i), second)
+            out[a * width + b], out[a * width + other] = total(first), total(second)
 
 
 @inline
@@ -152,10 +157,10 @@ def _project_out(table: np.ndarray, factor: np.ndarray, source: int, inverse_squ
 @inline
 def _cancelled(factor: np.ndarray, j: int, lengths: Floats) -> float:
     """The sum of the lengths of the terms that row j is made of."""
-    sums = reals(0.0)
-    for i in range(0, factor.shape[1], LANES):
-        sums = fma(abs(load(row(factor, j), i)), load(lengths, i), sums)
-    return total(sums)
+    summed = 0.0
+    for i in range(j + 1):
+        summed += abs(row(factor, j)[i]) * lengths[i]
+    return summed
 
 
 @inline
