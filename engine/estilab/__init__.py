@@ -8,7 +8,7 @@ from estilab.version import VERSION
 __version__ = VERSION
 
 # Each name is imported on first use, so that reading results never loads Numba.
-_HOMES = dict.fromkeys(("Results", "bound", "load", "merge", "run"), "api") | {
+_HOMES = dict.fromkeys(("Results", "analyse", "bound", "load", "merge", "run"), "api") | {
     **dict.fromkeys(("EstilabError", "InputError"), "errors"),
     **dict.fromkeys(("estimator", "loss", "model"), "models.user"),
     **dict.fromkeys(("censored", "complex_normal", "iid"), "laws.law"),
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from estilab.analysis.replay import replay
     from estilab.analysis.sample_size import samplesize
     from estilab.analysis.summary import summarize
-    from estilab.api import Results, bound, load, merge, run
+    from estilab.api import Results, analyse, bound, load, merge, run
     from estilab.errors import EstilabError, InputError
     from estilab.estimates import Estimate
     from estilab.fit.resampling.bootstrapping import bootstrap

@@ -1,9 +1,11 @@
 """What users call, and the results that they hold. Numba is imported only to simulate."""
 
 import signal
+import sys
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +14,10 @@ from estilab.conditions import Where, matching
 from estilab.errors import InputError, choose
 from estilab.report import tables
 from estilab.results import hdf5, merging, storage
+from estilab.results.kept import long_table
 from estilab.results.table import Table
 from estilab.results.tabulate import tabulate
+from estilab.tally import ESTIMATE
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,7 +65,24 @@ class Results:
     @property
     def kept(self) -> "dict[str, np.ndarray]":
         """The trials that `keep` stored: value, se, lower, upper and p_value, each rows × trials."""
-        return self._table.kept
+        return {name: self._table.kept[name] for name in ESTIMATE if self._table.kept}
+
+    @property
+    def messages(self) -> list[list[str]]:
+        """For each row, the first few distinct texts of its warnings and exceptions."""
+        return [[text for _, text in messages] for messages in self._table.messages]
+
+    @property
+    def arrays(self) -> "dict[str, dict[str, np.ndarray]]":
+        """By parameter, the arrays that the rows show by name."""
+        return self._table.arrays
+
+    def trials(self) -> "pandas.DataFrame":
+        """The kept trials as a long table: a row's axes, then trial, value, se, lower, upper, p_value and truth."""
+        import pandas
+
+        (columns,) = long_table(self._table, at_once=sys.maxsize)
+        return pandas.DataFrame(columns)
 
     def where(self, *conditions: str, **values: object) -> "Results":
         """The rows that meet conditions such as "n>=100" and have values such as estimator="mle"."""
@@ -174,6 +195,63 @@ def bound(
     keys |= ({} if grid is None else {"grid": grid}) | ({"measures": measures} if measures else {})
     options = sweep.Options(output, threads, deadline, client=client, overwrite=overwrite, progress=progress)
     return _results(sweep.run(bounds_alone(model, keys), options))
+
+
+def analyse(
+    frame: "pandas.DataFrame | str | Path",
+    estimate: str | None = None,
+    truth: float | str | None = None,
+    *,
+    se: float | str | None = None,
+    lower: float | str | None = None,
+    upper: float | str | None = None,
+    df: float | str | None = None,
+    p_value: str | None = None,
+    method: str | None = None,
+    replicate: str | None = None,
+    by: Sequence[str] | str = (),
+    target: str | None = None,
+    reference: str | None = None,
+    level: float | str | Sequence[float] = 0.95,
+    null: float | str | Mapping[str, float] | None = None,
+    alternative: str = "two-sided",
+    margin: float | Mapping[str, float] | None = None,
+    title: str = "",
+    output: str | Path | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """Results from estimates that were made elsewhere: a DataFrame or a CSV file, with a line for each.
+
+    A text names a column. `by` tell the scenarios apart, and `replicate` the data sets. `reference` is a method.
+    """
+    from estilab.analysis.long_table import LongTable, Request
+
+    axes = [by] if isinstance(by, str) else list(by or ())
+    columns = estimate, truth, se, lower, upper, df, p_value, method, replicate, axes, target
+    asked = Request(*columns, reference, level, null, alternative, margin, title)
+    path = None if output is None else Path(output).expanduser()
+    with storage.claimed(path) if path else nullcontext():
+        if path and path.exists():
+            _refuse_to_replace(path, frame, overwrite)
+        state = LongTable(frame, asked).state()
+        table = tabulate(state)
+        if path:
+            storage.write_atomically(path, hdf5.image(state, table))
+    return Results(table)
+
+
+def _refuse_to_replace(path: Path, source: object, overwrite: bool) -> None:
+    """An earlier analysis is quickly made again. A run is not."""
+    if (
+        isinstance(source, str | Path)
+        and Path(source).expanduser().exists()
+        and path.samefile(Path(source).expanduser())
+    ):
+        raise InputError(f"the output {path} is the file of estimates itself")
+    with suppress(InputError):
+        overwrite = overwrite or bool(hdf5.read_about(path).source)
+    if not overwrite:
+        raise InputError(f"{path} exists, and `analyse` did not write it. Choose another output, or add --overwrite.")
 
 
 def _results(ending: "Ending") -> Results:

@@ -17,15 +17,15 @@ DESCRIPTIONS = (
     *(name + part for name in BOUNDS for part in ("", "_reason", "_given")),
     *(name for bound in BOUNDS.values() for name in bound.beside),
     "root_crlb",
-    *("mean", "skewness", "kurtosis", "normal_distance", "bound_distance", "verdict", "median_error", "iqr"),
-    *("missing_se", "missing_interval", "missing_p_value", "malformed", "not_converged", "warnings"),
+    *("skewness", "kurtosis", "normal_distance", "bound_distance", "verdict", "median_error", "iqr"),
+    *("missing_se", "missing_interval", "missing_p_value", "malformed", "not_converged", "left_out", "warnings"),
 )
 FIGURE_KINDS = (
     *(name for name, column in COLUMNS.items() if column.heading),
     *("measure", "decomposition", "histogram", "qq", "heatmap", "nested_loop", "lollipop", "zip", "ellipse"),
     "convergence",
 )
-_FILE_NAMES = ("row", "histograms", "kept_trials", "first_failures", "resume_state")
+_FILE_NAMES = ("row", "histograms", "kept_trials", "first_failures", "first_messages", "named_arrays", "resume_state")
 
 
 def column_of(name: str) -> Column:

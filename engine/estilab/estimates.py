@@ -1,6 +1,6 @@
 """What an estimator returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
@@ -11,6 +11,7 @@ class Estimate:
 
     With `se` and no ends, the interval is value ± z·se, or a t interval where `df` is given.
     A test gives `p_value` alone. `converged=False` makes the trial a counted failure.
+    `truth` is the target's value in this trial, where the data choose the target.
     """
 
     value: Any = None
@@ -21,6 +22,7 @@ class Estimate:
     p_value: Any = nan
     converged: bool | float = True
     iterations: float = nan
+    truth: Any = field(default=None, kw_only=True)
 
 
 class Fitted:

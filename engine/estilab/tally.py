@@ -24,9 +24,11 @@ COVER_POINTS = 256  # candidate centres at which bias-eliminated coverage is cou
 COVER_COUNTERS = 2 * (COVER_POINTS + 1)  # the changes in that count, then in the covering trials' sum of d
 COVER_UNIT = 256  # which is kept in integers, as a multiple of 1/256
 _CACHED_SUMS = 1 << 18
-KEPT = ("value", "se", "lower", "upper", "p_value")
-ESTIMATED, TESTED, FAILED, RAISED, MISSHAPEN = map(float, range(5))  # how a trial ended for an estimator
-ANSWER = (*KEPT, "status")  # the fields that every row's answer to a trial has
+ESTIMATE = ("value", "se", "lower", "upper", "p_value")
+KEPT = (*ESTIMATE, "truth", "status")  # the truth is NaN unless the trial has its own
+ANSWER = (*KEPT, "rejects")  # the fields that every row's answer to a trial has
+# How a trial ended for an estimator. It is left out where it succeeded, but another did not and all must.
+ESTIMATED, TESTED, FAILED, RAISED, MISSHAPEN, LEFT_OUT = map(float, range(6))
 
 CORE_COLUMNS = [
     *("failures", "count", "d1", "d2", "d3", "d4"),
@@ -57,6 +59,20 @@ def miss_threshold(margin: float, truth: float, spread: float) -> float:
     """The least size of error that misses. At a margin of 0 it is any error beyond rounding."""
     tie = tie_tolerance(abs(truth) + margin, spread)
     return max(margin - tie, tie + 1e-307)
+
+
+def rejecting_from(level: float) -> float:
+    """The greatest p-value that rejects. In floats, 1 − 0.9 is under 0.1."""
+    return (1 - level) * (1 + 2.0**-32)
+
+
+def bins_for(rows: int) -> int:
+    return MOST_BINS if rows <= 2000 else 64 if rows <= 50_000 else 32
+
+
+def narrower_level(level: float) -> float:
+    """That of the two-sided interval whose ends are the one-sided bounds at this level."""
+    return round(2 * level - 1, 15)
 
 
 def where_succeeded(status: Array, numbers: Array) -> Array:

@@ -62,8 +62,9 @@ def test_wide_sets_estimators_side_by_side(results):
         "--format",
         "csv",
     ).stdout.splitlines()
-    assert lines[0] == "n,target,mse mle,mse constant"
-    assert lines[1] == f"5,mu,{with_mcse(results['mse'][0], results['mse_mcse'][0])},0 (0)" and len(lines) == 3
+    assert lines[0] == "n,target,mse mle,mse constant,mse_mcse mle,mse_mcse constant"
+    assert lines[1] == f"5,mu,{results['mse'][0]},0.0,{results['mse_mcse'][0]},0.0" and len(lines) == 3
+    assert with_mcse(results["mse"][0], results["mse_mcse"][0]) in cli("table", "out.h5", "--wide", "estimator").stdout
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_plain_xarray_reads_the_table(results):
         pd.testing.assert_frame_equal(
             dataset.to_dataframe(), results.to_pandas(), check_dtype=False, check_index_type=False
         )
-        assert dataset.attrs["seed"] == str(2**70) and dataset.attrs["format_version"] == 2
+        assert dataset.attrs["seed"] == str(2**70) and dataset.attrs["format_version"] == 3
         assert dataset.attrs["study"] == Path("s.toml").read_text("utf-8") and "numba" in json.loads(
             dataset.attrs["versions"]
         )
@@ -69,7 +69,7 @@ def test_reading_imports_no_numba(results, command):
 
 def newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
 
 
 def foreign(path):
@@ -86,7 +86,7 @@ def flipped(path):
 @pytest.mark.parametrize(
     ("spoil", "complaint"),
     [
-        (newer, "format 3, newer than"),
+        (newer, "format 4, newer than"),
         (foreign, "not an estilab results file"),
         (flipped, "truncated or damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:30_000]), "truncated or damaged"),

@@ -115,7 +115,7 @@ def test_a_first_format_file_with_own_code_opens_and_is_refused_for_its_true_cau
     assert old["estimator"].tolist() == ["median", "first", "mle"] and "first" in old.report("old.html").read_text(
         "utf-8"
     )
-    identical(estilab.merge(["old.h5"], "copy.h5"), old)
+    identical(estilab.merge(["old.h5"], "copy.h5").to_pandas().drop(columns="mean_mcse"), old)
     write("mine.py", 'import estilab\n@estilab.estimator("mu")\ndef first(x):\n    return x[0]')
     study = write("s.toml", old.about["study"])
     with pytest.raises(InputError, match="first: its code was run by estilab 0.1.0.*--redo first"):

@@ -197,7 +197,7 @@ def estimate(
         name: complex(np.nan) if model.parameters[name].kind == "complex" else np.nan for name in model.unknown
     } | cell
     kinds = {name: kind_of(value) for name, value in cell.items()}
-    shapes = dict.fromkeys(chosen.targets, ()) | {k: (0,) if v is None else np.shape(v) for k, v in cell.items()}
+    shapes = dict.fromkeys(chosen.gives, ()) | {k: (0,) if v is None else np.shape(v) for k, v in cell.items()}
     for name in model.unknown:
         if not shapes[name] and isinstance(start := variant.options.get("start"), dict) and np.ndim(start[name]):
             cell[name] = np.nan * np.asarray(start[name])
@@ -207,7 +207,9 @@ def estimate(
         with suppress(Exception), np.errstate(all="ignore"):  # it may need a value that real data do not give
             truths |= {name: np.asarray(apply(target.truth, cell))} if target.truth else {}
     shapes |= {name: truth.shape for name, truth in truths.items()}
-    design = Design(replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level)
+    design = Design(
+        replace(model, priors={}), (variant,), chosen.targets, kinds, shapes, cell, level=level, outputs=chosen.outputs
+    )
     design = replace(design, complex_targets=frozenset(name for name, x in truths.items() if np.iscomplexobj(x)))
     if model.law:
         return _answer(*_for_law(design, x, "n" in seen and "n" not in known)).estimates

@@ -15,7 +15,7 @@ from estilab.runner.identity import Identity
 from estilab.runner.one_trial import Answer, paths_of, run_again
 from estilab.study.plan import Plan
 from estilab.study.study import Study, as_study
-from estilab.tally import KEPT
+from estilab.tally import ESTIMATE
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,11 @@ def _replay(plan: Plan, trial: int, where: Where) -> Replay:
     with plan.study.blamed():
         data, drawn, random, answers = run_again(group, cell, trial, active)
     truths = zip(group.design.rows, group.truths[cell].tolist(), strict=True)
-    truth = {row.name: random.get(row.name, x) for row, x in truths if row.variant in active and row.component >= 0}
+    truth = {
+        row.name: random.get(row.name, x)
+        for row, x in truths
+        if row.variant in active and row.component >= 0 and row.target in plan.study.targets
+    }
     values = {name: value for name, value in group.cells.one(cell).items() if value is not None}
     return Replay(values | drawn, trial, plan.route, data, truth, answers)
 
@@ -106,8 +110,9 @@ def as_text(replay: Replay, trace: bool) -> str:
         lines += ["", f"{answer.name} failed: {answer.failure}" if answer.failure else answer.name]
         lines += textwrap.indent(answer.traceback, "  ").splitlines()
         for target, estimate in answer.estimates.items():
-            fields = ((name, getattr(estimate, name)) for name in (*KEPT, "iterations"))
-            if given := [f"{name} {_numbers(x).rstrip('.')}" for name, x in fields if not np.isnan(x).all()]:
+            fields = ((name, getattr(estimate, name)) for name in (*ESTIMATE, "truth", "iterations"))
+            known = ((name, x) for name, x in fields if x is not None and not np.isnan(x).all())
+            if given := [f"{name} {_numbers(x).rstrip('.')}" for name, x in known]:
                 lines.append(f"  {target}: {', '.join(given)}")
         if trace and answer.path is not None:
             lines.append("  step  log-likelihood      point")

@@ -5,7 +5,7 @@ For counts a measure is a sawtooth in n, so every n is tried: bisection would be
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, takewhile
@@ -19,15 +19,15 @@ from scipy.special import ndtri
 from estilab.conditions import number, parse
 from estilab.errors import InputError, choose
 from estilab.models import COUNT
-from estilab.programs import STATISTIC, RowKind
+from estilab.programs import STATISTIC, Design, RowKind
 from estilab.records import as_column
-from estilab.results.verdicts import SIGNIFICANT
+from estilab.results.verdicts import FAILURE_SHARE, SIGNIFICANT
 from estilab.runner import sweep
 from estilab.runner.failures import NeverSucceeds
 from estilab.runner.workers import Threads, default_threads
-from estilab.study import files
 from estilab.study.groups import Group
 from estilab.study.plan import Plan
+from estilab.study.scenarios import Scenarios
 from estilab.study.study import Study
 from estilab.study.values import checked
 from estilab.theory import exact
@@ -37,7 +37,9 @@ from estilab.theory.model_at import ModelAt
 if TYPE_CHECKING:
     import pandas
 
-_MEASURES = ("miss_rate", "mse", "width", "coverage", "rejection_rate")
+_RATES, _SIZES = ("miss_rate", "coverage", "rejection_rate"), ("mse", "width", "seconds")
+_PAIRED = ("coverage_difference", "rejection_difference", "mean_difference")
+_MEASURES = (*_RATES, *_SIZES, *_PAIRED, "bias", "mean")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MAX_CELLS = 1000
 _EXACT_WORK = 3e9  # outcomes enumerated for one cell, which take a minute or two; beyond it, simulate
@@ -53,33 +55,58 @@ class Requirement:
     measure: str
     symbol: str
     threshold: float
+    outputs: tuple[str, ...] = ()  # those that it is about, or none if it is about the targets
 
     @staticmethod
     def read(text: str, study: Study) -> "Requirement":
         name, symbol, value = parse(text)
-        name = choose(name, _MEASURES, "measure in the condition")
-        if symbol not in _COMPARE or not 0 < number(name, value) < (inf if name in ("mse", "width") else 1):
-            raise InputError(f"{text!r}: use <= or >= and a number above 0 (under 1 for a rate), as in '{name}<=0.05'")
+        name, outputs = (
+            choose(name, (*_MEASURES, *study.outputs), "measure or output in the condition"),
+            tuple[str, ...](),
+        )
+        if name in study.outputs:
+            name, outputs = "mean", (name,)
+        elif name in ("mean", "mean_difference") or (name == "seconds" and not study.targets + study.own_targets):
+            outputs = study.outputs
+        low, high = 0 if name in (*_RATES, *_SIZES) else -inf, 1 if name in _RATES else inf
+        if symbol not in _COMPARE or not low < number(name, value) < high:
+            wanted = " above 0 (under 1 for a rate)" if low == 0 else ""
+            raise InputError(f"{text!r}: use <= or >= and a number{wanted}, as in '{name}<=0.05'")
+        if name in _PAIRED and study.reference is None:
+            raise InputError(f"a condition on {name} needs `reference` in the study")
         if name == "miss_rate" and not study.margin:
             raise InputError("a condition on miss_rate needs `margin` in the study")
         if name == "rejection_rate" and not study.null and not any(v.own for v in study.variants):  # with p-values
             raise InputError("a condition on rejection_rate needs `null` in the study")
-        return Requirement(name, symbol, float(value))
+        return Requirement(name, symbol, float(value), outputs)
 
     def holds(self, value: float, slack: float = 0.0) -> bool:
         """`slack` moves the value towards meeting the condition."""
         return bool(_COMPARE[self.symbol](value + (slack if ">" in self.symbol else -slack), self.threshold))
 
-    def variance_needed(self, study: Study, target: str, truth: float) -> float:
+    def is_about(self, design: Design, row: RowKind) -> bool:
+        if self.measure in _PAIRED and design.variants[row.variant].label == design.reference:
+            return False
+        if self.outputs or row.target in design.outputs:
+            return row.target in self.outputs
+        return row.component >= 0 or self.measure == "mse"
+
+    def variance_needed(self, design: Design, row: RowKind, truth: float) -> float:
         """For a normal, unbiased estimator with a known variance."""
-        z, gap = ndtri((1 + study.keys.level) / 2), truth - study.null.get(target, nan)
-        if (">" in self.symbol) != (self.measure == "rejection_rate") or self.measure == "coverage":
-            return nan
-        if self.measure == "miss_rate":
-            return (study.margin.get(target, nan) / ndtri(1 - self.threshold / 2)) ** 2
-        if self.measure == "rejection_rate":
-            return (gap / (z + ndtri(self.threshold))) ** 2
-        return self.threshold if self.measure == "mse" else (self.threshold / (2 * z)) ** 2
+        level = design.level_of(row.variant)
+        if self.measure == "rejection_rate" and ">" in self.symbol:
+            gap, z = (
+                truth - design.fixed_null(row, design.example, truth),
+                ndtri(level if design.side else (1 + level) / 2),
+            )
+            is_fixed = row.target in design.targets and not design.model.is_random(row.target)
+            return (gap / (z + ndtri(self.threshold))) ** 2 if is_fixed and gap * design.side >= 0 else nan
+        needed = {
+            "miss_rate": (design.margin_of(row) / ndtri(1 - self.threshold / 2)) ** 2,
+            "mse": self.threshold,
+            "width": (self.threshold / (2 * ndtri((1 + level) / 2))) ** 2,
+        }
+        return needed.get(self.measure, nan) if "<" in self.symbol else nan
 
 
 @dataclass
@@ -103,13 +130,19 @@ class Line:
 
 def _with_any_size(study: "Study | str | Path", vary: str) -> Study:
     """The study's grid need not name the size that is to be found."""
-    if isinstance(study, Study):
-        return study
-    grid: Any = next((value for key, value in files.read(files.locate(study))[1].items() if key.lower() == "grid"), {})
-    blocks = grid if isinstance(grid, list) else [grid]
-    if all(isinstance(block, dict) and not {vary.lower(), "n", "n1"} & set(map(str.lower, block)) for block in blocks):
-        return Study.from_file(study, grid=[block | {vary: 2} for block in blocks])
-    return Study.from_file(study)
+
+    class Sized(Study):
+        def _completed(self, block: Mapping[str, Any]) -> Mapping[str, Any]:
+            if {vary.lower(), "n", "n1"} & {str(key).lower() for key in block}:
+                return block
+            return block.with_column(vary, 2) if isinstance(block, Scenarios) else {**block, vary: 2}
+
+    return study if isinstance(study, Study) else Sized.from_file(study)
+
+
+def _shown(value: Any) -> Any:
+    """An array that has a name goes by that."""
+    return next(iter(value)) if isinstance(value, dict) else value
 
 
 class Search:
@@ -120,13 +153,23 @@ class Search:
         self.horizon = None if horizon is None else checked("horizon", COUNT, "int", horizon)
         replaced = {self.vary, *model.rules.aliases, *model.rules.aliases.get(self.vary, ())}
         cells = {name: column.tolist() for name, column in study.grid.cells().items() if name not in replaced}
+        for name, keys in study.grid.names().items():
+            if name in cells:
+                cells[name] = [{key: array} if key else array for key, array in zip(keys, cells[name], strict=True)]
+            else:
+                cells = {name: [label or None for label in keys]} | cells
         rows = (zip(cells, row, strict=True) for row in zip(*cells.values(), strict=True))
         blocks = [{name: x for name, x in row if x is not None} for row in rows]
-        distinct = {repr({k: np.asarray(x).tolist() for k, x in b.items()}): b for b in blocks or [{}]}
+        distinct = {repr({k: np.asarray(_shown(x)).tolist() for k, x in b.items()}): b for b in blocks or [{}]}
         self.blocks = list(distinct.values())
         if len(self.blocks) > _MAX_CELLS:
             raise InputError(f"the other axes have {len(self.blocks):,} cells; a search takes at most {_MAX_CELLS:,}")
-        self.study = study.replace(measures=[], stop={}, keep=0, reference=None, figure=[])
+        measure = self.condition.measure
+        reference, measures = (
+            study.reference if measure in _PAIRED else None,
+            ["seconds"] if measure == "seconds" else [],
+        )
+        self.study = study.replace(measures=measures, stop={}, keep=0, reference=reference, figure=[])
         self.farthest = self.horizon or _FARTHEST[Plan(self._at(0, [2])).route == STATISTIC]
 
     def _at(self, cell: int, sizes: Iterable[int]) -> Study:
@@ -137,14 +180,15 @@ class Search:
 
     def lines(self, cell: int) -> list[Line]:
         group = self._group(cell, 2)
-        rows = [row for row in group.design.rows if row.component >= 0 or self.condition.measure == "mse"]
-        truths = dict(zip(group.design.rows, group.truths[0], strict=True))
+        design, truths = group.design, zip(group.design.rows, group.truths[0], strict=True)
         with np.errstate(all="ignore"):
-            needed = partial(self.condition.variance_needed, self.study)
-            lines = [Line(cell, row, needed(row.target, truths[row])) for row in rows]
+            about = ((row, truth) for row, truth in truths if self.condition.is_about(design, row))
+            lines = [Line(cell, row, self.condition.variance_needed(design, row, truth)) for row, truth in about]
+        if not lines:
+            raise InputError(f"no row of the study has {self.condition.measure}")
         self._normal_sizes(cell, lines)
         counts = group.design.model.support and all(estimator.formulas for estimator in self.study.estimators)
-        if not (counts and self._enumerate(group, lines)):
+        if not (counts and self.condition.measure in exact.EXACT_MEASURES and self._enumerate(group, lines)):
             self._simulate(cell, lines)
         return lines
 
@@ -153,6 +197,8 @@ class Search:
         known: dict[int, dict[str, float]] = {}
 
         def bound(n: int, row: RowKind) -> float:
+            if row.target not in self.study.targets:
+                return nan
             if n not in known:
                 group = self._group(cell, n)
                 with self.study.blamed():
@@ -186,7 +232,7 @@ class Search:
             return design.example | dict.fromkeys(design.model.rules.aliases.get(self.vary, [self.vary]), n)
 
         def at(line: Line, n: int) -> tuple[float, float]:
-            return exact.of_row(design, line.row.variant, line.row.target, cell(n), truths[line.row])[place], 0.0
+            return exact.of_row(design, line.row, cell(n), truths[line.row])[place], 0.0
 
         def is_affordable(horizon: int) -> bool:
             return horizon * (exact.outcome_count(design.model, cell(horizon)) / 2 + _CALL_WORK) <= _EXACT_WORK
@@ -228,7 +274,10 @@ class Search:
             raise InputError(f"the study does not give {measure} for the same targets at every {self.vary}")
         for line in lines:
             for i, n in zip(range(rows.index(line.row), len(table), len(rows)), sorted(sizes), strict=True):
-                trusted = table["verdict"][i] != "unreliable" or measure != "mse" and table["failures"][i] == 0
+                is_reliable = (
+                    table["verdict"][i] != "unreliable" and table["failures"][i] <= FAILURE_SHARE * table["trials"][i]
+                )
+                trusted = is_reliable or (measure != "mse" and table["failures"][i] == 0)
                 line.seen[n] = (table[measure][i], table[f"{measure}_mcse"][i]) if trusted else (nan, nan)
                 on_bound = abs(table["efficiency"][i] - 1) <= 0.01 + SIGNIFICANT * table["efficiency_mcse"][i]
                 line.variances[n] = table["variance"][i], not on_bound
@@ -252,11 +301,12 @@ class Search:
 
     def _improves(self, line: Line) -> bool:
         """Whether more data could still meet the condition."""
-        if self.condition.measure == "coverage":  # while the last fourfold rise of n clearly brought it nearer
+        if line.needed != line.needed:  # while the last fourfold rise of n clearly brought it nearer
             sizes = sorted(line.seen)
             (before, noise), (now, more) = (line.seen[n] for n in (sizes[max(len(sizes) - 3, 0)], sizes[-1]))
             towards = 1 if ">" in self.condition.symbol else -1
-            return bool(towards * (now - before) > _DOUBT * np.hypot(noise, more))
+            is_early = sizes[-1] < _COVERAGE_HORIZON and now == now  # when a power may not yet have left the size
+            return is_early or bool(towards * (now - before) > _DOUBT * np.hypot(noise, more))
         if not line.needed > 0:
             return False
         (before, _), (now, _) = (line.variances.get(n, (inf, False)) for n in sorted([0, *line.seen])[-2:])
@@ -304,7 +354,7 @@ def sample_sizes(
 ) -> dict[str, list[object]]:
     search = Search(_with_any_size(study, vary), until, vary, horizon, threads)
     names = list(dict.fromkeys(name for block in search.blocks for name in block))
-    shown = {name: as_column([block.get(name) for block in search.blocks]).tolist() for name in names}
+    shown = {name: as_column([_shown(block.get(name)) for block in search.blocks]).tolist() for name in names}
     by_row: dict[RowKind, list[Line]] = defaultdict(list)
     cases = []
     for line in (line for cell in range(len(search.blocks)) for line in search.lines(cell)):
@@ -316,6 +366,7 @@ def sample_sizes(
         variant = search.study.variants[lines[0].row.variant]
         record = {"case": case} | {name: shown[name][lines[0].cell] if case == "cell" else None for name in names}
         record |= {"estimator": variant.label} | {name: variant.options.get(name) for name in swept}
+        record |= {"level": variant.level} if variant.level else {}
         records.append(record | {"target": lines[0].row.name} | search.summary(lines))
     return {name: [record[name] for record in records] for name in records[0]}
 

@@ -4,19 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
-from estilab.compiler.estimate_type import interval
+from estilab.analysis.imported import Lines, rows_of, tallied
 from estilab.errors import InputError
-from estilab.kernels.tallying import EXTRA_BINS
 from estilab.models import FRACTION, NON_NEGATIVE, POSITIVE, REAL
-from estilab.records import About, Rows, SavedVariant, Settings, State, Trials
+from estilab.records import About, SavedVariant, Settings, objects
 from estilab.results.tabulate import tabulate
-from estilab.runner.loose import tallied
 from estilab.study.values import checked, real_numbers
-from estilab.tally import ANSWER, ESTIMATED
-
-_CHUNK, _PILOT, _BINS = 1 << 14, 128, 256
 
 
 def _column(name: str, values: ArrayLike | None, count: int | None = None) -> np.ndarray:
@@ -31,49 +25,53 @@ def _column(name: str, values: ArrayLike | None, count: int | None = None) -> np
     return column
 
 
-def _one_row(given: dict[str, float], count: int) -> State:
-    fields = dict.fromkeys(("key", "variant", "components", "truth_mcse", "has_kl", "theory_goal"), 0)
-    fields |= {"constant": 1, "chunk": _CHUNK, "pilot": min(_PILOT, count), "goal": count, "has_exact": False}
-    arrays = {name: np.array([value]) for name, value in fields.items()} | {"target": np.array([""], object)}
-    arrays |= {name: np.array([given.get(name, np.nan)]) for name in ("truth", "margin")}
-    settings = Settings(level=given["level"], margin=given.get("margin"), null=given.get("null"))
-    about, rows = About(settings, [SavedVariant("")], trials=count), Rows(**arrays, parameters={}, exact={})
-    state = State.fresh(about, rows, _BINS, _BINS + EXTRA_BINS)
-    bound = {"crlb": np.array([given.get("crlb", np.nan)]), "crlb_mcse": np.zeros(1)}
-    state.theory.put(state.theory.ids, bound | {"crlb_reason": np.array(["none was given"], object)})
-    return state
-
-
 def summarize(
     estimates: ArrayLike,
-    truth: float,
+    truth: ArrayLike,
     *,
     se: ArrayLike | None = None,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    df: ArrayLike | None = None,
     level: float = 0.95,
     margin: float | None = None,
     null: float | None = None,
     crlb: float | None = None,
 ) -> dict[str, Any]:
-    """The results table's columns for estimates that were made elsewhere. NaN is a failed trial."""
-    given = {"truth": checked("truth", REAL, "float", truth), "level": checked("level", FRACTION, "float", level)}
+    """The results table's columns for estimates that were made elsewhere. NaN is a failed trial.
+
+    `truth`, `se`, `lower`, `upper` and `df` are each one number, or one for each estimate.
+    """
+    settings = Settings(level=checked("level", FRACTION, "float", level))
     optional = ("margin", NON_NEGATIVE, margin), ("null", REAL, null), ("crlb", POSITIVE, crlb)
-    given |= {name: checked(name, allowed, "float", x) for name, allowed, x in optional if x is not None}
-    count = len(_column("estimates", estimates))
+    numbers = {name: checked(name, allowed, "float", x) for name, allowed, x in optional if x is not None}
+    settings.margin, settings.null = numbers.get("margin"), numbers.get("null")
+    value = _column("estimates", estimates)
+    count, fixed = len(value), np.nan if np.ndim(truth) else checked("truth", REAL, "float", truth)
     if (lower is None) != (upper is None):
         raise InputError("give both lower and upper; use ±inf for a one-sided interval")
-    # The frame comes from the first trials, and these may be sorted, so let a sample of all stand first.
-    order = np.random.default_rng(0).permutation(count)
-    named = {"estimates": estimates, "se": se, "lower": lower, "upper": upper}
-    value, se, lower, upper = (np.broadcast_to(_column(name, x, count), count)[order] for name, x in named.items())
-    if np.any(se < 0) or np.any(lower > upper):
+    named = {
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+        "df": df,
+        "truth": truth if np.ndim(truth) else None,
+        "null": null,
+    }
+    given = {name: np.broadcast_to(_column(name, x, count), count) for name, x in named.items() if x is not None}
+    if np.any(given.get("se", 0) < 0) or np.any(given.get("lower", 0) > given.get("upper", 0)):
         raise InputError("a standard error is negative, or an interval's lower end is above its upper end")
-    with np.errstate(all="ignore"):
-        lower, upper = interval(value, se, lower, upper, special.ndtri((1 + given["level"]) / 2))
-    answer = value, se, lower, upper, np.full(count, np.nan), np.full(count, ESTIMATED)
-    state = _one_row(given, count)
-    fields = dict(zip(ANSWER, answer, strict=True))
-    state.loose = Trials(np.zeros(count, np.int64), np.arange(count), np.zeros(count, bool), fields)
-    columns = tabulate(tallied(state)).columns
+    if np.any(given.get("df", 1) <= 0):
+        raise InputError("df must be above 0")
+    if np.any(np.isfinite(value) & ~np.isfinite(given.get("truth", 0))):
+        raise InputError("each estimate needs a finite truth")
+    # The frame comes from the first trials, and these may be sorted, so let a sample of all stand first.
+    order, first, counts = np.random.default_rng(0).permutation(count), np.zeros(1, np.int64), np.array([count])
+    lines = Lines(given | {"value": value}, order, first, counts)
+    about = About(settings, [SavedVariant("", level=level)], trials=count)
+    rows = rows_of(
+        about, np.array([fixed]), counts, key=first, variant=first, target=objects([""]), is_output=first > 0
+    )
+    rows.constant = 1 + first  # estimates that do not vary are all that there is to see
+    columns = tabulate(tallied(about, rows, lines, numbers.get("crlb", np.nan))).columns
     return {name: c.tolist()[0] for name, c in columns.items() if name not in ("estimator", "target", "crlb_reason")}

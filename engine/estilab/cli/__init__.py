@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import estilab
-from estilab.cli import browsing, reading, running
+from estilab.cli import analysing, browsing, reading, running
 from estilab.errors import EstilabError, InputError
 
 
@@ -40,8 +40,8 @@ def main() -> None:
 
 
 for _command in (
-    *(running.run, running.bound, running.replay, running.samplesize),
-    *(reading.table, reading.report, reading.status, reading.merge),
+    *(running.run, running.bound, running.replay, running.samplesize, analysing.analyse),
+    *(reading.table, reading.trials, reading.report, reading.status, reading.merge),
     *(browsing.models, browsing.init),
 ):
     main.add_command(_command)

@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path, readable=False)
+OVERWRITE = click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
+REPORT = click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
 
 
 def where(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from estilab.errors import InputError
 @click.argument("file", type=options.PATH)
 @options.where
 @click.option("--columns", multiple=True, metavar="A,B", help="[default: the main ones; all in csv and json]")
-@click.option("--wide", metavar="AXIS", help='Set its values, such as the estimators, side by side as "value (MCSE)".')
+@click.option("--wide", metavar="AXIS", help="Set its values, such as the estimators, side by side.")
 @options.formats("text", "csv", "json", "markdown", "latex")
 def table(
     file: Path, where: tuple[str, ...], more: tuple[str, ...], columns: tuple[str, ...], wide: str | None, form: str
@@ -35,6 +35,26 @@ def table(
     sys.stdout.flush()
     for note in tables.notes_on_bounds(found) if form == "text" else ():
         click.echo(note)
+    if found.partial_note:
+        click.echo(found.partial_note, err=True)
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.where
+@options.formats("csv", "json")
+def trials(file: Path, where: tuple[str, ...], more: tuple[str, ...], form: str) -> None:
+    """Print the kept trials, one to a line."""
+    from estilab import conditions
+    from estilab.report import tables
+    from estilab.results import hdf5, kept
+
+    found = hdf5.read_table(file)
+    if where or more:
+        found = found.take(conditions.matching(found.columns, [*where, *more], len(found)))
+    parts = ({name: column.tolist() for name, column in part.items()} for part in kept.long_table(found))
+    sys.stdout.writelines(tables.in_full(parts, form))
+    sys.stdout.flush()
     if found.partial_note:
         click.echo(found.partial_note, err=True)
 
@@ -66,7 +86,7 @@ def status(file: Path) -> None:
 @click.command()
 @click.argument("files", type=options.PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=options.PATH, required=True)
-@click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
+@options.OVERWRITE
 def merge(files: tuple[Path, ...], output: Path, overwrite: bool) -> None:
     """Add results files of one study, such as its shards."""
     from estilab import api

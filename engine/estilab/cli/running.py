@@ -36,8 +36,6 @@ def _without_collecting() -> Iterator[None]:
 _THREADS = click.option("--threads", type=int, metavar="N", help="[default: every core that this process may use]")
 _TIME_LIMIT = click.option("--time-limit", metavar="TIME", help="Save and stop after so long, as in 45m or 8h.")
 _SCHEDULER = click.option("--scheduler", "client", metavar="ADDRESS", help="Run on a Dask cluster.")
-_OVERWRITE = click.option("--overwrite", is_flag=True, help="Discard what the output holds.")
-_REPORT = click.option("--report", is_flag=True, help="Also write the HTML report beside the output.")
 _QUIET = click.option("--quiet", is_flag=True, help="Print no progress or notes.")
 
 
@@ -51,8 +49,8 @@ _QUIET = click.option("--quiet", is_flag=True, help="Print no progress or notes.
 @_SCHEDULER
 @click.option("--dry-run", is_flag=True, help="Estimate the time, memory and file size, and write nothing.")
 @click.option("--redo", multiple=True, metavar="LABEL", help="Recompute this estimator, and keep the rest.")
-@_OVERWRITE
-@_REPORT
+@options.OVERWRITE
+@options.REPORT
 @_QUIET
 def run(study: str, **given: Any) -> None:
     """Run STUDY: a TOML file, or a shipped experiment's name. The same command again resumes."""
@@ -65,8 +63,8 @@ def run(study: str, **given: Any) -> None:
 @_THREADS
 @_TIME_LIMIT
 @_SCHEDULER
-@_OVERWRITE
-@_REPORT
+@options.OVERWRITE
+@options.REPORT
 @_QUIET
 def bound(study: str, **given: Any) -> None:
     """Work out STUDY's bounds, and run no trials. The same command again resumes."""

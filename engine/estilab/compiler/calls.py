@@ -1,12 +1,15 @@
 """Calls that Numba cannot spell: of code that may fail, of SciPy's, and with arguments that are fetched by kind."""
 
+import ctypes
+import pickle
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.callconv import PICKLE_BUF_IDX, PICKLE_BUFSZ_IDX
 from numba.extending import intrinsic
 
 from estilab.compiler.options import emitted
@@ -23,8 +26,11 @@ def leave_if(context: Any, builder: Any, condition: Any) -> None:
 
 
 @intrinsic
-def attempt(typer: Any, function: Any, arguments: Any) -> Any:
-    """Call a dispatcher on a tuple of arguments, and return how that ended. Its result is dropped."""
+def attempt(typer: Any, function: Any, arguments: Any, exception: Any) -> Any:
+    """Call a dispatcher on a tuple of arguments, and return how that ended. Its result is dropped.
+
+    If it raises, the two words at `exception` get the address and the length of a pickle, for `exception_text`.
+    """
     form = function.get_call_type(typer, tuple(arguments), {})
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -34,11 +40,28 @@ def attempt(typer: Any, function: Any, arguments: Any) -> Any:
         given = [builder.extract_value(values[1], i) for i in range(len(arguments))]
         status, _ = context.call_conv.call_function(builder, callee, form.return_type, form.args, given)
         word = ir.IntType(64)
+        with builder.if_then(status.is_error, likely=False):
+            builder.store(word(0), cgutils.gep(builder, values[2], 1))
+        with builder.if_then(status.is_user_exc, likely=False):
+            info = builder.load(status.excinfoptr)
+            builder.store(builder.ptrtoint(builder.extract_value(info, PICKLE_BUF_IDX), word), values[2])
+            length = builder.zext(builder.extract_value(info, PICKLE_BUFSZ_IDX), word)
+            builder.store(length, cgutils.gep(builder, values[2], 1))
         overflowed = builder.icmp_signed("==", status.code, _ERROR_CODE)
         failure = builder.select(overflowed, word(BEYOND_INTEGERS), word(EXCEPTION))
         return builder.select(status.is_ok, word(RETURNED), failure)
 
-    return types.int64(function, arguments), emit
+    return types.int64(function, arguments, exception), emit
+
+
+@lru_cache(maxsize=1024)
+def exception_text(place: int, length: int) -> str:
+    """Only a constant message is in the pickle."""
+    if not length:
+        return "an exception"
+    kind, arguments, _ = pickle.loads(ctypes.string_at(place, length))
+    texts = [argument for argument in arguments or () if isinstance(argument, str)]
+    return ": ".join([kind.__name__, *texts[:1]])
 
 
 @emitted(lambda function, a, b: types.float64(types.int64, types.float64, types.float64))

@@ -1,6 +1,6 @@
 """`Estimate` in compiled code. Its numbers are floats, arrays or lanes."""
 
-from math import nan
+from math import inf, nan
 from typing import Any
 
 from numba import types
@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed, lower_cast
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
-from estilab.compiler import REALS, compiled_form, inline, where
+from estilab.compiler import REALS, by_type, compiled_form, inline, where
 from estilab.compiler.wording import Unsupported, described
 from estilab.estimates import Estimate
 
@@ -60,6 +60,12 @@ def _assemble(typer: Any, fields: Any) -> Any:
     return kind(fields), emit
 
 
+@by_type
+def _given(truth: Any) -> Any:
+    """NaN stands for no truth, so one that is given as NaN becomes infinite, which fails the trial."""
+    return (lambda truth: truth * 1.0 if truth == truth else inf) if isinstance(truth, _REAL) else lambda truth: truth
+
+
 @compiled_form(Estimate)
 def _construct(*_: Any, **__: Any) -> Any:
     def construct(
@@ -71,8 +77,10 @@ def _construct(*_: Any, **__: Any) -> Any:
         p_value: Any = nan,
         converged: Any = True,
         iterations: Any = nan,
+        truth: Any = None,
     ) -> Any:
-        return _assemble((value, se, lower, upper, df, p_value, converged, iterations, value is not None))
+        own = _given(truth)
+        return _assemble((value, se, lower, upper, df, p_value, converged, iterations, own, value is not None))
 
     return construct
 

@@ -215,7 +215,8 @@ def alone(block: Block, step: Step) -> int:
     climb.converged, climb.iterations, climb.smooth = int(fit.marks[CONVERGED][0]), int(fit.marks[ITERATIONS][0]), 1
     for i in range(k):
         value, error = fit.values[i][0], fit.errors[i][0]
-        put_numbers(block, step, i, Estimate(value, error, converged=climb.converged != 0, iterations=climb.iterations))
+        estimate = Estimate(value, error, converged=climb.converged != 0, iterations=climb.iterations)
+        put_numbers(block, step, i, estimate, nan)
         climb.point[i], climb.smooth = value, climb.smooth and error == error
     if climb.smooth:  # the coordinates are then in the estimates' order
         for i in range(k):

@@ -45,7 +45,7 @@ def _put(block: Block, step: Step, number: int, climb: Climb, value: float, slop
     se = _standard_error(climb, slopes) if climb.smooth else nan
     se = se if se < inf and abs(value) < inf else nan
     estimate = Estimate(value, se, converged=climb.converged != 0, iterations=climb.iterations)
-    return put_numbers(block, step, number, estimate)
+    return put_numbers(block, step, number, estimate, nan)
 
 
 @lean

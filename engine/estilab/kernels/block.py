@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from estilab.compiler import Floats, Ints, Record, call, inline, kernel, offset, pointer_cast
+from estilab.compiler import Floats, Ints, Pointer, Record, call, inline, kernel, offset, pointer_cast
 from estilab.compiler.cache import identity
 from estilab.functions import Function
 
@@ -29,7 +29,16 @@ class Step(Record):
     run_bits: int  # runs of 2**run_bits trials get the same stream
     inner: int  # the address of the steps that it calls
     inner_count: int
+    z: float  # the normal quantile of its intervals, if it runs on lanes
     draws: int  # how many of those draw parameters, before the data
+
+
+class Raising(Record):
+    key: int  # of the cell
+    out: int  # of the step
+    trial: int
+    pickle: int
+    length: int
 
 
 class Block(Record):
@@ -47,15 +56,18 @@ class Block(Record):
     scratch: Floats
     room: Floats  # scratch that the sampler alone writes, and keeps
     stop: Ints
-    z: float
-    upper_tail: float  # (1 + level) / 2
+    z: float  # that of the current step on lanes
+    quantiles: Floats  # at the level of the other steps' intervals. See `kernels.quantiles`
     t_quantile: int  # the address of SciPy's stdtrit
-    df: float
-    t: float  # the quantile for that df
+    clock: int  # the time at which the current estimator began
     index: int  # the current trial's place in each series
     datum: int  # the address of its data set
     generator: Ints  # room for the state of the rng
     raised: int
+    exception: Ints  # the address and the length of the last one's pickle
+    exceptions: Pointer[Raising]  # the first of each kind, in each task
+    exception_count: int
+    exception_room: int
     overflowed: int  # the address of the first step whose integers outgrew 64 bits, or 0
     overflowed_key: int  # its cell's
     overflowed_trial: int
@@ -81,11 +93,14 @@ class Output(NamedTuple):
     lower: Floats
     upper: Floats
     p_value: Floats
+    truth: Floats  # NaN unless the trial has its own
+    status: Floats
+    rejects: Floats  # whether the interval leaves out the null
+    df: Floats  # where the standard error gave the interval, and infinite for the normal. Otherwise NaN
     iterations: Floats
     unconverged: Floats
     warnings: Floats
     malformed: Floats  # 1 where the estimate came with an impossible interval, standard error or p-value
-    status: Floats
     d: Floats  # the error in the row's frame, NaN on failure
 
 
@@ -118,7 +133,7 @@ def output(block: Block, first: int) -> Output:
     def at(field: int) -> Floats:
         return series(block, first + field)
 
-    return Output(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9), at(10))
+    return Output(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9), at(10), at(11), at(12), at(13))
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 from estilab.compiler import Floats, floor, inline, maximum, minimum, offset
 from estilab.compiler.library.selection import sort_by_rank
 from estilab.kernels import Block, output
-from estilab.kernels.tallying import FRAME_SIZE, Span, frame_at
+from estilab.kernels.tallying import FRAME_SIZE, Span, frame_at, truth_of
 from estilab.tally import ESTIMATED
 
 _NORMAL_IQR = 1.349
@@ -64,8 +64,8 @@ def fix_frames(block: Block, span: Span) -> int:
             continue
         out, size, width, se = output(block, span.rows[number].out), 0, inf, inf
         for i in range(span.stop):
-            if abs(out.value[i] - truth) < inf and out.status[i] == ESTIMATED:
-                found[size] = out.value[i] - truth
+            found[size] = out.value[i] - truth_of(out, i, truth)
+            if abs(found[size]) < inf and out.status[i] == ESTIMATED:
                 size += 1
                 width, se = minimum(abs(out.upper[i] - out.lower[i]), width), minimum(abs(out.se[i]), se)
         sort_by_rank(found, size, errors)

@@ -18,7 +18,7 @@ from estilab.compiler.options import inline, threads_have_started
 from estilab.kernels import Block, Step, output, series
 from estilab.kernels.frames import fix_frames
 from estilab.kernels.tallying import FRAME_SIZE, Span, tally_chunk
-from estilab.tally import FIRST_FAILURES, KEPT
+from estilab.tally import ESTIMATED, FIRST_FAILURES, KEPT
 
 _KEPT_FIELDS = len(KEPT)
 
@@ -83,12 +83,13 @@ def _fill_series(block: Block, job: JobView, task: Task, start: int, stop: int) 
 def _keep(block: Block, span: Span, task: Task) -> None:
     length = task.keep_until - task.keep_from
     for row in range(span.row_count):
-        d = output(block, span.rows[row].out).d
+        out = output(block, span.rows[row].out)
         for field in range(_KEPT_FIELDS):
             source = series(block, span.rows[row].out + field)
             kept = offset(task.kept, (row * _KEPT_FIELDS + field) * length + span.first - task.keep_from)
             for i in range(span.start, min(span.stop, span.start + task.keep_until - span.first)):
-                kept[i - span.start] = source[i] if field or d[i] == d[i] else np.nan
+                is_estimate = out.status[i] == ESTIMATED and abs(out.value[i]) < np.inf and abs(out.truth[i]) != np.inf
+                kept[i - span.start] = source[i] if field or is_estimate else np.nan
 
 
 def work(block: Block, job: JobView) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 
 from estilab.compiler import Floats, Ints, fetch, floats, jitable, offset
 from estilab.kernels import FIELDS, Block, Step, readers, series
-from estilab.tally import KEPT
+from estilab.tally import ESTIMATE
 
-_MOVED = len(KEPT)  # an output's first fields
+_MOVED = len(ESTIMATE)  # an output's first fields
 
 
 @jitable

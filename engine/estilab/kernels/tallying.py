@@ -7,12 +7,12 @@ import numpy as np
 
 from estilab import tally
 from estilab.compiler import lanes, memory
-from estilab.compiler.lanes import LANES, count, floor, fma, mask_bits, maximum, minimum, reals, total, where
+from estilab.compiler.lanes import LANES, Lanes, count, floor, fma, mask_bits, maximum, minimum, reals, total, where
 from estilab.compiler.maths import to_words
 from estilab.compiler.memory import Floats, Ints, Pointer, Record, ints, lanes_below, load, local, offset, store
 from estilab.compiler.options import inline
 from estilab.kernels import FIELD, Block, Output, output, series
-from estilab.tally import COVER_POINTS, COVER_UNIT, ESTIMATED, FIRST_FAILURES, MOST_BINS, NO_TRIAL, TESTED
+from estilab.tally import COVER_POINTS, COVER_UNIT, ESTIMATED, FIRST_FAILURES, LEFT_OUT, MOST_BINS, NO_TRIAL, TESTED
 
 tie_tolerance = inline(tally.tie_tolerance)
 miss_threshold = inline(tally.miss_threshold)
@@ -28,16 +28,18 @@ WHOLE_TERMS = {
     "hits": FIELD["iterations"],
 }
 _SQUARES, _SIZES, _DEVIATIONS, _HITS = WHOLE_TERMS.values()
-_COPIES = 4
+_COPIES, _CORE_SUMS = 4, len(tally.CORE_COLUMNS)
 _spare_bins = local(numba.int64, _COPIES * (MOST_BINS + EXTRA_BINS))
 
 
 class Row(Record):
     out: int  # its first series
     components: int  # for a whole vector: the rows before it that it sums. Otherwise 0
-    formula: int  # whether it is from one, and so has no status or p-value
+    formula: int  # whether it is from one, and so has no status, p-value or truth of its own
+    has_tests: int  # whether it may have a p-value, or a verdict on the null
+    twin: int  # an earlier row that differs from it only in its intervals and tests, or −1
     margin: float
-    null: float
+    alpha: float  # the greatest p-value that rejects
 
 
 class Moments(Record):
@@ -73,6 +75,19 @@ class Span(Record):
 FRAME_SIZE = tally.FRAME.itemsize // 8
 
 
+@inline
+def _truths(out: Output, i: int, truth: float, is_fixed: bool) -> Lanes:
+    if is_fixed:
+        return reals(truth)
+    return where(load(out.truth, i) == load(out.truth, i), load(out.truth, i), truth)
+
+
+@inline
+def truth_of(out: Output, i: int, truth: float) -> float:
+    """The trial's own, or else the row's."""
+    return out.truth[i] if out.truth[i] == out.truth[i] else truth
+
+
 # Each of the next three has a quick form, `hopeful`, that takes every trial as sound and returns whether they were.
 
 
@@ -88,7 +103,7 @@ def _errors(
     d1 = d2 = d3 = d4 = a1 = a2 = reals(0.0)
     successes = misses = 0
     for i in range(span.start, end, LANES):
-        error = load(out.value, i) - truth
+        error = load(out.value, i) - _truths(out, i, truth, hopeful)
         size = abs(error)
         ok = lanes.every_lane(True) if hopeful else (size < inf) & lanes_below(end - i)
         if not (hopeful or formula):
@@ -119,7 +134,8 @@ def _intervals(span: Span, out: Output, truth: float, frame: np.record, sums: np
         given = lanes.every_lane(True) if hopeful else (lower <= upper) & (load(out.d, i) == load(out.d, i))
         if mask_bits(given):
             intervals += count(given)
-            covered += count(given & (lower <= truth + tie) & (upper >= truth - tie))
+            truths = _truths(out, i, truth, hopeful)
+            covered += count(given & (lower <= truths + tie) & (upper >= truths - tie))
             w = where(given, fma(upper - lower, inverse, -usual), 0.0)
             w1, w2, least = w1 + w, fma(w, w, w2), minimum(upper - lower, least)
     sums.intervals, sums.covered, sums.w1, sums.w2 = intervals, covered, total(w1), total(w2)
@@ -142,18 +158,52 @@ def _standard_errors(span: Span, out: Output, frame: np.record, sums: np.record,
 
 
 @inline
-def _core_sums(
-    block: Block, span: Span, row: Row, out: Output, truth: float, frame: np.record, sums: np.record
-) -> None:
-    first = span.start
-    fills_lanes = (span.stop - first) % LANES == 0
-    sound = row.formula and fills_lanes and _errors(block, span, row, out, truth, frame, sums, True)
+def _has_twin(span: Span, number: int) -> bool:
+    """In the same frame, which rows that were begun at different times may lack."""
+    twin = span.rows[number].twin
+    if twin < 0:
+        return False
+    own, other = frame_at(offset(span.frames, number * FRAME_SIZE)), frame_at(offset(span.frames, twin * FRAME_SIZE))
+    has_its_bins = own.low == other.low and own.bin == other.bin and own.spread == other.spread
+    return has_its_bins and own.centre == other.centre and own.scale == other.scale and own.se2 == other.se2
+
+
+@inline
+def _copy_errors(block: Block, span: Span, row: Row) -> None:
+    source, target = output(block, span.rows[row.twin].out).d, output(block, row.out).d
+    for i in range(span.start, span.stop, LANES):
+        store(target, i, load(source, i))
+
+
+@inline
+def _copy_sums(span: Span, number: int) -> None:
+    twin = span.rows[number].twin
+    for i in range(_CORE_SUMS):
+        span.sums[number * span.width + i] = span.sums[twin * span.width + i]
+    for i in range(span.bins + EXTRA_BINS):
+        span.histograms[number * span.counters + i] = span.histograms[twin * span.counters + i]
+
+
+@inline
+def _core_sums(block: Block, span: Span, number: int, frame: np.record, sums: np.record) -> None:
+    row, truth, first = span.rows[number], span.truths[number], span.start
+    out, sound = output(block, row.out), row.formula and (span.stop - first) % LANES == 0
+    has_twin = _has_twin(span, number)
+    if has_twin:
+        _copy_sums(span, number)
+        sound = sound and sums.count == span.stop - first
+    else:
+        sound = sound and _errors(block, span, row, out, truth, frame, sums, True)
+        if not sound:
+            _errors(block, span, row, out, truth, frame, sums, False)
+        if not (sound and out.se[first] >= 0 and _standard_errors(span, out, frame, sums, True)):
+            _standard_errors(span, out, frame, sums, False)
+        _count_places(span, ints(block.scratch), frame, offset(span.histograms, number * span.counters))
+    sound = sound and out.lower[first] <= out.upper[first] and _intervals(span, out, truth, frame, sums, True)
+    if has_twin and (not sound or span.moments_count or span.counters > span.bins + EXTRA_BINS):  # which read them
+        _copy_errors(block, span, row)
     if not sound:
-        _errors(block, span, row, out, truth, frame, sums, False)
-    if not (sound and out.lower[first] <= out.upper[first] and _intervals(span, out, truth, frame, sums, True)):
         _intervals(span, out, truth, frame, sums, False)
-    if not (sound and out.se[first] >= 0 and _standard_errors(span, out, frame, sums, True)):
-        _standard_errors(span, out, frame, sums, False)
 
 
 @inline
@@ -176,19 +226,22 @@ def _count_places(span: Span, places: Ints, frame: np.record, histogram: Ints) -
 
 
 @inline
-def _tests(block: Block, span: Span, row: Row, out: Output, frame: np.record, sums: np.record) -> int:
+def _tests(span: Span, row: Row, out: Output, sums: np.record) -> int:
     """Count rejections, by the p-value where there is one. Returns the trials that gave only that."""
-    tie = tie_tolerance(row.null, frame.spread)
-    alpha = 2 * (1 - block.upper_tail) * (1 + 2.0**-32)  # 1 − 0.9 is under 0.1 in floats
     tests = rejections = bare = 0
+    if row.formula and sums.count == span.stop - span.start and (span.stop - span.start) % LANES == 0:
+        for i in range(span.start, span.stop, LANES):
+            rejects = load(out.rejects, i)
+            tests, rejections = tests + count(rejects == rejects), rejections + count(rejects > 0.0)
+        sums.tests, sums.rejections = tests, rejections
+        return 0
     for i in range(span.start, span.stop, LANES):
-        d, p, lower, upper = load(out.d, i), load(out.p_value, i), load(out.lower, i), load(out.upper, i)
+        d, p, rejects = load(out.d, i), load(out.p_value, i), load(out.rejects, i)
         alone = (load(out.status, i) == TESTED) & lanes_below(span.stop - i)
         by_p = ((d == d) | alone) & (p == p)
-        by_interval = (d == d) & ~by_p & (lower <= upper) & (row.null == row.null)
-        outside = (lower > row.null + tie) | (upper < row.null - tie)
+        by_interval = (d == d) & ~by_p & (rejects == rejects)
         tests += count(by_p | by_interval)
-        rejections += count((by_p & (p <= alpha)) | (by_interval & outside))
+        rejections += count((by_p & (p <= row.alpha)) | (by_interval & (rejects > 0.0)))
         bare += count(alone)
     sums.tests, sums.rejections = tests, rejections
     return bare
@@ -201,8 +254,8 @@ def _count_covers(span: Span, out: Output, truth: float, frame: np.record, chang
     tie = tie_tolerance(truth, frame.spread)
     for i in range(span.start, span.stop):
         if out.d[i] == out.d[i] and out.lower[i] <= out.upper[i]:
-            begin = -floor((low - (out.lower[i] - truth - tie)) / step)
-            cease = floor((out.upper[i] - truth + tie - low) / step) + 1
+            begin = -floor((low - (out.lower[i] - truth_of(out, i, truth) - tie)) / step)
+            cease = floor((out.upper[i] - truth_of(out, i, truth) + tie - low) / step) + 1
             weight = int(floor(minimum(maximum(out.d[i], -1e3), 1e3) * COVER_UNIT + 0.5))
             for edge, sign in ((begin, 1), (cease, -1)):
                 place = int(minimum(maximum(edge, 0.0), COVER_POINTS))
@@ -224,8 +277,9 @@ def _whole_vector(block: Block, span: Span, number: int, sums: np.record) -> Non
             squares, sizes = fma(error, error, squares), sizes + abs(error)
             deviations = fma(deviation, deviation, deviations)
             if row.margin == row.margin:
-                truth, value = span.truths[part], load(output(block, span.rows[part].out).value, i)
-                hits = where(abs(value - truth) < miss_threshold(row.margin, truth, frame.spread), hits, 0.0)
+                truth, out = span.truths[part], output(block, span.rows[part].out)
+                size = abs(load(out.value, i) - _truths(out, i, truth, False))
+                hits = where(size < miss_threshold(row.margin, truth, frame.spread), hits, 0.0)
         store(series(block, row.out + _SQUARES), i, squares)
         store(series(block, row.out + _SIZES), i, sizes)
         store(series(block, row.out + _DEVIATIONS), i, deviations)
@@ -268,7 +322,7 @@ def _moments(block: Block, span: Span, moments: Moments) -> None:
 def _note_failures(span: Span, out: Output, noted: Ints) -> None:
     place = 0
     for i in range(span.start, span.stop):
-        if out.d[i] != out.d[i] and out.status[i] != TESTED:
+        if out.d[i] != out.d[i] and out.status[i] != TESTED and out.status[i] != LEFT_OUT:
             while place < FIRST_FAILURES and noted[place] != NO_TRIAL:
                 place += 1
             if place == FIRST_FAILURES:
@@ -287,11 +341,10 @@ def tally_chunk(block: Block, span: Span) -> int:
         if row.components:
             _whole_vector(block, span, number, sums)
         else:
-            _core_sums(block, span, row, out, truth, frame, sums)
+            _core_sums(block, span, number, frame, sums)
             histogram = offset(span.histograms, number * span.counters)
-            _count_places(span, ints(block.scratch), frame, histogram)
-            if not row.formula or row.null == row.null:
-                bare = _tests(block, span, row, out, frame, sums)
+            if row.has_tests:
+                bare = _tests(span, row, out, sums)
             if span.counters > span.bins + EXTRA_BINS:
                 _count_covers(span, out, truth, frame, offset(histogram, span.bins + EXTRA_BINS))
         sums.failures = span.stop - span.start - sums.count - bare

@@ -9,16 +9,18 @@ from math import inf, nan
 import numpy as np
 from numba import carray, njit, types
 
-from estilab.compiler.calls import BEYOND_INTEGERS, attempt, call_scipy, fetch
+from estilab.compiler.calls import BEYOND_INTEGERS, attempt, fetch
 from estilab.compiler.classes import InstanceType
 from estilab.compiler.estimate_type import EstimateType, interval
 from estilab.compiler.lending import borrower, copied, lend, owned, present
+from estilab.compiler.linking import linked
 from estilab.compiler.memory import address_of, call, floats, is_set, keep_alive, offset
 from estilab.compiler.options import INLINED, by_type, inline, jitable
 from estilab.estimates import Estimate, Fitted
 from estilab.functions import Function
 from estilab.kernels import FIELDS, KEY, Block, Step, inner, output, readers, run_inner, series
 from estilab.kernels.flattening import count_numbers, element, flatten
+from estilab.kernels.quantiles import quantile
 from estilab.tally import ESTIMATED, FAILED, MISSHAPEN, RAISED, TESTED
 
 attemptable = njit(no_cpython_wrapper=True, **INLINED)
@@ -39,6 +41,7 @@ def fail(block: Block, step: Step, status: float) -> None:
     for number in range(step.outputs):
         out, i = output(block, step.out + number * FIELDS), block.index
         out.value[i] = out.se[i] = out.lower[i] = out.upper[i] = out.p_value[i] = out.iterations[i] = nan
+        out.truth[i] = out.df[i] = nan
         out.status[i], out.unconverged[i], out.malformed[i] = status, 0.0, 0.0
 
 
@@ -49,11 +52,28 @@ def _abandon(block: Block, step: Step) -> None:
         fail(block, inner(step, number), RAISED)
 
 
+@linked(types.none(Block.one, Step.one), keeps_loops=True, allocates=False)
+def _note_exception(block: Block, step: Step) -> None:
+    key, count, (pickle, length) = block.cell[KEY], block.exception_count, (block.exception[0], block.exception[1])
+    trial = block.first + block.index - block.at
+    for i in range(count - 1, -1, -1):
+        noted = block.exceptions[i]
+        if noted.key != key:
+            break
+        if noted.out == step.out and noted.pickle == pickle:
+            noted.trial = min(noted.trial, trial)
+            return
+    if count < block.exception_room:
+        noted, block.exception_count = block.exceptions[count], count + 1
+        noted.key, noted.out, noted.trial, noted.pickle, noted.length = key, step.out, trial, pickle, length
+
+
 @inline
 def note_ending(block: Block, step: Step, ending: int) -> bool:
     """Note how an attempt ended, and return whether it raised."""
     if ending:
         block.raised += 1
+        _note_exception(block, step)
     if ending == BEYOND_INTEGERS and not block.overflowed:
         block.overflowed, block.overflowed_key = address_of(step), block.cell[KEY]
         block.overflowed_trial = block.first + block.index - block.at
@@ -81,7 +101,7 @@ def feeder(function: Function, kinds: tuple[str, ...], data_type: types.Type) ->
         for at in range(block.at, block.at + block.count):
             block.index = at
             run_inner(block, step, 0, step.draws)
-            if note_ending(block, step, attempt(one_trial, (block, step))):
+            if note_ending(block, step, attempt(one_trial, (block, step), block.exception)):
                 _abandon(block, step)
             if _is_last(block):
                 break
@@ -97,21 +117,21 @@ def _is_malformed(e: Estimate) -> bool:
 
 
 @inline
-def put_numbers(block: Block, step: Step, number: int, estimate: Estimate) -> int:
-    """Write an Estimate of floats as the step's output `number`, and return the next number."""
+def put_numbers(block: Block, step: Step, number: int, estimate: Estimate, truth: float) -> int:
+    """Write an Estimate of floats as the step's output `number`, and return the next number. No truth is NaN."""
     if number < step.outputs:
-        out, i, quantile = output(block, step.out + number * FIELDS), block.index, block.z
-        if estimate.df < inf:
-            if estimate.df != block.df:
-                block.df, block.t = estimate.df, call_scipy(block.t_quantile, estimate.df, block.upper_tail)
-            quantile = block.t
-        out.value[i], out.se[i] = estimate.value, estimate.se
+        out, i = output(block, step.out + number * FIELDS), block.index
+        has_ends, df = estimate.lower == estimate.lower or estimate.upper == estimate.upper, estimate.df
+        out.df[i] = nan if has_ends else df if df == df else inf
+        reach = quantile(block.quantiles, block.t_quantile, out.df[i])
+        out.value[i], out.se[i], out.truth[i] = estimate.value, estimate.se, truth
         out.p_value[i] = estimate.p_value if 0 <= estimate.p_value <= 1 else nan
-        out.lower[i], out.upper[i] = interval(estimate.value, estimate.se, estimate.lower, estimate.upper, quantile)
+        out.lower[i], out.upper[i] = interval(estimate.value, estimate.se, estimate.lower, estimate.upper, reach)
         out.iterations[i], out.unconverged[i] = estimate.iterations, not estimate.converged
         out.malformed[i] = _is_malformed(estimate)
         if estimate.valued:  # type: ignore[attr-defined]  # compiled ones say whether a value was given
-            out.status[i] = ESTIMATED if estimate.converged and abs(estimate.value) < inf else FAILED
+            is_finite = abs(estimate.value) < inf and abs(truth) != inf
+            out.status[i] = ESTIMATED if estimate.converged and is_finite else FAILED
         else:
             out.status[i] = TESTED if estimate.converged and 0 <= estimate.p_value <= 1 else FAILED
     return number + 1
@@ -123,6 +143,19 @@ def _fits(field: types.Type, size: types.Type) -> Function:
     if isinstance(field, types.Array):
         return lambda field, size: field.size in (1, size)
     return lambda field, size: True
+
+
+@by_type
+def _has_none(truth: types.Type) -> Function:
+    return (lambda truth: truth != truth) if truth == types.float64 else lambda truth: False
+
+
+@by_type
+def _truth_of(truth: types.Type, i: types.Type) -> Function:
+    """NaN among an array's truths fails the trial. Alone, it stands for none."""
+    if isinstance(truth, types.Array):
+        return lambda truth, i: element(truth, i) if element(truth, i) == element(truth, i) else inf
+    return lambda truth, i: truth
 
 
 @by_type
@@ -147,14 +180,18 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
     def vector(block: Block, step: Step, number: int, result: Estimate) -> int:
         e, first, whole, size = result, number, True, result.value.size
         fitting = _fits(e.se, size) and _fits(e.lower, size) and _fits(e.upper, size)
-        if not (fitting and _fits(e.df, size) and _fits(e.p_value, size)):
+        if not (fitting and _fits(e.df, size) and _fits(e.p_value, size) and _fits(e.truth, size)):
             return step.outputs + 1
         for i in range(size):
             value = element(e.value, i)
             se, lower, upper = element(e.se, i), element(e.lower, i), element(e.upper, i)
             df, p_value = element(e.df, i), element(e.p_value, i)
             part = Estimate(value, se, lower, upper, df, p_value, e.converged, e.iterations)
-            number, whole = put_numbers(block, step, number, part), whole and abs(value) < inf
+            truth = _truth_of(e.truth, i)
+            number, whole = (
+                put_numbers(block, step, number, part, truth),
+                whole and abs(value) < inf and abs(truth) != inf,
+            )
         if not whole:  # a vector fails as one
             for i in range(first, min(number, step.outputs)):
                 output(block, step.out + i * FIELDS).status[block.index] = FAILED
@@ -165,8 +202,10 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
         ends = (_by_part(e.lower, size), _by_part(e.upper, size))
         df = _by_part(e.df, size)
         p = _by_part(e.p_value, size)
-        parts = Estimate(_by_part(e.value, size), _by_part(e.se, size), *ends, df, p, e.converged, e.iterations)
-        return put(block, step, number, parts)
+        value, se, truth = _by_part(e.value, size), _by_part(e.se, size), _by_part(e.truth + 0j, size)
+        if _has_none(e.truth):
+            return put(block, step, number, Estimate(value, se, *ends, df, p, e.converged, e.iterations))
+        return put(block, step, number, Estimate(value, se, *ends, df, p, e.converged, e.iterations, truth=truth))
 
     def optional(block: Block, step: Step, number: int, result: Estimate) -> int:
         if result is None:
@@ -180,7 +219,7 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
             return in_parts
         if isinstance(kind, types.Array):
             return vector
-        return lambda block, step, number, result: put_numbers(block, step, number, result)
+        return lambda block, step, number, result: put_numbers(block, step, number, result, result.truth)
     if isinstance(result, types.Optional):
         return optional
     if isinstance(result, InstanceType) and issubclass(result.of, Fitted):
@@ -220,7 +259,7 @@ def _on_own_data(body: Function, data_type: types.Type, reads_data: bool) -> Fun
     def raises(block: Block, step: Step) -> bool:
         data = borrow(block.datum if reads_data else lend(0))
         own = copied(data) if step.copies_data else data
-        ending = attempt(attempted, (block, step, lend(own)))
+        ending = attempt(attempted, (block, step, lend(own)), block.exception)
         keep_alive(own)
         return note_ending(block, step, ending)
 
@@ -279,7 +318,7 @@ def value(function: Function, kinds: tuple[str, ...], data_type: types.Type, fin
     def stage(block: Block, step: Step) -> int:
         for i in range(step.outputs):
             floats(block.cell)[step.word + i] = nan
-        note_ending(block, step, attempt(evaluate, (block, step)))
+        note_ending(block, step, attempt(evaluate, (block, step), block.exception))
         return 0
 
     return stage
@@ -322,10 +361,10 @@ def python_estimator(block: Block, step: Step) -> int:
         return 0
     for number in range(step.outputs):
         raw = carray(offset(block.scratch, number * RAW_FIELDS), RAW_FIELDS)
-        value, se, lower, upper, df, p, converged, iterations, valued = raw
+        value, se, lower, upper, df, p, converged, iterations, truth, valued = raw
         if valued:
-            put_numbers(block, step, number, Estimate(value, se, lower, upper, df, p, converged, iterations))
+            put_numbers(block, step, number, Estimate(value, se, lower, upper, df, p, converged, iterations), truth)
         else:
-            put_numbers(block, step, number, Estimate(p_value=p, converged=converged, iterations=iterations))
+            put_numbers(block, step, number, Estimate(p_value=p, converged=converged, iterations=iterations), nan)
     _fail_together(block, step)
     return 0

@@ -51,7 +51,7 @@ def parameter_writer(function: Function, kinds: tuple[str, ...], data_type: type
                 eta[i] = numbers[layout.index[i] - 1] if layout.index[i] else 0.0
 
     def stage(block: Block, step: Step) -> int:
-        has_raised = note_ending(block, step, attempt(write, (block, step)))
+        has_raised = note_ending(block, step, attempt(write, (block, step), block.exception))
         return int(not has_raised and work_at(block.cell[step.word]).value != 0)
 
     return stage

@@ -4,13 +4,13 @@ from collections.abc import Collection
 from importlib import import_module
 
 from estilab.measures.declaration import REFERENCE, Column, Input, Measure, Measured, Products, RowTerms
-from estilab.measures.declaration import loss_term, measure, score_term
-from estilab.measures.sums import Sums, mean, propagated, rate, root
+from estilab.measures.declaration import FIXED_ENDS, LEFT_OUT, PAIRED, loss_term, measure, score_term
+from estilab.measures.sums import OWN_TRUTH, OWN_TRUTH_REASON, Sums, mean, propagated, rate, root
 
 _FILES = (  # in the order of their columns. One may use those before it
     *("bias", "bias_given_draw", "variance", "mse", "mae", "coverage", "model_se", "efficiency", "miss_rate"),
-    *("hit_rate", "rejection_rate", "reference"),
-    *("kl", "biased_bound", "bias_eliminated_coverage", "covariance", "losses", "iterations"),
+    *("hit_rate", "rejection_rate", "reference", "paired_rates"),
+    *("kl", "biased_bound", "bias_eliminated_coverage", "covariance", "losses", "seconds", "iterations", "mean_value"),
 )
 MEASURES: dict[str, Measure] = {name: getattr(import_module(f"{__name__}.{name}"), name) for name in _FILES}
 

@@ -12,5 +12,5 @@ from estilab.measures import Column, Measured, Sums, measure
 def bias(s: Sums) -> Measured:
     at_least = np.sqrt(np.nan_to_num(s.theory["crlb"]) / (s.count - 1))
     mcse = np.hypot(np.where(s.yet_to_vary, at_least, s.scale * np.sqrt(s.m2 / (s.count - 1))), s.rows.truth_mcse)
-    truth = np.where(s.rows.truth == 0, np.nan, s.rows.truth)
+    truth = np.where(s.truth == 0, np.nan, s.truth)
     return {"bias": (s.bias, mcse), "relative_bias": (s.bias / truth, mcse / np.abs(truth))}

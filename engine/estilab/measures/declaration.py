@@ -12,6 +12,12 @@ from estilab.models.needs import Need
 Measured = dict[str, Valued]  # by column
 Products = dict[str, list[tuple[int, ...]]]  # by the name of some sums, their terms: one series, or the product of two
 REFERENCE = "reference"  # the term that holds the reference estimator's error, in its own frame
+PAIRED = (
+    "paired coverage",
+    "paired rejection",
+)  # and those that are 1, 0 or −1: a trial's outcome less the reference's
+LEFT_OUT = "left_out"  # 1 where the trial does not count because another estimator failed it
+FIXED_ENDS = "fixed ends"  # 1 where an interval cannot follow the level
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Column:
     is_rate: bool = False
     bounded_as: Literal["variance", "mse", None] = None  # which bounds are drawn beside it,
     is_root: bool = False  # or their roots
+    of_outputs: bool = False  # whether it needs no truth
 
     @property
     def words(self) -> str:
@@ -40,6 +47,7 @@ class Input(Enum):
     SCORE = auto()  # each trial's, and the inverse of the information
     DIVERGENCE = auto()  # each trial's terms `kl` and `log_loss`, and the entropy
     BOUND_MATRIX = auto()  # the Cramér–Rao bound across the targets
+    SECONDS = auto()  # each trial's term of that name
     COVER_COUNTS = auto()  # how many intervals cover each of some candidate centres
 
 

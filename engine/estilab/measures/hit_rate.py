@@ -13,4 +13,4 @@ def hit_rate(s: Sums) -> Measured:
     hits = np.where(has_margin & ((s.count > 0) | (s["tests"] == 0)), s.count - s["misses"], np.nan)
     is_counted = (s["hits.count"] == s.count)[s.whole]  # release 0.1.0 did not count them
     hits[s.whole] = np.where(is_counted & has_margin[s.whole - 1], s["hits.0"][s.whole], np.nan)
-    return {"hit_rate": rate(hits, s.count + s["failures"])}
+    return {"hit_rate": rate(hits, s.count + (0 if s.settings.common_trials else s["failures"]))}

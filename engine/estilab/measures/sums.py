@@ -12,6 +12,8 @@ from estilab.records import State
 from estilab.tally import Array, moment_columns, positions
 
 Valued = tuple[Array, Array]  # by row: a value and its MCSE
+OWN_TRUTH = "own truth"  # the term that holds the one which the estimator gave
+OWN_TRUTH_REASON = "each trial has a truth of its own"
 
 
 def rate(events: Array, trials: Array) -> Valued:
@@ -45,6 +47,10 @@ class Sums:
         self._place = {name: i for i, name in enumerate(state.columns)}
         self.scale, self.count = np.ascontiguousarray(self.frames["scale"]), self["count"]
         self.whole = np.flatnonzero(self.rows.components)
+        self.has_own_truth = self[f"{OWN_TRUTH}.count"] > 0
+        self.has_own_truth[self.whole] = self.over_components(self.has_own_truth, np.logical_or)
+        self.truth = np.where(self.has_own_truth, np.nan, self.rows.truth)
+        self._forget_bounds(np.flatnonzero(self.has_own_truth))
         raw = [self[f"d{power}"] / self.count for power in (1, 2, 3, 4)]
         m1 = self.m1 = raw[0]
         square = m1 * m1
@@ -55,6 +61,14 @@ class Sums:
         self.bias[self.whole] = np.nan
         # As with a rare event that has not been seen. An unbiased estimator would vary as much as the bound or more.
         self.yet_to_vary = (self.m2 == 0) & (self.rows.constant == 0) & (self.rows.components == 0)
+
+    def _forget_bounds(self, rows: Array) -> None:
+        """They are of the model's target, which those rows do not estimate."""
+        for name, column in self.theory.items():
+            if name.endswith("_reason"):
+                column[rows] = OWN_TRUTH_REASON
+            elif name != "entropy":
+                column[rows] = "" if column.dtype == object else np.nan
 
     def __getitem__(self, name: str) -> Array:
         return self._totals[:, self._place[name]] if name in self._place else np.zeros(len(self._totals))

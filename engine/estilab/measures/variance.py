@@ -8,8 +8,8 @@ _WHY = "No unbiased estimator can lie under the bound."
 
 
 @measure(
-    Column("variance", "", "Variance", _WHY, main=True, scale="log", bounded_as="variance"),
-    Column("empirical_se", "empirical SE", scale="log", bounded_as="variance", is_root=True),
+    Column("variance", "", "Variance", _WHY, main=True, scale="log", bounded_as="variance", of_outputs=True),
+    Column("empirical_se", "empirical SE", scale="log", bounded_as="variance", is_root=True, of_outputs=True),
 )
 def variance(s: Sums) -> Measured:
     n = s.count

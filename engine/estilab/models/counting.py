@@ -38,8 +38,8 @@ def observe_successes(stream: Stream, data: Sink, start: int, n: int, p: float) 
 @inline
 def wilson(successes: Lanes, n: int, z: float) -> tuple[Lanes, Lanes]:
     centre = successes + z * z / 2
-    half = z * sqrt(successes * (n - successes) / n + z * z / 4)
-    return maximum((centre - half) / (n + z * z), 0.0), minimum((centre + half) / (n + z * z), 1.0)
+    half, scale = z * sqrt(successes * (n - successes) * (1 / n) + z * z / 4), 1 / (n + z * z)
+    return maximum((centre - half) * scale, 0.0), minimum((centre + half) * scale, 1.0)
 
 
 @inline

@@ -106,22 +106,22 @@ def _(squares: Lanes, n: int) -> Estimate:
 @model.formula("mean", "mu")
 @model.formula("unbiased", "mu")
 def _(mean: Lanes, squares: Lanes, n: int, t: float) -> Estimate:
-    se = sqrt(squares / (n - 1) / n)
+    se = sqrt(squares * (1 / (n - 1) / n))
     return Estimate(mean, se, mean - t * se, mean + t * se)
 
 
 @model.formula("unbiased", "variance")
 def _(squares: Lanes, n: int, chi2_low: float, chi2_high: float) -> Estimate:
-    s2 = squares / (n - 1)
-    return Estimate(s2, s2 * sqrt(2 / (n - 1)), squares / chi2_high, squares / chi2_low)
+    s2 = squares * (1 / (n - 1))
+    return Estimate(s2, s2 * sqrt(2 / (n - 1)), squares * (1 / chi2_high), squares * (1 / chi2_low))
 
 
 @model.formula("unbiased", "sigma")
 def _(squares: Lanes, n: int, c4: float, chi2_low: float, chi2_high: float) -> Estimate:
     root = sqrt(squares)
-    sigma = root / (c4 * sqrt(n - 1))
+    sigma = root * (1 / (c4 * sqrt(n - 1)))
     excess = 1 / c4**2 - 1 if n < 10**6 else 1 / (2 * (n - 1)) + 1 / (8.0 * (n - 1) * (n - 1))  # without cancelling
-    return Estimate(sigma, sigma * sqrt(excess), root / sqrt(chi2_high), root / sqrt(chi2_low))
+    return Estimate(sigma, sigma * sqrt(excess), root * (1 / sqrt(chi2_high)), root * (1 / sqrt(chi2_low)))
 
 
 @model.formula("known_sigma", "mu")

@@ -86,6 +86,12 @@ class Estimator(Decorated):
     reports: bool = True  # whether it may iterate, fail to converge or warn
     numerical: bool = False  # the maximum of the model's log-likelihood
     matches_moments: bool = False  # of the model's law
+    outputs: tuple[str, ...] = ()  # further numbers, which have no truth
+
+    @property
+    def gives(self) -> tuple[str, ...]:
+        """In the order in which it returns them."""
+        return (*self.targets, *self.outputs)
 
 
 @dataclass(eq=False, slots=True)

@@ -90,13 +90,21 @@ def model(
     return build if function is None else build(function)
 
 
-def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Callable[[Function], Estimator]:
+def estimator(
+    *targets: str, outputs: Sequence[str] = (), jit: bool = True, name: str | None = None
+) -> Callable[[Function], Estimator]:
     """Make an estimator of a function of the data that returns a number or an Estimate for each target.
 
+    `outputs` name further numbers, which it returns after those, and which have no truth.
     Further arguments are, by name: parameters of the cell, options, `level`, or `rng`.
     """
-    if not targets or not all(isinstance(target, str) for target in targets) or len(set(targets)) < len(targets):
-        raise InputError('name each target once, as in @estilab.estimator("mu") or @estilab.estimator("a", "b")')
+    further = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+    names = (*targets, *further)
+    if not names or not all(isinstance(one, str) for one in names) or len(set(names)) < len(names):
+        raise InputError(
+            'name each target and output once, as in @estilab.estimator("a", "b") or '
+            '@estilab.estimator("mu", outputs=["n_used"])'
+        )
 
     def build(function: Function) -> Estimator:
         function = _python_function(function)
@@ -105,7 +113,9 @@ def estimator(*targets: str, jit: bool = True, name: str | None = None) -> Calla
         _, *rest = arguments(function).items()
         options = {key: _declared(key, a) for key, a in rest if key not in ("rng", "level")}
         label = name or function.__name__
-        return Estimator(label, targets, function, jit=jit, summary=_summary(function), options=options)
+        return Estimator(
+            label, targets, function, jit=jit, summary=_summary(function), options=options, outputs=further
+        )
 
     return build
 

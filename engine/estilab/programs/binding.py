@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from math import prod
 from operator import itemgetter
 
-from scipy import special
-
 from estilab.errors import InputError
 from estilab.functions import Function, apply, arguments, is_foreign
 from estilab.kernels.lane_stages import seeds
+from estilab.kernels.quantiles import normal_quantile
 from estilab.programs import Design, Values, for_each
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call, Wiring
@@ -28,7 +27,7 @@ class Binding:
     def __init__(self, design: Design) -> None:
         self._design, self._model, self.wiring = design, design.model, Wiring()
         self.seeding: list[Call] = []  # the steps that start each `rng`
-        self._named: dict[str, Argument] = {}
+        self._named: dict[tuple[str, float | None], Argument] = {}
         self._rngs: dict[str, Argument] = {}
         self.statistic: dict[str, Argument] = {}
         vectors = self._model.statistic.vectors
@@ -53,35 +52,48 @@ class Binding:
 
         return self.wiring.word("lookup", arrays)
 
-    def named(self, name: str) -> Argument:
+    def named(self, name: str, level: float | None = None) -> Argument:
         """A parameter, one of the model's constants or lookups, the level, or its normal quantile z."""
-        if name not in self._named:
-            self._named[name] = self._new(name)
-        return self._named[name]
+        level = (level or self._design.level) if self.follows_level(name) else None
+        if (name, level) not in self._named:
+            self._named[name, level] = self._new(name, level or self._design.level)
+        return self._named[name, level]
 
-    def _new(self, name: str) -> Argument:
+    def follows_level(self, name: str) -> bool:
+        constant = self._model.constants.get(name)
+        return name not in self._design.kinds and (
+            name in ("level", "z") or bool(constant and "level" in arguments(constant))
+        )
+
+    def _new(self, name: str, level: float) -> Argument:
         design, model = self._design, self._model
         if name in design.kinds:
             source = None if name in model.priors else itemgetter(name)
             return self.wiring.word(design.kinds[name], source, design.shapes.get(name, ()))
         if name in model.constants:
             constant = model.constants[name]
-            return self.wiring.word("float", lambda values: apply(constant, {**values, "level": design.level}))
+            return self.wiring.word("float", lambda values: apply(constant, {**values, "level": level}))
         if name in model.lookups:
             return self.lookup(model.lookups[name], {})
-        return self.wiring.constant({"level": design.level, "z": float(special.ndtri((1 + design.level) / 2))}[name])
+        return self.wiring.constant({"level": level, "z": normal_quantile(level)}[name])
 
-    def _find(self, name: str, foreign: bool) -> Argument | None:
+    def _find(self, name: str, foreign: bool, level: float | None) -> Argument | None:
         """Users' functions see only the parameters and the level."""
         if not foreign and name in _SUPPLIED:
             return Argument(_SUPPLIED[name])
         if not foreign and name in self.statistic:
             return self.statistic[name]
         ours = () if foreign else ("z", *self._model.constants, *self._model.lookups)
-        return self.named(name) if name in (*self._design.kinds, "level", *ours) else None
+        return self.named(name, level) if name in (*self._design.kinds, "level", *ours) else None
 
     def bind(
-        self, function: Function, given: Arguments | None = None, *, data: bool = False, rng: str = ""
+        self,
+        function: Function,
+        given: Arguments | None = None,
+        *,
+        data: bool = False,
+        rng: str = "",
+        level: float | None = None,
     ) -> Arguments:
         """Find each of a function's arguments by its name. With `data`, the first is the data set."""
         found: dict[str, Argument] = {}
@@ -92,7 +104,7 @@ class Binding:
                 found[name] = given[name]
             elif name == "rng":
                 found[name] = self.rng(rng)
-            elif argument := self._find(name, is_foreign(function)):
+            elif argument := self._find(name, is_foreign(function), level):
                 found[name] = argument
             elif declared.default is not declared.empty:
                 found[name] = self.wiring.constant(declared.default)

@@ -23,7 +23,7 @@ from estilab.programs.sampling import Sampling
 from estilab.programs.steps import BEYOND_INTEGERS, USE_FLOATS, IntegerOverflow, Steps
 from estilab.programs.wiring import Call, Pipeline, elements
 from estilab.programs.workspace import Workspace
-from estilab.tally import KEPT, Array, differences, where_succeeded
+from estilab.tally import ESTIMATE, Array, differences, where_succeeded
 from estilab.timers import after
 
 _SECONDS = 0.5  # for each function's plain form, and eight times as long to tell a difference from rounding
@@ -33,6 +33,7 @@ _MORE_TRIALS = 128  # in which to look for signs that a function magnifies round
 _ROUNDING_MARGIN = 32  # times the effect of rounding every operation one way
 # fesetround's directed modes on Windows, x86 and Arm. It refuses those of other systems.
 _DIRECTED_MODES = (0x100, 0x200, 0x300) if sys.platform == "win32" else (0x400, 0x800, 0xC00, 1 << 22, 2 << 22, 3 << 22)
+_COMPARED = (*ESTIMATE, "truth")
 
 
 class Place(NamedTuple):
@@ -128,7 +129,7 @@ def _number(first: int, count: int = 1) -> Numbers:
 def _estimates(call: Call) -> Probe:
     def read(space: Workspace, at: int) -> Array:
         fields = space.outputs(call.out, call.outputs)[:, :, at]
-        return where_succeeded(fields[:, FIELD["status"]], fields[:, : len(KEPT)]).ravel()
+        return where_succeeded(fields[:, FIELD["status"]], fields[:, : len(_COMPARED)]).ravel()
 
     return [call], read
 
@@ -146,8 +147,10 @@ def _target(name: str, estimating: Estimating) -> Probe:
 
 
 def _estimator(number: int, estimating: Estimating) -> Probe:
-    estimating.output(number, estimating.design.estimators[number].targets[0])
-    return _estimates(estimating.calls[number])
+    estimating.output(number, estimating.design.estimators[number].gives[0])
+    call = estimating.run_of(number).call
+    assert call
+    return _estimates(call)
 
 
 def _loss(loss: Loss, target: str, estimating: Estimating) -> Probe:
@@ -192,10 +195,10 @@ def _subjects(design: Design, draws_data: bool) -> list[_Subject]:
     for number, other in design.fitted.items():
         function = other.model.law or (other.model.likelihood and other.model.likelihood.logarithm)
         if function and other.model.jit and not (other.form and other.form.direct):
-            subjects.append(_Subject(function, partial(_estimator, number), KEPT))
+            subjects.append(_Subject(function, partial(_estimator, number), _COMPARED))
     for number, estimator in enumerate(design.estimators):
-        if estimator.jit and estimator.function:
-            subjects.append(_Subject(estimator.function, partial(_estimator, number), KEPT))
+        if estimator.jit and estimator.function and design.level_of(number) == design.level:
+            subjects.append(_Subject(estimator.function, partial(_estimator, number), _COMPARED))
     for loss in (loss for loss in design.losses if loss.jit):
         targets = design.whole_targets if loss.whole else design.targets[:1]
         subjects += [_Subject(loss.function, partial(_loss, loss, target)) for target in targets]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from math import inf, prod
+from math import inf, nan, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from estilab.models.catalogue import estimators_of, numerical_mle
 from estilab.models.user import Loss
 from estilab.programs import kinds
 from estilab.programs.cells import Cells
+from estilab.records import of_target, target_of
 
 if TYPE_CHECKING:
     from estilab.models.of_law import Form
@@ -36,13 +37,15 @@ class Variant:
     own: Estimator | None = None  # a user's; built-in ones go by name
     numerical: bool = False
     fits: Model | None = None  # if that is not the model that draws the data
+    level: float | None = None  # where a study has several
+    gives_truths: bool = False  # whether it may
 
     def estimator(self, model: Model) -> Estimator:
         return self.own or (numerical_mle(model, self.fits) if self.numerical else estimators_of(model)[self.name])
 
     @cached_property
     def identity(self) -> str:
-        """What tells it from the other variants in a results file. 1 and 1.0 are one value."""
+        """What tells it from the other variants at its level in a results file. 1 and 1.0 are one value."""
         options = json.loads(json.dumps(self.options, default=_stored), parse_int=float)
         return json.dumps([self.label, options], sort_keys=True)
 
@@ -78,10 +81,15 @@ class Design:
     route: str = OBSERVATIONS
     by_trial: bool = True  # whether data sets on lanes are too large to interleave
     wide: bool = False  # whether the counts range too widely for a lookup
-    level: float = 0.95
+    level: float = 0.95  # or the first of several
     margin: dict[str, float] = field(default_factory=dict)
-    null: dict[str, float] = field(default_factory=dict)
-    reference: int | None = None
+    null: dict[str, float | str] = field(default_factory=dict)  # a text names a parameter or a target
+    side: int = 0  # of the alternative: 1 for greater, and −1 for less
+    reference: str | None = None  # a label
+    common_trials: bool = False
+    own_targets: tuple[str, ...] = ()  # whose truths only the estimators know
+    outputs: tuple[str, ...] = ()
+    components: frozenset[str] = frozenset()  # the rows that are chosen, of vectors that are not chosen whole
     measures: tuple[str, ...] = ()  # the optional ones
     losses: tuple[Loss, ...] = ()
     has_trials: bool = True  # or only bounds
@@ -190,12 +198,37 @@ class Design:
 
     @cached_property
     def rows(self) -> list[RowKind]:
-        rows = []
-        for number, estimator in enumerate(self.estimators):
-            if self.active is None or number in self.active or number == self.reference:
-                for target in (target for target in self.targets if target in estimator.targets):
-                    rows += [RowKind(number, target, i, name) for i, name in self.row_names(target).items()]
+        rows, split = [], set(map(target_of, self.components))
+        for number, (variant, estimator) in enumerate(zip(self.variants, self.estimators, strict=True)):
+            if self.active is None or number in self.active or variant.label == self.reference or self.common_trials:
+                for target in (*self.targets, *self.own_targets, *self.outputs):
+                    names = self.row_names(target).items() if target in estimator.gives else ()
+                    chosen = [(i, name) for i, name in names if target not in split or name in self.components]
+                    rows += [RowKind(number, target, i, name) for i, name in chosen]
         return rows
+
+    def level_of(self, variant: int) -> float:
+        return self.variants[variant].level or self.level
+
+    def margin_of(self, row: RowKind) -> float:
+        margin = None if row.target in self.outputs else of_target(self.margin, row.name)
+        return nan if margin is None else margin
+
+    def null_of(self, row: RowKind) -> float | str | None:
+        return None if row.target in self.outputs else of_target(self.null, row.name)
+
+    def fixed_null(self, row: RowKind, cell: Mapping[str, Any], truth: float) -> float:
+        """In a cell. It is NaN where there is none, or it is drawn."""
+        null = self.null_of(row)
+        if not isinstance(null, str):
+            return nan if null is None else null
+        if self.model.is_random(null):
+            return nan
+        return float(self.flat([null], cell)[0, self.place_in(null, row)]) if null in self.kinds else truth
+
+    def place_in(self, name: str, row: RowKind) -> int:
+        """Of the number that goes with a row, in a value that has its target's shape or is a single number."""
+        return row.component if self.size(name) > 1 else 0
 
     @cached_property
     def needs_processes(self) -> bool:

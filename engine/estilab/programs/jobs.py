@@ -8,6 +8,7 @@ import numpy as np
 from estilab.programs.cells import Cells
 from estilab.programs.portable import Portable
 from estilab.records import Trials
+from estilab.records.messages import Messages
 from estilab.tally import Array, Nodes, Tallies
 
 
@@ -29,6 +30,7 @@ class Job:
     pilot: Array
     tallied: bool = True  # or else its trials come back loose
     seconds: float = inf  # after which it returns what it has finished
+    only_kept: bool = False  # whether its trials have been tallied already
 
     def of_tasks(self, which: slice) -> "Job":
         by_task = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | Cells)}
@@ -47,6 +49,7 @@ class Outcome:
     loose: Trials
     sample: Trials  # some of its last trials, all of one cell, by which later ones can be checked
     raised: int  # exceptions in compiled code, each of which may have leaked memory
+    messages: list[tuple[int, Messages]]  # by row
     tallies: Tallies | None = None
     interrupted: list[int] = field(default_factory=list)  # the tallied tasks that were under way when it ran late
     task_seconds: Array | None = None  # for loose ones

@@ -98,6 +98,7 @@ class LawSteps:
             given = [words, self._wiring.places(self.form.direct), self._wiring.constant(len(self.form.direct))]
             return Call(fixed_stage(stages.write_directly), given, word=work)
         call = Call(0, list(taken.values()), word=work, name=self._function.__name__)
+        call.out = -1 if point else 0  # what it raises away from the truth is no fault of the model's
         if sampling.compiles(model.jit, self._function):
             compiled = Compiled(self._function, taken, self._design.learnt, stand_in=stand_ins.compiled)
             call.stage = compiled.stage(stages.parameter_writer)

@@ -11,6 +11,7 @@ from estilab.compiler import Floats, Lanes, fma, gather, inline, maximum, minimu
 from estilab.compiler.estimate_type import interval
 from estilab.estimates import Estimate
 from estilab.functions import apply, arguments
+from estilab.kernels import Columns, component
 from estilab.models import Formula, Model
 
 LONGEST = 1 << 17  # counts; a cell with more has no list of answers
@@ -81,7 +82,17 @@ def interpolate(count: Lanes, entries: Floats) -> Estimate:
     return Estimate(value, se, _clenshaw(x, offset(terms, 2)), _clenshaw(x, offset(terms, 3)))
 
 
+@inline
+def _place_of(count: Lanes, entries: Floats) -> Lanes:
+    return to_words(minimum(maximum(count - entries[0], 0.0), entries[1])) << 2
+
+
 def look_up(count: Lanes, entries: Floats) -> Estimate:
-    place = to_words(minimum(maximum(count - entries[0], 0.0), entries[1])) << 2
-    row = offset(entries, _HEADER)
+    place, row = _place_of(count, entries), offset(entries, _HEADER)
     return Estimate(gather(row, place), gather(row, place + 1), gather(row, place + 2), gather(row, place + 3))
+
+
+def look_up_ends(count: Lanes, entries: Floats, answer: Columns) -> Estimate:
+    """For another level of that answer."""
+    place, row = _place_of(count, entries), offset(entries, _HEADER)
+    return Estimate(component(answer, 0), component(answer, 1), gather(row, place + 2), gather(row, place + 3))

@@ -2,50 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
-from math import nan
 
 import numpy as np
 
-from estilab.compiler import Ints, Lanes, floats, floor, where
+from estilab.compiler import Ints, Lanes, floats
 from estilab.fit.derivatives import directions_for_probe
 from estilab.functions import Function, apply, arguments
-from estilab.kernels import FIELD, Block, Columns, component, matching, series
-from estilab.kernels.block import fixed_stage
-from estilab.measures import MEASURES, REFERENCE, Input, loss_term, score_term
+from estilab.kernels import FIELD, Block, judging, series
+from estilab.measures import LEFT_OUT, MEASURES, Input, loss_term, score_term
 from estilab.models import Divergence
 from estilab.models.user import Loss
 from estilab.programs import RowKind, Values
 from estilab.programs.estimating import Estimating
 from estilab.programs.fifths import Fifths
-from estilab.programs.kinds import shaped
+from estilab.programs.judge import Judge
 from estilab.programs.law_likelihood import LawLikelihood
 from estilab.programs.recipe import Source
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Arguments, Call, Pipeline, elements
-from estilab.tally import KEPT, Array
+from estilab.tally import ESTIMATE, Array
 
-TRUTHS, SCALES = "the rows' truths", "the parameters' scales"  # a job gives these beside its cells' values
+SCALES = "the parameters' scales"  # a job gives these beside its cells' values
 AtPoint = Callable[[Arguments], Call]
-_VALUE, _LOWER, _UPPER, _P_VALUE, _D = (FIELD[name] for name in ("value", "lower", "upper", "p_value", "d"))
-
-
-def wrap(out: Columns, truth: Lanes, period: float, null: float) -> None:
-    """Move an estimate and its interval by whole periods, to lie nearest the truth. Test the null first."""
-    value, p = component(out, _VALUE), component(out, _P_VALUE)
-    lower, upper = component(out, _LOWER), component(out, _UPPER)
-    near_null = null + (period * floor((value - null) / period + 0.5) if period else 0.0 * value)
-    verdict = where((lower > near_null) | (upper < near_null), 0.0, 1.0)
-    out[_P_VALUE] = where((p != p) & (lower <= upper) & (null == null), verdict, p)
-    if period:
-        turns = period * floor((value - truth) / period + 0.5)
-        out[_VALUE], out[_LOWER], out[_UPPER] = value - turns, lower - turns, upper - turns
-
-
-def subtract(out: Columns, truth: Lanes) -> None:
-    """Turn an estimate of a random truth into its error, which is then tallied against a truth of 0."""
-    for field in (_VALUE, _LOWER, _UPPER):
-        out[field] = component(out, field) - truth
 
 
 def regret(true: Lanes, fitted: Lanes, n: float) -> tuple[Lanes, Lanes]:
@@ -77,18 +55,20 @@ class Measuring:
         for variant, target, part, _ in rows:
             self._outs.append(estimating.estimates(variant, target)[part] if part >= 0 else self.wiring.outputs(1))
         self._terms: list[dict[str, int]] = [{} for _ in rows]
-        self._scalar_rows = [number for number, row in enumerate(rows) if row.component >= 0]
-        self._match_unordered()
+        self._judge = judge = Judge(estimating, self._outs, self._terms, self.pipeline.after)
+        self._scalar_rows = judge.estimates
         if Input.DIVERGENCE in self.design.inputs:
             self._regret()
         if Input.SCORE in self.design.inputs:
             self._score()
-        self._centre_and_evaluate()
-        self._pairs()
+        judge.wrap_and_compare()
+        self._evaluate()
         self._sort_by_draws()
-        self.sources = [self._source(number, row) for number, row in enumerate(rows)]
+        self._time()
+        twins = judge.twins()
+        self.sources = [self._source(number, row, twins[number]) for number, row in enumerate(rows)]
 
-    def _source(self, number: int, row: RowKind) -> Source:
+    def _source(self, number: int, row: RowKind, twin: int) -> Source:
         design, whole, out = self.design, row.component < 0, self._outs[number]
         estimator, reported = design.estimators[row.variant], list[str]()
         if estimator.reports and not estimator.formulas:
@@ -97,18 +77,38 @@ class Measuring:
             reported += ["warnings"]
         reporter = self._outs[number - 1] if whole else out
         terms = self._terms[number] | {name: reporter + FIELD[name] for name in reported}
+        if whole and LEFT_OUT in self._terms[number - 1]:
+            terms[LEFT_OUT] = self._terms[number - 1][LEFT_OUT]
         if design.variants[row.variant].own and not whole:
-            terms |= {"malformed": out + FIELD["malformed"], "p_values": out + _P_VALUE}
-        margin, null = design.margin.get(row.target, nan), design.null.get(row.target, nan)
-        components = design.size(row.target) if whole else 0
-        return Source(out, row.variant, components, row.variant in self.estimating.formulas, margin, null, terms)
+            terms |= {"malformed": out + FIELD["malformed"], "p_values": out + FIELD["p_value"]}
+        is_formula = self.estimating.run_of(row.variant).is_formula
+        is_plain = is_formula and not (design.common_trials or self.model.is_random(row.target))
+        return Source(
+            out,
+            row.variant,
+            terms,
+            components=design.size(row.target) if whole else 0,
+            margin=design.margin_of(row),
+            level=design.level_of(row.variant),
+            is_output=row.target in design.outputs,
+            formula=is_plain,
+            has_tests=not is_formula or design.null_of(row) is not None,
+            twin=twin,
+        )
 
-    def _pairs(self) -> None:
-        rows, reference = self.design.rows, self.design.reference
-        errors = {rows[i].name: self._outs[i] + _D for i in self._scalar_rows if rows[i].variant == reference}
-        for number in self._scalar_rows:
-            if rows[number].name in errors:
-                self._terms[number][REFERENCE] = errors[rows[number].name]
+    def _time(self) -> None:
+        totals: dict[int, int] = {}
+        for number, row in enumerate(self.design.rows if Input.SECONDS in self.design.inputs else ()):
+            if row.variant not in totals:
+                total, *others = self.estimating.run_of(row.variant).seconds
+                for other in others:
+                    taken, total = (
+                        {"one": Argument("lanes", total), "other": Argument("lanes", other)},
+                        self.wiring.series(1),
+                    )
+                    self.pipeline.after.append(on_lanes(judging.add, taken, total))
+                totals[row.variant] = total
+            self._terms[number]["seconds"] = totals[row.variant]
 
     def _sort_by_draws(self) -> None:
         fifths = Fifths(self.sampling)
@@ -116,55 +116,10 @@ class Measuring:
             self._terms[number] |= fifths.terms(self.design.rows[number])
         self.pipeline.after += fifths.steps.values()
 
-    def _truth(self, number: int, kind: str) -> Argument:
-        row = self.design.rows[number]
-        if self.model.is_random(row.target):
-            return Argument(kind, self.sampling.kept(row.target) + row.component)
-        return self.wiring.word("float", lambda values: values[TRUTHS][:, number])
-
-    def _whole_truth(self, target: str) -> Argument:
-        design = self.design
-        if self.model.is_random(target):
-            return self.sampling.random_value(target)
-        if target in design.kinds:
-            return self.binding.named(target)
-        first, kind = next(i for i, row in enumerate(design.rows) if row.target == target), design.kind(target)
-
-        def truths(values: Values) -> list[object]:
-            rows = values[TRUTHS][:, first : first + design.size(target)]
-            return [shaped(kind, design.shapes[target], row) for row in rows]
-
-        return self.wiring.word(kind, truths, design.shapes[target])
-
-    def _match_unordered(self) -> None:
-        design, steps = self.design, []
-        for variant, names in product(dict.fromkeys(row.variant for row in design.rows), self.model.unordered):
-            estimated = design.estimators[variant].targets
-            names = tuple(
-                name for name in names if name in estimated and (name in design.targets or name in design.kinds)
-            )
-            if set(names) & set(design.targets):
-                count, truth = design.shapes[names[0]][0], self._whole_truth(names[0])
-                vectors = [
-                    x for name in names for x in (self.estimating.output(variant, name), design.size(name) // count)
-                ]
-                settings = len(names), count, float(self.model.period.get(names[0], 0))
-                taken = [self.wiring.places(vectors), *map(self.wiring.constant, settings), truth]
-                steps.append(Call(fixed_stage(matching.match), taken, word=elements(truth).start))
-        if steps:
-            self.pipeline.after.append(self.sampling.for_each_trial(steps))
-
-    def _centre_and_evaluate(self) -> None:
-        """Wrap periodic estimates, evaluate the terms that are functions of a trial, and subtract drawn truths."""
-        design, after, evaluations, subtractions = self.design, self.pipeline.after, [], []
+    def _evaluate(self) -> None:
+        """The terms that are functions of a trial."""
+        design, evaluations = self.design, []
         for number in self._scalar_rows:
-            target, out = design.rows[number].target, Argument("columns", self._outs[number])
-            period, drawn = float(self.model.period.get(target, 0)), self.model.is_random(target)
-            if period or drawn:
-                given = self.binding.options({"period": period, "null": design.null.get(target, nan)})
-                after.append(on_lanes(wrap, {"out": out, "truth": self._truth(number, "lanes"), **given}))
-            if drawn:
-                subtractions.append(on_lanes(subtract, {"out": out, "truth": self._truth(number, "lanes")}))
             for name, function, jit, fields in self._functions_of_a_trial():
                 given = {key: self._field(number, field) for key, field in fields.items()}
                 evaluations.append(self._term(number, name, function, jit, given))
@@ -173,11 +128,13 @@ class Measuring:
                 if row.name in design.whole_targets:
                     evaluations += self._loss_of_whole(number, loss)
         if evaluations:
-            after.append(self.sampling.for_each_trial(evaluations))
-        after += subtractions
+            self.pipeline.after.append(self.sampling.for_each_trial(evaluations))
 
     def _term(self, number: int, name: str, function: Function, jit: bool, given: Arguments) -> Call:
-        step = self.sampling.scalar(function, self.binding.bind(function, given, rng=name), jit, self.wiring.series(1))
+        taken = self.binding.bind(
+            function, given, rng=name, level=self.design.level_of(self.design.rows[number].variant)
+        )
+        step = self.sampling.scalar(function, taken, jit, self.wiring.series(1))
         self._terms[number][name] = step.out
         return step
 
@@ -185,8 +142,14 @@ class Measuring:
         variant, target, *_ = self.design.rows[number]
         estimate = self.wiring.word(self.design.smooth_kind(target), None, self.design.shapes[target])
         placing = self._placing(self.estimating.estimates(variant, target), elements(estimate), elements(estimate))
-        given = dict(zip(arguments(loss.function), (estimate, self._whole_truth(target)), strict=False))
-        return [placing, self._term(number, loss_term(loss.name), loss.function, loss.jit, given)]
+        steps, truth = [placing], self._judge.whole_truth(target)
+        if self.design.variants[variant].gives_truths:
+            first = number - self.design.size(target) * (self.design.rows[number].component < 0)
+            own = [self._judge.truth(first + i, "number").slot for i in range(self.design.size(target))]
+            truth = self.wiring.word(self.design.smooth_kind(target), None, self.design.shapes[target])
+            steps.append(self._placing(own, elements(truth), elements(truth)))
+        given = dict(zip(arguments(loss.function), (estimate, truth), strict=False))
+        return [*steps, self._term(number, loss_term(loss.name), loss.function, loss.jit, given)]
 
     def _placing(self, sources: Sequence[int], places: Sequence[int], true_places: Sequence[int]) -> Call:
         lists = {"sources": sources, "places": places, "true_places": true_places}
@@ -200,12 +163,12 @@ class Measuring:
             estimate, truth, *_ = arguments(loss.function)
             yield loss_term(loss.name), loss.function, loss.jit, {estimate: "value", truth: "truth"}
         for function in (function for name in self.design.measures for function in MEASURES[name].terms):
-            fields = {key: key for key in arguments(function) if key in (*KEPT, "truth")}
+            fields = {key: key for key in arguments(function) if key in (*ESTIMATE, "truth")}
             yield function.__name__, function, True, fields
 
     def _field(self, number: int, name: str) -> Argument:
         if name == "truth":
-            return self._truth(number, "number")
+            return self._judge.truth(number, "number")
         return Argument("number", self._outs[number] + FIELD[name])
 
     def _score(self) -> None:

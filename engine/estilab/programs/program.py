@@ -1,6 +1,7 @@
 """A design's steps, ready to run jobs."""
 
 import time
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +14,20 @@ from estilab.kernels.tallying import EXTRA_BINS
 from estilab.measures import REFERENCE, Input
 from estilab.programs import Design, Job, Outcome
 from estilab.programs.estimating import Estimating
-from estilab.programs.measuring import SCALES, TRUTHS, Measuring
+from estilab.programs.judge import TRUTHS
+from estilab.programs.measuring import SCALES, Measuring
 from estilab.programs.recipe import Recipe, Source
 from estilab.programs.sampling import Sampling
 from estilab.programs.steps import Steps, block_size, flag
 from estilab.programs.workspace import Workspace
 from estilab.records import Trials
+from estilab.records.messages import Messages
 from estilab.tally import ANSWER, KEPT, NO_TRIAL, Array, Nodes, Tallies, run_starts, split
 from estilab.timers import after
 
 _SAMPLE_TRIALS, _SAMPLE_ANSWERS = 64, 512  # an outcome's sample has at most so many trials, and rows × trials
 _NOWHERE = -1
+_MODEL = 0  # the output of the steps that draw
 
 
 def counters(design: Design) -> int:
@@ -38,7 +42,7 @@ def _fields(source: Source) -> dict[str, int]:
         fields |= dict.fromkeys(("value", "se", "lower"), _NOWHERE)
     if REFERENCE in fields:
         out = fields.pop(REFERENCE) - FIELD["d"]
-        fields |= {f"{REFERENCE} {name}": out + FIELD[name] for name in ("value", "status")}
+        fields |= {f"{REFERENCE} {name}": out + FIELD[name] for name in ("value", "truth", "status")}
     return fields
 
 
@@ -67,7 +71,10 @@ class Program(Steps):
         self._names = list(dict.fromkeys(name for fields in by_row for name in fields))
         self._series = np.array([[fields.get(name, _NOWHERE) for name in self._names] for fields in by_row])
         self._sample_size = int(np.clip(_SAMPLE_ANSWERS // len(by_row), 1, _SAMPLE_TRIALS))
-        self._trials_run = 0
+        self._trials_run, self._rows_of_step = 0, defaultdict[int, list[int]](list)
+        for number, row in enumerate(design.rows):
+            if call := estimating.run_of(row.variant).call:
+                self._rows_of_step[call.out].append(number)
         super().__init__(estimating.sampling, estimating.pipeline + measuring.pipeline, self._recipe.most_terms)
 
     def run(self, job: Job, threads: int = 1, stop: Array | None = None) -> Outcome | None:
@@ -91,6 +98,18 @@ class Program(Steps):
         outcome.seconds = (time.perf_counter() - began) * min(threads, len(job.start))
         outcome.files = self.sampling.python.files.take()
         return outcome
+
+    def _messages(self, job: Job, spaces: list[Workspace]) -> list[tuple[int, Messages]]:
+        """By the rows of the results. What the model raised fails every row of its cell."""
+        found, said = [], [item for space in spaces for item in space.take_messages().items()]
+        tasks = dict(zip(job.cells.keys[:, 0].tolist(), job.rows.tolist(), strict=True)) if said else {}
+        places = {number: place for place, number in enumerate(job.wanted)}
+        for (key, out), messages in said:
+            if out == _MODEL:
+                messages = tuple((trial, f"in the model, {text}") for trial, text in messages)
+            numbers = job.wanted if out == _MODEL else self._rows_of_step.get(out, ())
+            found += [(tasks[key][places[number]], messages) for number in numbers if number in places]
+        return found
 
     def _read(self, space: Workspace, task: int, first: int, start: int, stop: int) -> _Answers:
         """Trials `start` to `stop`, from series that begin with trial `first`."""
@@ -121,7 +140,9 @@ class Program(Steps):
                 if space.is_interrupted:
                     break
             sample, raised = self._sample(space, task, first, first + done[task]), int(space.block["raised"])
-        return Outcome(done, self._as_trials(job, found), self._as_trials(job, [sample]), raised, task_seconds=seconds)
+            messages = self._messages(job, [space])
+        loose = self._as_trials(job, found)
+        return Outcome(done, loose, self._as_trials(job, [sample]), raised, messages, task_seconds=seconds)
 
     def _tasks(self, job: Job, words: Array, owner: Array) -> tuple[Array, dict[int, Array]]:
         """The `Task` records, and room for their kept trials."""
@@ -158,7 +179,7 @@ class Program(Steps):
             views = [self._view(common, words.shape[1], depth) for _ in spaces]
             loop.run_tasks([space.record for space in spaces], [view[0] for view in views])
             raised, reached = sum(int(space.block["raised"]) for space in spaces), tasks["reached"]
-            sample, loose, waiting = [], [], []
+            sample, loose, waiting, messages = [], [], [], self._messages(job, spaces)
             for space, (view, _, stack) in zip(spaces, views, strict=True):
                 task, first, last = (int(view[name][0]) for name in ("task", "held_from", "held_until"))
                 if last > first:
@@ -177,7 +198,9 @@ class Program(Steps):
         tallies = Tallies(nodes, self.columns, first_trials, job.rows.ravel(), **by_row)
         done, interrupted = reached - job.start, [answers.task for answers in loose]
         done[interrupted] += np.array([len(answers.trials) for answers in loose], np.int64)
-        return Outcome(done, self._as_trials(job, loose), self._as_trials(job, sample), raised, tallies, interrupted)
+        return Outcome(
+            done, self._as_trials(job, loose), self._as_trials(job, sample), raised, messages, tallies, interrupted
+        )
 
     def _view(self, common: dict[str, Array], cell_words: int, depth: int) -> tuple[Array, ...]:
         """One thread's `JobView`, and the arrays that it points to."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
-from math import nan
+from math import inf, nan
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from estilab.tally import FAILED, MISSHAPEN, RAISED
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _RAW = struct.Struct(f"{RAW_FIELDS}d")
-_BARE = (nan, nan, nan, nan, nan, True, nan, True)  # the raw fields that follow a bare number
+_BARE = (nan, nan, nan, nan, nan, True, nan, nan, True)  # the raw fields that follow a bare number
 Body = Callable[[Workspace, int], Any]
 Around = Callable[[Callable[[], object]], object]  # makes each call of users' code
 
@@ -48,7 +48,9 @@ def numbers(result: object) -> list[Any]:
     e = result if isinstance(result, Estimate) else Estimate(result)
     value = nan if e.value is None else e.value
     converged = e.converged if isinstance(e.converged, bool) else bool(np.all(e.converged))
-    fields = (value, e.se, e.lower, e.upper, e.df, e.p_value, converged, e.iterations, e.value is not None)
+    truth: Any = nan if e.truth is None else np.where(np.isfinite(e.truth), e.truth, inf)[()]  # which fails the trial
+    truth = truth + 0j if np.iscomplexobj(value) and e.truth is not None else truth
+    fields = (value, e.se, e.lower, e.upper, e.df, e.p_value, converged, e.iterations, truth, e.value is not None)
     if all(isinstance(field, float | int) for field in fields):
         return [fields]
     columns: list[Any] = [(field * 1.0).filled(nan) if np.ma.isMA(field) else field for field in fields]
@@ -57,7 +59,7 @@ def numbers(result: object) -> list[Any]:
     elif any(map(np.iscomplexobj, columns)):
         raise TypeError("a real estimate has a complex standard error or interval")
     rows = np.stack(np.broadcast_arrays(*(np.asarray(column, float).ravel() for column in columns)), axis=1)
-    if not np.isfinite(rows[:, 0]).all():  # a vector fails as one
+    if not np.isfinite(rows[:, 0]).all() or np.isinf(rows[:, -2]).any():  # a vector fails as one
         rows[:, 0] = nan
     return list(rows)
 
@@ -76,7 +78,7 @@ class PythonSteps:
         self._callbacks: list[object] = []
         self._own_callbacks: list[object] = []
         self._seedings: list[Seeding] = []
-        self._warned, self._filters = 0, list[Any]()
+        self._warned, self._filters = list[str](), list[Any]()
         self._fetch: Callable[[int], object] | None = None
 
     def __len__(self) -> int:
@@ -90,8 +92,8 @@ class PythonSteps:
     def running(self) -> Iterator[None]:
         """Count warnings, seed generators and note data files, and then leave the process as it was."""
 
-        def count(*_: object, **__: object) -> None:
-            self._warned += 1
+        def count(message: object, category: type, *_: object, **__: object) -> None:
+            self._warned.append(f"{category.__name__}: {message}")
 
         with borrowed_generators(self._seedings), warnings.catch_warnings(), self.files.watching():
             warnings.simplefilter("always")
@@ -155,6 +157,7 @@ class PythonSteps:
             if call.global_seeds:
                 seeding.start(w.rng(call.global_seeds, at, which=1).bit_generator)
             self.files.reader = call.label
+            self._warned.clear()
             data, named = [read(w, at) for read in first], {name: read(w, at) for name, read in readers.items()}
             try:  # in a context of its own, so that a setting such as `np.seterr` ends with the call
                 if self._around:
@@ -173,7 +176,8 @@ class PythonSteps:
         counted = slice(call.out + FIELD["warnings"], call.out + call.outputs * FIELDS, FIELDS)
 
         def body(w: Workspace, step: int) -> float:
-            at, self._warned = w.index, 0
+            at = w.index
+            self._warned.clear()
             try:
                 result = run(w, at)
                 rows = [] if result is None else numbers(result)
@@ -183,11 +187,12 @@ class PythonSteps:
                 for number, row in enumerate(rows):
                     _RAW.pack_into(w.scratch.data, number * _RAW.size, *row)
             except (Exception, SystemExit) as error:
-                if w.block["tracing"]:
-                    w.tracebacks[call.out] = error
+                w.caught(call.out, error)
                 return RAISED
             finally:
-                w.series[counted, at] = self._warned
+                w.series[counted, at] = len(self._warned)
+                for text in dict.fromkeys(self._warned) if self._warned else ():
+                    w.note(call.out, text)
             return 0
 
         return self.stage(body)
@@ -201,8 +206,7 @@ class PythonSteps:
                 value = float(run(w, at))
             except (Exception, SystemExit) as error:
                 value = nan
-                if w.block["tracing"]:
-                    w.tracebacks[call.out] = error
+                w.caught(call.out, error)
             w.series[call.out, at] = value
 
         return self.stage(body)
@@ -219,7 +223,6 @@ class PythonSteps:
                 w.reals[own] = numbers
             except (Exception, SystemExit) as error:
                 w.reals[own] = nan
-                if w.block["tracing"]:
-                    w.tracebacks[0] = error
+                w.caught(0, error)
 
         return self.stage(body)

@@ -10,23 +10,26 @@ import numpy as np
 from estilab.compiler import address
 from estilab.kernels import FIELD
 from estilab.kernels.tallying import WHOLE_TERMS, Moments, Row, Span
-from estilab.measures import RowTerms, chosen_measures
+from estilab.measures import LEFT_OUT, PAIRED, RowTerms, chosen_measures
 from estilab.programs.wiring import ONES
-from estilab.tally import CORE_COLUMNS, Array, moment_columns
+from estilab.tally import CORE_COLUMNS, Array, moment_columns, rejecting_from
 
-_OF_ALL_TRIALS = ("iterations", "unconverged", "warnings")  # failed ones too
+_OF_ALL_TRIALS = ("iterations", "unconverged", "warnings", "seconds", LEFT_OUT, *PAIRED)  # failed ones too
 
 
 class Source(NamedTuple):
-    """Where one row's numbers lie."""
+    """Where one row's numbers lie. `kernels.tallying.Row` tells what the last three are."""
 
     out: int
     variant: int
-    components: int  # for a whole vector
-    formula: bool
-    margin: float
-    null: float
     terms: dict[str, int]
+    components: int  # for a whole vector
+    margin: float
+    level: float
+    is_output: bool
+    formula: bool = False
+    has_tests: bool = True
+    twin: int = -1
 
 
 class Recipe:
@@ -39,11 +42,14 @@ class Recipe:
         self._factors: list[Array] = []
         errors = defaultdict(list)
         for source in sources:
-            if not source.components:
+            if not (source.components or source.is_output):
                 errors[source.variant].append(source.out + FIELD["d"])
         for number, source in enumerate(sources):
             self._of_row(number, source, RowTerms(source.out + FIELD["d"], source.terms, errors[source.variant]))
-        self._rows = np.array([(s.out, s.components, s.formula, s.margin, s.null) for s in sources], Row.dtype)
+        rows = [
+            (s.out, s.components, s.formula, s.has_tests, s.twin, s.margin, rejecting_from(s.level)) for s in sources
+        ]
+        self._rows = np.array(rows, Row.dtype)
         self._moments = np.array(self._sums, Moments.dtype)
 
     def _of_row(self, number: int, source: Source, terms: RowTerms) -> None:

@@ -270,7 +270,7 @@ class Sampling:
             try:
                 w.datum = draw(w, w.index) if self._given is None else self._given
             except (Exception, SystemExit) as error:
-                w.tracebacks[0] = error
+                w.caught(0, error)
                 return 1
             if repeats:
                 repeats.check(w)

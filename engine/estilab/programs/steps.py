@@ -72,6 +72,7 @@ class Steps:
             scratch = max((trials + 2 * MAX_LANES) * (self._terms + 2), lead * MAX_LANES, len(outputs) * RAW_FIELDS)
             space.reserve(lead, data, scratch)
             space.set(by_trial=design.by_trial, stop=stop, late=late, cut=0, raised=0)
+            space.take_messages()
             python.workspaces[space.address] = space
             spaces.append(space)
         with python.running() if len(python) else nullcontext():

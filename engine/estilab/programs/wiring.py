@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class Call:
     word: int = 0
     salt: int = 0
     run_bits: int = 0
+    z: float = nan
     draws: int = 0
     name: str = ""  # of the user's function that it runs
     label: str = ""  # of the estimator that it is
@@ -138,7 +140,7 @@ class Wiring:
             self._held.append(slots)
             step["slots"], step["inner_count"] = address(slots), len(call.inner)
             step["inner"] = address(self.pack([*call.inner, *filter(None, [call.python])]))
-            for name in ("stage", "out", "outputs", "copies_data", "word", "salt", "run_bits", "draws"):
+            for name in ("stage", "out", "outputs", "copies_data", "word", "salt", "run_bits", "z", "draws"):
                 step[name] = getattr(call, name)
         self._held.append(steps)
         self.name_at |= {address(steps[i:]): call.name for i, call in enumerate(calls) if call.name}

@@ -5,17 +5,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from estilab.compiler import MAX_LANES, address, aligned
+from estilab.compiler.calls import exception_text
 from estilab.compiler.library.numpy_samplers import STATE_WORDS, new_generator
 from estilab.compiler.library.special import address_on_floats
-from estilab.kernels import FIELD, FIELDS, Block
+from estilab.kernels import FIELD, FIELDS, KEY, Block
+from estilab.kernels.block import Raising
+from estilab.kernels.quantiles import quantiles_at
 from estilab.laws.counts import TABLE_ROOM
 from estilab.programs.randomness import settable_bits
 from estilab.programs.wiring import ONES
+from estilab.records.messages import Messages, first_messages, tidied
 
 _TRACE_ROOM = 1 << 20
+_EXCEPTION_ROOM = 1 << 14  # several for each row of a job
+_UNLESS_WRITTEN = dict.fromkeys(("p_value", "truth", "rejects", "iterations"), np.nan) | {"df": np.inf}
 
 
 class Workspace:
@@ -26,8 +31,8 @@ class Workspace:
         stride = (trials // MAX_LANES + 1) * MAX_LANES + 8  # room for a last group of lanes; not a power of 2
         self.series = aligned(series * stride).reshape(series, stride)
         self.series[ONES] = 1.0
-        for field in ("p_value", "iterations"):
-            self.series[np.array(outputs, int) + FIELD[field]] = np.nan
+        for field, number in _UNLESS_WRITTEN.items():
+            self.series[np.array(outputs, int) + FIELD[field]] = number
         self.record = Block.new()
         self.block, self.address = self.record[0], address(self.record)
         self._index = self.record["index"].data
@@ -39,8 +44,11 @@ class Workspace:
         self.interrupted_at = 0  # the place of the trial in which that was raised
         self._pointed_to: dict[str, np.ndarray] = {}
         self.tracebacks: dict[int, BaseException] = {}
+        self._said: dict[tuple[int, int], Messages] = {}
         self.set(cell=self.cell, series=self.series, stride=stride, room=self._room, generator=self._generator)
-        self.set(upper_tail=(1 + level) / 2, z=special.ndtri((1 + level) / 2), df=np.nan)
+        self._exceptions = np.empty(_EXCEPTION_ROOM, Raising.dtype)
+        self.set(exception=np.zeros(2, np.int64), exceptions=self._exceptions, exception_room=_EXCEPTION_ROOM)
+        self.set(quantiles=quantiles_at(level))
         self.set(t_quantile=address_on_floats("stdtrit", 2) if t else 0)
 
     def set(self, **fields: np.ndarray | float) -> None:
@@ -66,6 +74,25 @@ class Workspace:
         if len(self.scratch) < scratch:
             self.scratch = aligned(scratch)
         self.set(data=self.data[lead:] if data else self.data, scratch=self.scratch)
+
+    def note(self, out: int, text: str) -> None:
+        """A warning or an exception of the step with that output, in the current trial."""
+        place, trial = (int(self.cell[KEY]), out), int(self.block["first"] + self.index - self.block["at"])
+        self._said[place] = first_messages(self._said.get(place, ()), [(trial, tidied(text))])
+
+    def caught(self, out: int, error: BaseException) -> None:
+        """In plain code. The model's output counts as 0."""
+        self.note(out, f"{type(error).__name__}: {error}".removesuffix(": "))
+        if self.block["tracing"]:
+            self.tracebacks[out] = error
+
+    def take_messages(self) -> dict[tuple[int, int], Messages]:
+        """By the cell's key and the step's output, since the last call."""
+        said, self._said = self._said, {}
+        for key, out, trial, *pickle in self._exceptions[: self.block["exception_count"]].tolist():
+            said[key, out] = first_messages(said.get((key, out), ()), [(trial, tidied(exception_text(*pickle)))])
+        self.block["exception_count"] = 0
+        return said
 
     def start_trace(self) -> None:
         self.trace = np.empty(_TRACE_ROOM + 2)

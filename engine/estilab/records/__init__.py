@@ -11,7 +11,7 @@ from estilab.records.about import (
     STORED_AS,
     SavedVariant,
 )
-from estilab.records.about import Settings, TARGET_CODE, of_target, target_of
+from estilab.records.about import SIDES, Settings, TARGET_CODE, of_target, target_of
 from estilab.records.rows import BOUNDED, EXACT, NO_THEORY, Rows, as_column, as_text, objects, put
 from estilab.records.state import State
 from estilab.records.theory import Theory, line_ids

@@ -1,13 +1,16 @@
 """What a results file says of its study. `stored` and `read` go to and from the file's JSON."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from math import floor
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from estilab.tally import STREAM_VERSION
 
 Json = dict[str, Any]
+Setting = TypeVar("Setting", bound=float | str)
+SIDES = {"two-sided": 0, "greater": 1, "less": -1}  # by the alternative
 BUILT_IN = "built in"  # in place of a fingerprint of code
 UNKNOWN_ARE = ", with the unknowns "  # follows it, where a study chooses them
 TARGET_CODE = "the code of target "
@@ -44,9 +47,11 @@ class Settings:
     seed: str = "0"
     sampling: str = "auto"
     route: str = ""
-    level: float = 0.95
+    level: float | list[float] = 0.95
     margin: float | dict[str, float] | None = None
-    null: float | dict[str, float] | None = None
+    null: float | str | dict[str, float | str] | None = None
+    alternative: str = "two-sided"
+    common_trials: list[str] | None = None  # the estimators that must all succeed in a trial
     reference: str | None = None
     measures: list[str] = field(default_factory=list)  # the optional ones
     losses: dict[str, Code] = field(default_factory=dict)
@@ -69,9 +74,9 @@ def target_of(row_name: str) -> str:
     return row_name.partition("[")[0].partition(".")[0]
 
 
-def of_target(setting: float | dict[str, float] | None, row_name: str) -> float | None:
-    """The margin or the null of a row's target."""
-    return setting.get(target_of(row_name)) if isinstance(setting, dict) else setting
+def of_target(setting: Setting | Mapping[str, Setting] | None, row_name: str) -> Setting | None:
+    """The margin or the null of a row: its own, or else its target's."""
+    return setting.get(row_name, setting.get(target_of(row_name))) if isinstance(setting, Mapping) else setting
 
 
 @dataclass
@@ -87,21 +92,23 @@ class SavedVariant:
     objects: Code | None = None  # of the options that are neither numbers nor text
     start: "SavedVariant | None" = None  # the estimator that it starts from
     files: dict[str, str] = field(default_factory=dict)  # the digests of those that it reads
+    level: float = 0.95
 
     @staticmethod
-    def read(stored: Json) -> "SavedVariant":
+    def read(stored: Json, level: Any) -> "SavedVariant":
+        """Before format 3 the level was only the study's."""
         start = stored.pop("start", None)
-        return SavedVariant(**stored, start=SavedVariant.read(start) if start else None)
+        return SavedVariant(**{"level": level} | stored, start=SavedVariant.read(start, level) if start else None)
 
     @property
     def identity(self) -> str:
-        return json.dumps([self.label, self.options], sort_keys=True)
+        return json.dumps([self.label, self.options, self.level], sort_keys=True)
 
     @property
     def fit(self) -> str:
         """What tells the other model that it fits from any other. It is empty if there is none."""
         is_fit = self.name == "mle" and isinstance(self.code, str) and "model" in self.options
-        return json.dumps([self.identity, self.objects], sort_keys=True) if is_fit else ""
+        return json.dumps([self.label, self.options, self.objects], sort_keys=True) if is_fit else ""
 
 
 @dataclass
@@ -135,9 +142,11 @@ class About:
     seconds: float = 0.0
     seconds_saving: float = 0.0
     saved: str = ""
-    progress: Completion = field(default_factory=Completion)  # it and the next two are those of a table
+    progress: Completion = field(default_factory=Completion)  # it and the next three are those of a table
     parameters: list[str] = field(default_factory=list)
-    options: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)  # the level too, where there are several
+    outputs: list[str] = field(default_factory=list)
+    source: str = ""  # of estimates that were made elsewhere
     missing: str | None = None  # what a merge still lacks
 
     def stored(self) -> Json:
@@ -145,8 +154,9 @@ class About:
 
     @staticmethod
     def read(stored: Json) -> "About":
-        settings, estimators = Settings.read(stored.pop("settings")), map(SavedVariant.read, stored.pop("estimators"))
-        return About(settings, list(estimators), progress=Completion(**stored.pop("progress")), **stored)
+        settings = Settings.read(stored.pop("settings"))
+        estimators = [SavedVariant.read(variant, settings.level) for variant in stored.pop("estimators")]
+        return About(settings, estimators, progress=Completion(**stored.pop("progress")), **stored)
 
     @property
     def partial_note(self) -> str:

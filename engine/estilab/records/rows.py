@@ -74,7 +74,7 @@ class Rows:
     variant: Array  # its place among the estimators
     target: Array
     components: Array  # for a whole vector, how many rows before it are its components
-    truth: Array  # NaN for a whole vector, and where it is drawn
+    truth: Array  # NaN for a whole vector, for an output, and where only each trial has one
     truth_mcse: Array
     margin: Array
     chunk: Array
@@ -84,6 +84,8 @@ class Rows:
     constant: Array  # whether its estimator ignores the data
     has_kl: Array  # whether its estimator changes the fitted model
     has_exact: Array
+    is_output: Array
+    keep: Array  # the trials that it is to keep
     parameters: dict[str, Array] = field(default_factory=dict)
     exact: dict[str, Array] = field(default_factory=dict)  # the measures that were enumerated
 

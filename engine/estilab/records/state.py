@@ -8,13 +8,26 @@ from typing import Any
 import numpy as np
 
 from estilab.records.about import About, Settings
-from estilab.records.rows import BOUNDED, EXACT, NO_THEORY, Rows
+from estilab.records.messages import Messages, first_messages
+from estilab.records.rows import BOUNDED, EXACT, NO_THEORY, Rows, objects
 from estilab.records.theory import Theory, line_ids
 from estilab.records.trials import Trials
-from estilab.tally import CORE_COLUMNS, FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes, Tallies, run_starts
+from estilab.tally import (
+    CORE_COLUMNS,
+    ESTIMATED,
+    FIRST_FAILURES,
+    FRAME,
+    KEPT,
+    NO_TRIAL,
+    Array,
+    Nodes,
+    Tallies,
+    run_starts,
+)
 
 _MOST_WAITING = 1 << 22  # sums that may wait to be added, since each addition passes over all the nodes
-_BY_ROW = ("frames", "histograms", "first_failures", "kept")
+_BY_ROW = ("frames", "histograms", "first_failures", "kept", "messages")
+_STATUS = KEPT.index("status")
 
 
 def widened(sums: Array, columns: list[str], wider: list[str]) -> Array:
@@ -37,7 +50,9 @@ class State:
     frames: Array
     histograms: Array  # under, the bins, over, failed; then any counters of bias-eliminated coverage
     first_failures: Array
-    kept: Array  # rows × fields × trials
+    kept: Array  # rows × fields × trials. The status is NaN where a trial is not kept
+    messages: Array  # by row, its `Messages`
+    arrays: dict[str, dict[str, Array]] = field(default_factory=dict)  # by parameter, the values that have names
     samples: Trials = field(default_factory=Trials.none)  # by which a later run tells whether the code behaves alike
     earlier_versions: dict[str, str] | None = None  # of the libraries and the processor, in the run before this one
     _loose: list[Trials] = field(default_factory=list)
@@ -49,7 +64,8 @@ class State:
         frames, histograms = np.zeros(count, FRAME), np.zeros((count, counters), np.int64)
         failures, kept = np.full((count, FIRST_FAILURES), NO_TRIAL), np.full((count, len(KEPT), 0), np.nan)
         nodes = Nodes.blank(0, len(CORE_COLUMNS))
-        return State(about, rows, theory, list(CORE_COLUMNS), bins, nodes, frames, histograms, failures, kept)
+        by_row = frames, histograms, failures, kept, objects([()] * count)
+        return State(about, rows, theory, list(CORE_COLUMNS), bins, nodes, *by_row)
 
     @property
     def settings(self) -> Settings:
@@ -90,11 +106,15 @@ class State:
     def labels(self) -> Array:
         return np.array([variant.label for variant in self.about.estimators], object)[self.rows.variant]
 
+    def levels(self, rows: Array | slice = slice(None)) -> Array:
+        return np.array([variant.level for variant in self.about.estimators])[self.rows.variant[rows]]
+
+    @cached_property
     def references(self) -> Array:
-        """For each row, that of the reference estimator for its cell and target, or else itself."""
+        """For each row, that of the reference estimator for its cell, target and level, or else itself."""
         if self.settings.reference is None:
             return np.arange(len(self))
-        places = list(zip(self.rows.key.tolist(), self.rows.target, strict=True))
+        places = list(zip(self.rows.key.tolist(), self.rows.target, self.levels().tolist(), strict=True))
         found = {places[i]: i for i in np.flatnonzero(self.labels() == self.settings.reference)}
         return np.array([found.get(place, i) for i, place in enumerate(places)])
 
@@ -116,7 +136,39 @@ class State:
         return np.select([lacks_bounds, self.rows.has_exact], [NO_THEORY, EXACT], BOUNDED).astype(np.int8)
 
     def unfinished(self) -> Array:
-        return (self.trials() < self.rows.goal) | (self.theory_reached() < self.rows.theory_goal)
+        lacks = (self.trials() < self.rows.goal) | (self.theory_reached() < self.rows.theory_goal)
+        lacks[self.unkept().row] = True
+        return lacks
+
+    def unkept(self) -> Nodes:
+        """Ranges of finished trials that are to be kept, and are not."""
+        nodes, keep = self.nodes, self.rows.keep * (self.rows.components == 0)
+        early = nodes[nodes.start < keep[nodes.row]]
+        edges = np.zeros((len(self) if len(early.row) else 0, self.kept.shape[2] + 1), np.int8)
+        if not len(edges):
+            return early
+        edges[early.row, early.start] = 1
+        np.subtract.at(edges, (early.row, np.minimum(early.stop, keep[early.row])), 1)
+        lacking = np.cumsum(edges, axis=1, dtype=np.int8)
+        lacking[:, :-1] &= np.isnan(self.kept[:, _STATUS])
+        rows, places = np.nonzero(np.diff(lacking, axis=1, prepend=np.int8(0)))
+        return Nodes.spans(rows[::2], places[::2], places[1::2])
+
+    def keep_trials(self, trials: Trials) -> None:
+        """Those of them that there is room for."""
+        trials = trials[(trials.trial < self.kept.shape[2]) & (self.rows.components[trials.row] == 0)]
+        if len(trials):
+            fields, truth = trials.fields, trials.fields["truth"]
+            is_estimate = (fields["status"] == ESTIMATED) & np.isfinite(fields["value"]) & ~np.isinf(truth)
+            for place, name in enumerate(KEPT):
+                numbers = np.where(is_estimate, fields[name], np.nan) if name == "value" else fields[name]
+                self.kept[trials.row, place, trials.trial] = numbers
+
+    def add_messages(self, messages: Iterable[tuple[int, Messages]]) -> None:
+        """By row. A pilot may run trials that the study does not have."""
+        for row, more in messages:
+            own = (message for message in more if message[0] < self.about.trials)
+            self.messages[row] = first_messages(self.messages[row], own)
 
     def ended_early(self) -> Array:
         """The rows that want no more trials, though they have fewer than the study's."""
@@ -138,7 +190,8 @@ class State:
         if waiting > max(2 * self.finished.sums.size, _MOST_WAITING) or len(self._pending) > 200:
             self.finished = self.nodes
         for rows, first, kept in tallies.kept:
-            self.kept[rows, :, first : first + kept.shape[2]] = kept
+            scalar = self.rows.components[rows] == 0
+            self.kept[rows[scalar], :, first : first + kept.shape[2]] = kept[scalar]
         self._add_counts(tallies.rows, tallies.frames, tallies.histograms, tallies.first_failures)
 
     def _add_counts(self, rows: Array, frames: Array, histograms: Array, first_failures: Array) -> None:

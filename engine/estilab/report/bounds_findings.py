@@ -112,7 +112,8 @@ class BoundsFindings(Wording):
                 )
 
     def _by_target(self) -> list[np.ndarray]:
-        return [self.view.coarsest(rows) for rows in groups(self.view.base, self.view.every)[:MOST_SUBJECTS]]
+        view, rows = self.view, self.view.every[~self.view.is_output]
+        return [view.coarsest(part) for part in groups(view.base[rows], rows)[:MOST_SUBJECTS]]
 
     def _name(self, rows: np.ndarray) -> str:
         return self.view.bases[self.view.base[rows[0]]]

@@ -102,10 +102,11 @@ def _references(panel: Panel, places: np.ndarray, numeric: bool) -> None:
     for (label, values), dash in zip(panel.bounds(view.every).items(), cycle(style.BOUND_DASHES)):
         if np.isfinite(values[panel.rows]).any() and np.isfinite(places[panel.rows]).any():
             panel.legend.append((_bound(panel, values, places, numeric, dash), label))
-    if panel.ideal is not None:
-        line = axes.axhline(panel.ideal, color=style.INK, ls=(0, (4, 2)), lw=1)
-        if panel.column.ideal == "level":
-            panel.legend.append((line, "nominal level"))
+    if panel.column.ideal == "level":
+        lines = [axes.axhline(y, color=style.INK, ls=(0, (4, 2)), lw=1) for y in np.unique(view.levels[panel.rows])]
+        panel.legend.append((lines[0], "nominal level"))
+    elif panel.ideal is not None:
+        axes.axhline(panel.ideal, color=style.INK, ls=(0, (4, 2)), lw=1)
     if np.isfinite(view[f"exact_{panel.measure}"][panel.rows]).any():
         panel.legend.append((Line2D([], [], color=style.INK, ls="none", marker="+", mew=0.7), "exact"))
 

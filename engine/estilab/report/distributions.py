@@ -128,7 +128,8 @@ def zip_plot(panel: Panel) -> None:
     view, axes, kept = panel.view, panel.axes, panel.view.table.kept
     (name, (row, *_), look), *others = panel.series()
     truth = np.nan_to_num(view["truth"][row])
-    value, lower, upper = (kept[field][row] for field in ("value", "lower", "upper"))
+    own = np.nan_to_num(kept["truth"][row]) * np.isnan(view["truth"][row])  # then the intervals are of the errors
+    value, lower, upper = (kept[field][row] - own for field in ("value", "lower", "upper"))
     given = np.flatnonzero(np.isfinite(value) & (lower <= upper))[:_MOST_INTERVALS]
     value, lower, upper = value[given], lower[given], upper[given]
     tie = tie_tolerance(truth, np.nan_to_num(view["empirical_se"][row]))
@@ -141,12 +142,12 @@ def zip_plot(panel: Panel) -> None:
     ranks = 100 * (np.arange(len(order)) + 0.5) / len(order)
     axes.hlines(ranks, np.clip(lower[order], low, high), np.clip(upper[order], low, high), colours.tolist(), lw=0.6)
     axes.axvline(truth, color=style.FAINT, lw=1)
-    level = axes.axhline(100 * view.level, color=style.INK, ls=(0, (4, 2)), lw=1)
+    level = axes.axhline(100 * panel.level, color=style.INK, ls=(0, (4, 2)), lw=1)
     hit, miss = (Line2D([], [], color=colour) for colour in (look["color"], style.INK))
     panel.legend += [(hit, "covers"), (miss, "misses"), (level, "nominal")]
     panel.title = f"{name}: {panel.title}\n{covers.sum()} of {len(covers)} kept intervals cover"
     panel.title += f"; the first of {len(others) + 1} estimators" if others else ""
-    panel.finish("interval", "rank, in percent")
+    panel.finish("interval, less the truth" if np.isnan(view["truth"][row]) else "interval", "rank, in percent")
 
 
 def ellipse(panel: Panel) -> None:
@@ -158,7 +159,7 @@ def ellipse(panel: Panel) -> None:
     x = choose(panel.x, targets, "target for x") if panel.x else next(name for name in targets if name != panel.y)
     y = choose(panel.y, targets, "target for y") if panel.y else next(name for name in targets if name != x)
     angles = np.linspace(0, 2 * np.pi, 121)
-    circle = np.sqrt(-2 * np.log(1 - view.level)) * np.array([np.cos(angles), np.sin(angles)])
+    circle = np.sqrt(-2 * np.log(1 - panel.level)) * np.array([np.cos(angles), np.sin(angles)])
 
     def outline(column: str, pair: Array, errors: float = 0.0) -> Array:
         matrix = np.array([view[f"{column}[{name}]"][pair] for name in (x, y)])

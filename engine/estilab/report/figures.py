@@ -29,6 +29,7 @@ class Kind:
     of_bound: bool = False  # whether its explanation is moot without one
 
 
+BY_LEVEL = ("coverage", "width", "rejection_rate")
 _ELLIPSES = "An unbiased estimator's ellipse holds the bound's."
 KINDS = {
     **{
@@ -65,7 +66,10 @@ def ranked_axes(view: View, rows: np.ndarray) -> list[str]:
     """The axes that vary, the best for a horizontal axis first: n, then numbers with many values."""
     names = view.independent(view.axes, rows)
     counts = {name: view.count([name], rows) for name in names}
-    return sorted(names, key=lambda name: (name != "n" or counts[name] < 3, view.numbers(name) is None, -counts[name]))
+    return sorted(
+        names,
+        key=lambda name: (name == "level", name != "n" or counts[name] < 3, view.numbers(name) is None, -counts[name]),
+    )
 
 
 def _has_something(view: View, measure: str, kind: str) -> np.ndarray:
@@ -91,6 +95,8 @@ class Figure:
         if request.kind == "heatmap" and not (request.measure or view.table.about.trials):
             self.measure = "root_crlb"
         usable = _has_something(view, self.measure, request.kind)[rows]
+        if request.kind in ("qq", "variance"):
+            usable &= ~view.is_output[rows]
         if request.kind == "zip":
             kept = view.table.kept
             usable &= np.any(kept["lower"][rows] <= kept["upper"][rows], axis=1) if kept else False
@@ -114,6 +120,8 @@ class Figure:
         x, y = (name and choose(name, known, "axis") for name in asked)
         options = [name for name in view.table.about.options if view.numbers(name) is not None]
         free = [name for name in (*ranked_axes(view, self.rows), *options) if name not in (x, y, by)]
+        if "level" in free and self.measure in BY_LEVEL and not by and free != ["level"] and self.kind.axes == 1:
+            by = free.pop(free.index("level"))
         x = x or (free.pop(0) if free else None)
         if self.kind.axes == 2 and not (x and (y := y or (free[0] if free else None))):
             raise style.Nothing("a heat map needs two axes that vary")

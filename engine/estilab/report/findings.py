@@ -6,6 +6,7 @@ import numpy as np
 
 from estilab.report.bounds_findings import BoundsFindings
 from estilab.report.numbers import rounded
+from estilab.report.tables import notes_on_trials
 from estilab.report.wording import MOST_SUBJECTS, Topic, listed
 from estilab.results.verdicts import BIAS_SHARE, FAILURE_SHARE, SIGNIFICANT, is_biased
 
@@ -20,6 +21,7 @@ class Findings(BoundsFindings):
         of_rates = "The rates there describe only the others"
         for among, share_of, trouble, consequence in (
             (whole, self.share_of["failures"], "fails|fail\0", "The figures describe only the trials that succeeded"),
+            (whole, self.share_of["left_out"], "is|are\0 left out", "Another estimator failed those"),
             (rows, self.without_interval, "gives|give\0 no interval", "Coverage there describes only the others"),
             (rows, self.share_of["missing_p_value"], "gives|give\0 no p-value", of_rates),
             (rows, self.share_of["malformed"], "gives|give\0 a malformed Estimate", of_rates),
@@ -81,6 +83,16 @@ class Findings(BoundsFindings):
                 f"is {'from ' * (len(ends) > 1)}{shares}."
             )
 
+    def outputs(self, rows: np.ndarray, target: str) -> Iterator[str]:
+        view = self.view
+        if len(rows := rows[view.is_output[rows] & np.isfinite(view["mean"][rows])]):
+            ends = {
+                self.value("mean", row): row
+                for row in rows[[np.argmin(view["mean"][rows]), np.argmax(view["mean"][rows])]]
+            }
+            span = " to ".join(text + (self.at(row) if len(ends) > 1 else "") for text, row in ends.items())
+            yield f"The mean {target} of \0|\0 is {'from ' * (len(ends) > 1)}{span}."
+
     def least_mse(self) -> Iterator[str]:
         view = self.view
         usable = view.coarsest(view.every[np.isfinite(view["mse_mcse"]) & self.trusted])
@@ -121,7 +133,12 @@ class Findings(BoundsFindings):
                 yield f"For {target}, the two least MSEs are too close to call."
 
     def coverage(self, rows: np.ndarray, target: str) -> Iterator[str]:
-        view, level = self.view, self.view.level
+        for level in np.unique(self.view.levels[rows]).tolist():
+            self._subject = rows[self.view.levels[rows] == level]
+            yield from self._coverage_at(self._subject, target, level)
+
+    def _coverage_at(self, rows: np.ndarray, target: str, level: float) -> Iterator[str]:
+        view = self.view
         rows = rows[np.isfinite(view["coverage"][rows])]
         doubtful = self.failing[rows] | (self.without_interval[rows] > FAILURE_SHARE)
         rows = rows[~doubtful]
@@ -146,7 +163,7 @@ class Findings(BoundsFindings):
 
     def normality(self, rows: np.ndarray, target: str) -> Iterator[str]:
         view = self.view
-        rows = rows[np.isfinite(view["normal_distance"][rows]) & ~self.failing[rows]]
+        rows = rows[np.isfinite(view["normal_distance"][rows]) & ~self.failing[rows] & ~view.is_output[rows]]
         gap, noise = view["normal_distance"][rows], 2 / np.sqrt(view["trials"][rows] - view["failures"][rows])
         lattice, sd = view.table.histograms["lattice"][rows], view["empirical_se"][rows]
         coarse = np.flatnonzero((lattice > sd) | (lattice > 0) & (np.abs(view["skewness"][rows]) > 0.3 + 6 * noise))
@@ -194,6 +211,8 @@ class Findings(BoundsFindings):
         partial = [note] if (note := self.view.table.partial_note) else []
         found = {
             "Take care": [*partial, *self.about_each(self.distrust)],
+            "Messages": notes_on_trials(self.view.table),
+            "Outputs": self.about_each(self.outputs),
             "Within margin": self.about_each(self.hits),
             "The bound": self.on_bounds(),
             "Bias": self.about_each(self.bias),

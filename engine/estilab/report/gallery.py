@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from estilab.columns import COLUMNS, column_of
 from estilab.errors import InputError
 from estilab.report import style
-from estilab.report.figures import Figure, Request, draw_convergence, ranked_axes
+from estilab.report.figures import BY_LEVEL, Figure, Request, draw_convergence, ranked_axes
 from estilab.report.tables import adds_to_miss_rate
 from estilab.report.view import View
 
@@ -31,7 +31,7 @@ class Shown:
 
 
 def suitable(view: View) -> Iterator[Request]:
-    axes = ranked_axes(view, view.every)
+    axes = [name for name in ranked_axes(view, view.every) if name != "level"]
     by = axes[1] if len(axes) > 1 and view.count(["target"], view.coarsest(view.every)) == 1 else None
     has_a_map = len(axes) > 1 and view.count([axes[1]], view.every) >= 4
     if not view.table.about.trials:
@@ -47,7 +47,11 @@ def suitable(view: View) -> Iterator[Request]:
         kinds.append("failures")
     if np.any(view["verdict"] == "biased"):
         kinds.append("decomposition")
-    yield from (Request(kind, by=by) for kind in kinds)
+    if view.is_output.any():
+        outputs = {"target": list(dict.fromkeys(view["target"][view.is_output]))}
+        yield Request("measure", measure="mean", where=outputs, title="Outputs")
+    has_levels = "level" in view.axes
+    yield from (Request(kind, by=None if has_levels and kind in BY_LEVEL else by) for kind in kinds)
     yield from (Request("measure", by=by, measure=name) for name in view.table.about.settings.losses)
     if has_a_map:
         yield Request("heatmap", measure="coverage" if np.isfinite(view["coverage"]).any() else "mse")

@@ -52,13 +52,15 @@ def _grid(view: View) -> dict[str, str]:
 
 def _methods(view: View) -> dict[str, object]:
     about, trials = view.table.about, view["trials"]
-    estimators = [replace(v, name=series_name(v.label, v.options)) for v in about.estimators[:60] if v.label]
+    named = {series_name(v.label, v.options): v for v in about.estimators if v.label}
+    estimators = [replace(variant, name=name) for name, variant in named.items()][:60]
     study = about.study_name or "study.toml"
     return {
         "grid": _grid(view),
         "estimators": estimators,
         "trials": " to ".join(dict.fromkeys(f"{count:,}" for count in (trials.min(), trials.max()))),
-        "route": _ROUTES[about.settings.route],
+        "route": _ROUTES.get(about.settings.route),
+        "levels": ", ".join(f"{level:g}" for level in np.unique(view.levels)),
         "file": study,
         "command": f"estilab run {shlex.quote(study)} --trials {about.trials}"
         if about.trials

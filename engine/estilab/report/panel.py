@@ -69,7 +69,14 @@ class Panel:
 
     @property
     def ideal(self) -> float | None:
-        return self.view.level if self.column.ideal == "level" else self.column.ideal
+        """There is none where the panel has several levels."""
+        if self.column.ideal != "level":
+            return self.column.ideal
+        return float(self.level) if np.all(self.view.levels[self.rows] == self.level) else None
+
+    @property
+    def level(self) -> float:
+        return float(self.view.levels[self.rows[0]])
 
     def finish(self, x: str, y: str) -> None:
         style.finish(self.axes, self.title, x, y, self.legend)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from estilab.report.tables import notes_on_trials
 from estilab.results import hdf5
 
 
@@ -26,4 +27,8 @@ def status(path: Path) -> str:
     }
     if not about.trials:
         lines |= {"model": settings.model, "trials": "none: the file holds bounds alone", "failures": ""}
+    if about.source:
+        lines |= {"model": "", "source": about.source, "trials": f"{held} for each row", "last saved": about.saved}
+    if hdf5.has_messages(path):
+        lines["messages"] = f"\n{'':12}".join(notes_on_trials(hdf5.read_table(path)))
     return "\n".join(f"{name + ':':12}{text}" for name, text in lines.items() if text)

@@ -81,10 +81,10 @@ class Palette:
     def __init__(self, variants: Sequence[SavedVariant]) -> None:
         self._places: dict[str, int] = {}
         labels = list(dict.fromkeys(variant.label for variant in variants))
-        for number, variant in enumerate(variants):
-            name = series_name(variant.label, {key: variant.options.get(key) for key in variant.swept})
-            self._places[name] = number if len(variants) <= len(COLOURS) else labels.index(variant.label)
-            self._places.setdefault(variant.label, self._places[name])
+        names = {series_name(v.label, {key: v.options.get(key) for key in v.swept}): v.label for v in variants}
+        for number, (name, label) in enumerate(names.items()):
+            self._places[name] = number if len(names) <= len(COLOURS) else labels.index(label)
+            self._places.setdefault(label, self._places[name])
 
     def __call__(self, name: str) -> Look:
         place = self._places.get(name, self._places.get(name.rpartition(" (")[0], 0))

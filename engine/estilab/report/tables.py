@@ -5,7 +5,8 @@ import html
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,19 @@ import numpy as np
 from estilab.bounds import bound_named
 from estilab.columns import COLUMNS
 from estilab.errors import InputError, choose
+from estilab.records.messages import MOST_MESSAGES
 from estilab.report.numbers import as_typed, rounded, shortened, with_mcse
 from estilab.results.table import Table
 from estilab.results.verdicts import is_biased_in
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
+_EXACT = ("csv", "json")
 _LEADING = ("bias", "variance", "mse")
+_WITHOUT_BOUND = ("bias", "empirical_se", "model_se")  # and the MSE, if some estimator has no interval
 _MAIN = tuple(
     dict.fromkeys(["efficiency", *(name for name, column in COLUMNS.items() if column.main and name not in _LEADING)])
 )
-_TROUBLES = ("missing_interval", "missing_p_value", "malformed", "not_converged", "warnings")
+_TROUBLES = ("missing_interval", "missing_p_value", "malformed", "not_converged", "left_out", "warnings")
 _COUNTS = ("trials", "failures", "missing_se", *_TROUBLES)
 _SPELLED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _LATEX = {c: f"\\text{name}{{}}" for c, name in _SPELLED.items()}
@@ -36,6 +40,15 @@ def adds_to_miss_rate(table: Table) -> bool:
     return "hit_rate" in table.columns and bool(
         np.any(np.isfinite(table["hit_rate"]) & (np.isnan(table["miss_rate"]) | (table["failures"] > 0)))
     )
+
+
+def _leading(table: Table) -> list[str]:
+    """Beside a bound, what it binds. Otherwise what a simulation study reports."""
+    of_outputs = ["mean"] if table.is_output.any() else []
+    if any(np.isfinite(table[name]).any() for name in table.bounds):
+        return [*of_outputs, *_LEADING]
+    lacks_intervals = np.any(np.isfinite(table["mse"]) & np.isnan(table["coverage"]))
+    return [*of_outputs, *_WITHOUT_BOUND, *(["mse"] if lacks_intervals else [])]
 
 
 def main_columns(table: Table) -> list[str]:
@@ -52,17 +65,17 @@ def main_columns(table: Table) -> list[str]:
         )
     telling = {"trials": table.varies("trials"), "failures": table["failures"].any()}
     names += filter(telling.get, telling)
-    measures = [*_LEADING, *table.bounds, "pseudo_truth", *_MAIN, *table.about.settings.losses]
+    measures = [*_leading(table), *table.bounds, "pseudo_truth", *_MAIN, *table.about.settings.losses]
     measures.insert(measures.index("miss_rate") + 1, "exact_miss_rate")
     if adds_to_miss_rate(table):
         measures.insert(measures.index("miss_rate"), "hit_rate")
     if "bias_given_draw" in table.columns and np.any(
         is_biased_in(table.columns, "bias_given_draw") & ~is_biased_in(table.columns)
     ):
-        measures.insert(1, "bias_given_draw")
+        measures.insert(measures.index("bias") + 1, "bias_given_draw")
     names += [name for name in measures if name in table.columns and not np.isnan(table[name]).all()]
     names += [name for name in _TROUBLES if np.any(table.columns.get(name, 0) > 0)]
-    return [*names, "verdict"]
+    return [*names, "verdict"] if any(table["verdict"]) else names
 
 
 def caption(table: Table) -> str:
@@ -79,6 +92,21 @@ def taken_as_known(table: Table) -> Iterator[str]:
         for given in filter(None, dict.fromkeys(table.columns.get(f"{name}_given", ()))):
             takes = "and mle take" if has_mle and name == "crlb" else "takes"
             yield f"The {bound_named(name).label} {takes} {given} as known."
+
+
+def notes_on_trials(table: Table) -> list[str]:
+    """The commonest texts of each estimator's warnings and exceptions, with the first place where each was given."""
+    rows: dict[tuple[str, str], list[tuple[int, int]]] = {}
+    for row in np.flatnonzero(table.messages).tolist():
+        for trial, text in table.messages[row]:
+            rows.setdefault((table["estimator"][row], text), []).append((row, trial))
+    axes, notes, counts = [name for name in table.about.parameters if table.varies(name)], [], Counter[str]()
+    for (label, text), ((row, trial), *_) in sorted(rows.items(), key=lambda item: -len(item[1])):
+        counts[label] += 1
+        if counts[label] <= MOST_MESSAGES:
+            cell = ", ".join(f"{name} = {shortened(as_typed(table[name][row : row + 1].tolist()[0]))}" for name in axes)
+            notes.append(f"{label}, as in trial {trial}{f' at {cell}' if cell else ''}: {text}")
+    return notes
 
 
 def notes_on_bounds(table: Table) -> list[str]:
@@ -104,15 +132,20 @@ def cells(table: Table, name: str, paired: bool = False) -> list[str]:
     return list(map(with_mcse if paired else rounded, values, table[f"{name}_mcse"].tolist()))
 
 
-def _wide(table: Table, across: str, names: Sequence[str]) -> Lists:
-    """One line for each setting of the other axes, and a column for each measure and value of `across`."""
+def _wide(table: Table, across: str, names: Sequence[str], exact: bool) -> Lists:
+    """One line for each setting of the other axes, and a column for each measure and value of `across`.
+
+    If it is to be `exact`, each MCSE has a column of its own.
+    """
     keys = [*table.about.parameters, "estimator", *table.about.options, "target"]
     across = choose(across, keys, "column to spread")
-    spread = [across, *table.about.options] if across == "estimator" else [across]
+    options = [name for name in table.about.options if name != "level"]
+    spread = [across, *options] if across == "estimator" else [across]
     keys = [key for key in keys if key not in spread and (key in names or table.varies(key) or key == "target")]
     texts = {key: cells(table, key) for key in (*keys, *spread)}
+    distinct = {key: list(map(repr, table[key].tolist())) for key in keys}
     lines: dict[tuple[str, ...], int] = {}
-    line_of = [lines.setdefault(tuple(texts[key][i] for key in keys), len(lines)) for i in range(len(table))]
+    line_of = [lines.setdefault(tuple(distinct[key][i] for key in keys), len(lines)) for i in range(len(table))]
     heads = [
         " ".join(
             texts[key][i] if key in ("estimator", "target") else f"{key}={texts[key][i]}"
@@ -124,11 +157,14 @@ def _wide(table: Table, across: str, names: Sequence[str]) -> Lists:
     if len(set(heads)) > 200:
         raise InputError(f"{across} has over 200 values to set side by side. Choose some with --where.")
     firsts = np.unique(line_of, return_index=True)[1]
-    result: Lists = {key: [texts[key][i] for i in firsts] for key in keys}
-    for name in (name for name in names if name not in (*texts, *table.axes)):
-        column = cells(table, name, paired=True)
+    result: Lists = {key: table[key][firsts].tolist() if exact else [texts[key][i] for i in firsts] for key in keys}
+    names = [name for name in names if name not in (*texts, *table.axes)]
+    if exact:
+        names = list(dict.fromkeys(one for name in names for one in (name, f"{name}_mcse") if one in table.columns))
+    for name in names:
+        column = table[name].tolist() if exact else cells(table, name, paired=True)
         for head in dict.fromkeys(heads):
-            result[f"{name} {head}"] = [""] * len(lines)
+            result[f"{name} {head}"] = [None if exact else ""] * len(lines)
         for head, line, value in zip(heads, line_of, column, strict=True):
             result[f"{name} {head}"][line] = value
     return result
@@ -141,30 +177,40 @@ def _for_spreadsheets(value: object) -> object:
     return value
 
 
-def _csv(columns: Lists) -> Iterator[str]:
-    lists = [[None if x != x else _for_spreadsheets(x) for x in c] if not _finite(c) else c for c in columns.values()]
-    rows = [[_for_spreadsheets(name) for name in columns], *zip(*lists, strict=True)]
-    for first in range(0, len(rows), 10_000):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows[first : first + 10_000])
-        yield text.getvalue()
+def _csv(parts: Iterable[Lists]) -> Iterator[str]:
+    for number, columns in enumerate(parts):
+        lists = [c if _finite(c) else [None if x != x else _for_spreadsheets(x) for x in c] for c in columns.values()]
+        rows = [*([] if number else [list(map(_for_spreadsheets, columns))]), *zip(*lists, strict=True)]
+        for first in range(0, len(rows), 10_000):
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(rows[first : first + 10_000])
+            yield text.getvalue()
 
 
 def _finite(column: list[Any]) -> bool:
     return isinstance(column[0], float | int) and None not in column and bool(np.isfinite(column).all())
 
 
-def _json(columns: Lists) -> Iterator[str]:
+def _json(parts: Iterable[Lists]) -> Iterator[str]:
     """JSON has no infinity, but 1e999 is a valid number that parsers read as one."""
-    special = {"NaN": "null", "Infinity": "1e999", "-Infinity": "-1e999"}
-    lists = [
-        map(repr, c) if _finite(c) and not isinstance(c[0], bool) else (special.get(t, t) for t in map(json.dumps, c))
-        for c in columns.values()
-    ]
-    heads = [json.dumps(name) + ": " for name in columns]
-    for number, row in enumerate(zip(*lists, strict=True)):
-        yield (",\n{" if number else "[\n{") + ", ".join(map(str.__add__, heads, row)) + "}"
+    special, opening = {"NaN": "null", "Infinity": "1e999", "-Infinity": "-1e999"}, "[\n{"
+    for columns in parts:
+        lists = [
+            map(repr, c)
+            if _finite(c) and not isinstance(c[0], bool)
+            else (special.get(t, t) for t in map(json.dumps, c))
+            for c in columns.values()
+        ]
+        heads = [json.dumps(name) + ": " for name in columns]
+        for row in zip(*lists, strict=True):
+            yield opening + ", ".join(map(str.__add__, heads, row)) + "}"
+            opening = ",\n{"
     yield "\n]\n"
+
+
+def in_full(parts: Iterable[Lists], form: str) -> Iterator[str]:
+    """CSV or JSON, of a table whose lines come in parts."""
+    return _csv(parts) if form == "csv" else _json(parts)
 
 
 def _is_numeric(column: list[str]) -> bool:
@@ -208,20 +254,20 @@ def _latex(columns: Lists) -> Iterator[str]:
 
 def written(columns: Lists, form: str) -> Iterator[str]:
     """CSV and JSON take values; the other formats take text."""
-    return {"text": as_text, "csv": _csv, "json": _json, "markdown": _markdown, "latex": _latex}[form](columns)
+    if form in _EXACT:
+        return in_full([columns], form)
+    return {"text": as_text, "markdown": _markdown, "latex": _latex}[form](columns)
 
 
 def render(table: Table, form: str = "text", columns: Sequence[str] = (), wide: str | None = None) -> Iterator[str]:
     form = choose(form, FORMATS, "format")
-    exact = form in ("csv", "json")
+    exact = form in _EXACT
     names = list(dict.fromkeys(choose(name, table.columns, "column") for name in columns))
     if wide:
-        usual = [
-            name
-            for name in main_columns(table)
-            if name in (("bias", "mse", "coverage", "rejection_rate") if table.about.trials else table.bounds)
-        ]
-        return written(_wide(table, wide, names or usual), form)
+        shown = ("mean", *_WITHOUT_BOUND, "mse", "coverage", "rejection_rate") if table.about.trials else table.bounds
+        return written(
+            _wide(table, wide, names or [name for name in main_columns(table) if name in shown], exact), form
+        )
     if exact:
         return written({name: table[name].tolist() for name in names or table.columns}, form)
     return written({name: cells(table, name) for name in names or main_columns(table)}, form)

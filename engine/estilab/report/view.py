@@ -61,10 +61,18 @@ def _with_components(table: Table) -> Table:
     return replace(table, columns=columns, about=replace(table.about, parameters=parameters))
 
 
+def _with_level_as_axis(table: Table) -> Table:
+    """So that a figure has one level, or runs along them."""
+    if "level" not in table.about.options:
+        return table
+    options = [name for name in table.about.options if name != "level"]
+    return replace(table, about=replace(table.about, parameters=[*table.about.parameters, "level"], options=options))
+
+
 class View:
     def __init__(self, table: Table) -> None:
-        self.table, self.every = _with_components(table), np.arange(len(table))
-        self.level = table.about.settings.level
+        self.table, self.every = _with_level_as_axis(_with_components(table)), np.arange(len(table))
+        self.levels, self.is_output = table.levels, table.is_output
         self._factors: dict[str, tuple[np.ndarray, list[Any]]] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -111,7 +119,9 @@ class View:
             return None if self[name].dtype == bool else self[name].astype(float)
         codes, values = self.factor(name)
         parsed = np.array([_single_number(text) for text in values[:1000]])
-        are_categories = name in ("estimator", "target") or len(values) > 1000 or np.isnan(parsed).any()
+        are_categories = (
+            name in ("estimator", "target", "label", *self.table.arrays) or len(values) > 1000 or np.isnan(parsed).any()
+        )
         return None if are_categories else parsed[codes]
 
     @cached_property

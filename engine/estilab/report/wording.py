@@ -37,8 +37,10 @@ class Wording:
         with np.errstate(all="ignore"):
             self.failing = view["failures"] > FAILURE_SHARE * view["trials"]
             self.share_of = {name: view[name] / view["trials"] for name in ("failures", "missing_p_value", "malformed")}
+            self.share_of["left_out"] = view["left_out"] / view["trials"]
+            self.share_of["failures"] -= np.nan_to_num(self.share_of["left_out"])
             self.without_interval = view["missing_interval"] / (view["trials"] - view["failures"])
-            self.few = carried_by_few(view["kurtosis"], view["trials"] - view["failures"])
+            self.few = carried_by_few(view["kurtosis"], view["trials"] - view["failures"]) & ~view.is_output
         self.trusted = (view["verdict"] != "unreliable") & (view["trials"] - view["failures"] >= 30)
 
     def region(self, rows: np.ndarray, chosen: np.ndarray) -> str:

@@ -11,12 +11,12 @@ import h5py
 import numpy as np
 
 from estilab.errors import InputError
-from estilab.records import BUILT_IN, EXACT, NO_THEORY, About, Rows, State, Theory, Trials, line_ids
-from estilab.results import storage
+from estilab.records import EXACT, NO_THEORY, About, Rows, State, Theory, Trials, line_ids, objects
+from estilab.results import storage, upgrades
 from estilab.results.table import Table
 from estilab.tally import FIRST_FAILURES, FRAME, KEPT, NO_TRIAL, Array, Nodes
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SEAL = b"estilab crc32 "  # follows the HDF5 data, where its readers do not look, with 8 hex digits
 _SEAL_SIZE = len(_SEAL) + 8
 _STATUS_FLAGS = slice(20, 24)  # HDF5 sets them while a program has the file open to write, and a crash leaves them
@@ -49,6 +49,29 @@ def _write_table(file: h5py.File, table: Table) -> None:
     file.create_group("histograms").update(table.histograms | {"counts": _narrow(table.histograms["counts"])})
     file.create_group("kept_trials").update(table.kept)
     file.create_group("first_failures")["trial"] = table.first_failures
+    said = [(row, *message) for row in np.flatnonzero(table.messages).tolist() for message in table.messages[row]]
+    messages, (rows, trials, texts) = file.create_group("first_messages"), zip(*said, strict=True) if said else [()] * 3
+    messages.update(of_row=np.array(rows, np.int32), trial=np.array(trials, float))
+    messages.create_dataset("text", data=np.array(texts, object), dtype=_TEXT)
+    arrays = file.create_group("named_arrays", track_order=True)
+    for parameter, named in table.arrays.items():
+        for name, array in named.items():  # a name may hold what a path may not
+            arrays.create_dataset(f"array{len(arrays)}", data=array).attrs.update(parameter=parameter, name=name)
+
+
+def _read_messages(file: h5py.File) -> Array:
+    found = objects([()] * len(file["row"]))
+    if group := file.get("first_messages"):
+        for row, trial, text in zip(group["of_row"][()], group["trial"][()], group["text"].asstr()[()], strict=True):
+            found[row] = (*found[row], (int(trial), text))
+    return found
+
+
+def _read_arrays(file: h5py.File) -> dict[str, dict[str, Array]]:
+    found: dict[str, dict[str, Array]] = {}
+    for dataset in file.get("named_arrays", {}).values():
+        found.setdefault(dataset.attrs["parameter"], {})[dataset.attrs["name"]] = dataset[()]
+    return found
 
 
 def _write_trials(group: h5py.Group, trials: Trials) -> None:
@@ -182,6 +205,11 @@ def read_about(path: Path) -> About:
         return _about(file)
 
 
+def has_messages(path: Path) -> bool:
+    with _opened(path) as file:
+        return bool(len(file.get("first_messages/text", ())))
+
+
 def read_column(path: Path, name: str) -> Array:
     with _opened(path) as file:
         return _column(file[name])
@@ -191,44 +219,34 @@ def read_table(path: Path) -> Table:
     with _opened(path) as file:
         datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
         columns = {name: _column(item) for name, item in datasets.items() if name != "row"}
-        if file.attrs["format_version"] == 1:
-            items = list(columns.items())
-            items.insert(list(columns).index("crlb") + 1, ("root_crlb", np.sqrt(columns["crlb"])))
-            columns = dict(items)
-        groups = _arrays(file["histograms"]), _arrays(file["kept_trials"]), file["first_failures/trial"][()]
-        return Table(columns, _about(file), *groups)
+        about, kept = _about(file), _arrays(file["kept_trials"])
+        upgrades.of_table(file.attrs["format_version"], about, columns, kept)
+        by_row = _arrays(file["histograms"]), kept, file["first_failures/trial"][()], _read_messages(file)
+        return Table(columns, about, *by_row, _read_arrays(file))
 
 
 def read_state(path: Path) -> State:
     with _opened(path) as file:
-        about, group, kept = _about(file), file["resume_state"], _arrays(file["kept_trials"])
-        rows = _arrays(group["rows"])
+        about, group, version = _about(file), file["resume_state"], file.attrs["format_version"]
+        rows, kept = _arrays(group["rows"]), _arrays(file["kept_trials"])
         for name in (name for name in rows if "texts" in group["rows"][name].attrs):
             rows[name] = np.array(json.loads(group["rows"][name].attrs["texts"]), object)[rows[name]]
-        counts, failures = file["histograms/counts"][()], file["first_failures/trial"][()]
+        counts, failures = file["histograms/counts"][()].astype(np.int64), file["first_failures/trial"][()]
         first_failures = np.full((len(counts), FIRST_FAILURES), NO_TRIAL)
         first_failures[~np.isnan(failures)] = failures[~np.isnan(failures)]
         nodes, loose = _arrays(group["nodes"]), _read_trials(group.get("loose"))
-        if file.attrs["format_version"] == 1:
-            _upgrade_format_1(about, rows, nodes)
-        else:  # the table's histograms count the loose trials too
-            counts = counts.astype(np.int64)
+        upgrades.of_rows(version, about, rows, nodes)
+        if "loose" in group:  # the table's histograms count the loose trials too
             counts[np.unique(loose.row)] = group["loose/counts"][()]
         finished = Nodes(**{key: nodes[name] for key, name in _NODE_NAMES.items()})
         histograms = np.concatenate([counts, group["counters"][()]], axis=1).astype(np.int64)
-        first = np.stack([kept[name] for name in KEPT], axis=1) if kept else np.zeros((len(counts), len(KEPT), 0))
-        by_row = group["frames"][()].view(FRAME)[:, 0], histograms, first_failures, first
-        columns, samples = json.loads(group.attrs["columns"]), _read_trials(group.get("samples"))
-        state = State(about, *_rows_and_theory(rows, about), columns, counts.shape[1] - 2, finished, *by_row, samples)
-        state.loose, provisional = loose, loose[loose.trial < state.kept.shape[2]]
+        blank = np.full(kept["value"].shape if kept else (len(counts), 0), np.nan)
+        first = np.stack([kept.get(name, blank) for name in KEPT], axis=1)
+        by_row = group["frames"][()].view(FRAME)[:, 0], histograms, first_failures, first, _read_messages(file)
+        columns, bins = json.loads(group.attrs["columns"]), counts.shape[1] - 2
+        state = State(about, *_rows_and_theory(rows, about), columns, bins, finished, *by_row, _read_arrays(file))
+        state.loose, state.samples = loose, _read_trials(group.get("samples"))
+        upgrades.of_state(version, state)
+        provisional = loose[loose.trial < state.kept.shape[2]]
         state.kept[provisional.row, :, provisional.trial] = np.nan  # they are filled in again with each tally
         return state
-
-
-def _upgrade_format_1(about: About, rows: dict[str, Array], nodes: dict[str, Array]) -> None:
-    nodes["of_row"], rows["pilot"] = nodes.pop("row"), 0 * rows["chunk"]  # a run fills that in
-    by_label = {variant.label: variant for variant in about.estimators}
-    for variant in about.estimators:
-        start = variant.options.get("start")
-        if variant.summary.startswith("the numerical maximum") and isinstance(start, str) and start in by_label:
-            variant.code, variant.start = BUILT_IN, by_label[start]  # its digest was only that of its start

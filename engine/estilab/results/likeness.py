@@ -2,16 +2,28 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from estilab.measures import loss_term
-from estilab.records import BUILT_IN, STORED_AS, TARGET_CODE, UNKNOWN_ARE, Code, SavedVariant, Settings, Trials
-from estilab.tally import KEPT, differences, run_starts, where_succeeded
+from estilab.records import (
+    BUILT_IN,
+    STORED_AS,
+    TARGET_CODE,
+    UNKNOWN_ARE,
+    Code,
+    SavedVariant,
+    Settings,
+    State,
+    Trials,
+    target_of,
+)
+from estilab.tally import ESTIMATE, differences, run_starts, where_succeeded
 
 _CODE = ("model_code", "target_codes")
-_FREE = ("sampling",)  # it matters only through the route
+FREE = ("sampling", "keep")  # the first matters only through the route
 _UNSTEADY_SHARE = 0.1  # of an iterative fit's trials, which other libraries or processors may send to another peak
 
 
@@ -55,8 +67,10 @@ def _settings(settings: Settings) -> dict[str, object]:
     return {STORED_AS.get(name, name): value for name, value in found.items() if name not in _CODE}
 
 
-def difference(old: Settings, new: Settings, ignore: Sequence[str] = _FREE) -> str:
+def difference(old: Settings, new: Settings, ignore: Sequence[str] = FREE) -> str:
     there, here = _settings(old), _settings(new)
+    if isinstance(old.level, list) or isinstance(new.level, list):  # each has rows of its own
+        ignore = [*ignore, "level"]
     unlike = (name for name in here if there[name] != here[name] and name not in ignore)
     texts = [f"{name} is {json.dumps(there[name])} there and {json.dumps(here[name])} here" for name in unlike]
     codes = {"the model's code": (old.model_code, new.model_code)}
@@ -66,6 +80,31 @@ def difference(old: Settings, new: Settings, ignore: Sequence[str] = _FREE) -> s
     ):
         codes |= {words + name: (ours[name], theirs[name]) for name in ours if name in theirs}
     return "; ".join(texts + [f"{words} {text}" for words, pair in codes.items() if (text := code_difference(*pair))])
+
+
+def united(old: Settings, new: Settings) -> Settings:
+    """Of two that do not differ."""
+    level = old.level
+    if isinstance(old.level, list) or isinstance(new.level, list):
+        level = list(dict.fromkeys(np.append(new.level, old.level).tolist()))
+    return replace(old, level=level, keep=max(old.keep, new.keep), target_codes=new.target_codes | old.target_codes)
+
+
+def rows_difference(old: State, new: State) -> str:
+    """What their rows' names hide."""
+    for parameter in old.arrays.keys() & new.arrays.keys():
+        for name in old.arrays[parameter].keys() & new.arrays[parameter].keys():
+            if not np.array_equal(old.arrays[parameter][name], new.arrays[parameter][name]):
+                return f"the {parameter} called {name} is another array there"
+    for one, other in ((old, new), (new, old)):
+        wholes, names = set(one.rows.target[one.rows.components > 0]), set(other.rows.target)
+        for name in sorted(wholes & set(map(target_of, names)) - names):
+            return f"one has all of {name} among its targets, and the other only some components"
+    return ""
+
+
+def united_arrays(old: State, new: State) -> dict[str, dict[str, np.ndarray]]:
+    return {name: old.arrays.get(name, {}) | new.arrays.get(name, {}) for name in old.arrays | new.arrays}
 
 
 def files_difference(old: dict[str, str], new: dict[str, str]) -> str:
@@ -123,7 +162,7 @@ def disagreement(first: Trials, second: Trials, settings: Settings, same_machine
     second, places = second[places >= 0], places[places >= 0]
     if not len(second):
         return None
-    names = [*KEPT, "kl", "log_loss", *map(loss_term, settings.losses)]
+    names = [*ESTIMATE, "truth", "kl", "log_loss", *map(loss_term, settings.losses)]
     names = [name for name in names if name in first.fields and name in second.fields]
     numbers = [np.stack([trials.fields[name] for name in names], axis=1) for trials in (first, second)]
     saved, fresh = map(where_succeeded, (first.fields["status"], second.fields["status"]), numbers)

@@ -10,7 +10,16 @@ import numpy as np
 from estilab.errors import InputError, some
 from estilab.records import State, Trials
 from estilab.results import hdf5
-from estilab.results.likeness import clashing_label, code_difference, difference, disagreement, files_difference
+from estilab.results.likeness import (
+    clashing_label,
+    code_difference,
+    difference,
+    disagreement,
+    files_difference,
+    rows_difference,
+    united,
+    united_arrays,
+)
 from estilab.tally import Array, Nodes, Tallies
 
 
@@ -66,6 +75,8 @@ def _absorb(state: State, other: State, path: Path) -> State:
     ended_here, ended_there = ended_here & (theirs <= ours), ended_there & (ours <= theirs)
     state.rows.goal[rows] = np.select([ended_here, ended_there], [goal, their_goal], np.maximum(goal, their_goal))
     state.about.trials = max(state.about.trials, other.about.trials)
+    state.rows.keep[rows] = np.maximum(state.rows.keep[rows], common.rows.keep)
+    state.add_messages((rows[i], common.messages[i]) for i in np.flatnonzero(common.messages))
     state.rows.pilot[rows] = np.maximum(state.rows.pilot[rows], common.rows.pilot)  # format 1 has none
     state.rows.theory_goal[rows] = np.maximum(state.rows.theory_goal[rows], common.rows.theory_goal)
     state.theory.put(other.theory.ids, other.theory.columns)
@@ -81,7 +92,9 @@ def merge(paths: Sequence[Path]) -> State:
     shards = set(state.about.shards)
     for path in paths[1:]:
         other = hdf5.read_state(path)
-        text = difference(state.settings, other.settings)
+        if state.about.source or other.about.source:
+            raise InputError("files that `analyse` wrote cannot be merged. Join their tables, and analyse that.")
+        text = difference(state.settings, other.settings) or rows_difference(state, other)
         if state.bins != other.bins:
             text = text or f"bins is {state.bins} there and {other.bins} here"
         if changed := files_difference(state.about.files, other.about.files):
@@ -95,7 +108,7 @@ def merge(paths: Sequence[Path]) -> State:
             text = text or "one holds trials, and the other only bounds"
         if text:
             raise InputError(f"{path} does not match {paths[0]}: {text}. Merge only runs of one study.")
-        state.settings.target_codes = other.settings.target_codes | state.settings.target_codes
+        state.about.settings, state.arrays = united(state.settings, other.settings), united_arrays(state, other)
         state.about.own_bounds = other.about.own_bounds | state.about.own_bounds
         state.about.files = other.about.files | state.about.files
         for ours, theirs in product(state.about.estimators, other.about.estimators):

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from estilab.bounds import bound_named
-from estilab.measures import Sums, chosen_measures
+from estilab.columns import column_of
+from estilab.measures import LEFT_OUT, Sums, chosen_measures
 from estilab.records import Completion, State, as_column, as_text
 from estilab.results.table import Table
 from estilab.results.verdicts import verdicts
 from estilab.tally import KEPT, NO_TRIAL, Array
 
+_COUNTED = {"not_converged": "unconverged", "left_out": LEFT_OUT, "warnings": "warnings", "malformed": "malformed"}
 _ROWS_AT_ONCE = 2048  # the histograms' arithmetic stays in the cache
 
 
@@ -55,7 +57,7 @@ def _counted_apart(sums: Sums) -> dict[str, Array]:
     counts = {name: np.where(some > 0, sums.count - some, np.nan) for name, some in given.items()}
     if (p_values := sums["p_values.count"]).any():
         counts["missing_p_value"] = np.where(p_values > 0, sums.count - p_values, np.nan)
-    for name, source in (("not_converged", "unconverged"), ("warnings", "warnings"), ("malformed", "malformed")):
+    for name, source in _COUNTED.items():
         if sums.has(source):
             counts[name] = np.where(sums[f"{source}.count"] > 0, sums[f"{source}.0"], np.nan)
     return counts
@@ -67,6 +69,7 @@ def measure_columns(sums: Sums) -> dict[str, Array]:
             sums.measured |= measure.values(sums)
     columns = {}
     for name, (value, mcse) in sums.measured.items():
+        value = value if column_of(name).of_outputs else np.where(sums.rows.is_output, np.nan, value)
         columns[name], columns[f"{name}_mcse"] = value, np.where(np.isfinite(value), mcse, np.nan)
     return columns
 
@@ -95,13 +98,14 @@ def _bounds(state: State, theory: dict[str, Array], tests: Array) -> tuple[dict[
 def _of_trials(state: State, trials: Array) -> dict[str, Array]:
     sums = Sums(state)
     bounds, last = _bounds(state, sums.theory, (sums.count == 0) & (sums["tests"] > 0))
-    table = {"truth": state.rows.truth, "trials": trials, "failures": sums["failures"].astype(np.int64)}
+    table = {"truth": sums.truth, "trials": trials, "failures": sums["failures"].astype(np.int64)}
     table |= measure_columns(sums) | bounds
-    table["mean"] = state.rows.truth + sums.bias
+    table |= {name: table.pop(name) for name in ("mean", "mean_mcse")}  # among the descriptions
     table["skewness"], table["kurtosis"] = sums.m3 / sums.m2**1.5, sums.m4 / sums.m2**2 - 3
     shapes = _shapes(state, sums.bias, table["empirical_se"], table["crlb"])
     table |= {name: shapes.pop(name) for name in ("normal_distance", "bound_distance")}
-    table["verdict"] = verdicts(sums, table)
+    table["verdict"] = np.where(state.rows.is_output, "", verdicts(sums, table))
+    shapes["median_error"][state.rows.is_output] = np.nan
     return table | shapes | _counted_apart(sums) | last
 
 
@@ -109,6 +113,8 @@ def tabulate(state: State) -> Table:
     rows, variants, trials = state.rows, state.about.estimators, state.trials()
     swept = dict.fromkeys(name for variant in variants for name in variant.swept)
     options = {name: _option_column([v.options.get(name) for v in variants])[rows.variant] for name in swept}
+    if isinstance(state.settings.level, list):
+        options["level"] = state.levels()
     table = rows.parameters | {"estimator": state.labels()} | options | {"target": rows.target}
     if state.about.trials:
         table |= _of_trials(state, trials)
@@ -120,8 +126,11 @@ def tabulate(state: State) -> Table:
     cells, failures = 1 + int(np.count_nonzero(np.diff(np.sort(rows.key)))), float(table["failures"].sum())
     progress = Completion(len(state), cells, int(state.unfinished().sum()), failures, done, wanted)
     about = replace(state.about, progress=progress, parameters=list(rows.parameters), options=list(options))
+    about.outputs = list(dict.fromkeys(rows.target[rows.is_output].tolist()))
     histograms = {"counts": state.histograms[:, : state.bins + 2]}
     histograms |= {name: np.ascontiguousarray(state.frames[name]) for name in ("low", "bin", "lattice")}
     kept = {name: state.kept[:, i] for i, name in enumerate(KEPT) if state.kept.size}
+    if kept and np.any(mixed := np.isnan(table["truth"]) & ~np.isnan(rows.truth)):  # some trials may have the model's
+        kept["truth"] = np.where(np.isnan(kept["truth"]) & mixed[:, None], rows.truth[:, None], kept["truth"])
     first_failures = np.where(state.first_failures == NO_TRIAL, np.nan, state.first_failures)
-    return Table(table, about, histograms, kept, first_failures)
+    return Table(table, about, histograms, kept, first_failures, state.messages.copy(), state.arrays)

@@ -52,6 +52,15 @@ class Dispatch:
             if not backlogs and self._running:
                 self._collect()
 
+    def replay_kept(self) -> None:
+        """Run again the finished trials that are to be kept, and were not."""
+        loose.settle(self.state)
+        while backlogs := self.schedule.replays(self.state):
+            self._surprised = False
+            self._start_all(jobs(backlogs, self.state, lambda: self.workers), inf)
+            while self._running:
+                self._collect()
+
     def _quick_ones_running(self) -> bool:
         return not all(self.schedule.program_of(job).takes_long(job) for job in self._running.values())
 
@@ -102,6 +111,12 @@ class Dispatch:
         program.learn(job, outcome)
         ran_late = np.any(outcome.done < job.stop - job.start)
         self._surprised |= bool(was_blind or ran_late or np.any(was_slow != program.is_slow(cells)))
+        if outcome.raised:
+            self._contain_leak()
+        if job.only_kept:
+            self.state.keep_trials(outcome.loose)
+            return
+        self.state.add_messages(outcome.messages)
         if outcome.tallies:
             self.state.add(outcome.tallies)
         if len(trials := outcome.loose):
@@ -109,8 +124,6 @@ class Dispatch:
             spare = (trials.trial < self.schedule.start[cell]) | (trials.trial >= self.schedule.stop[cell])
             self.state.add_loose(replace(trials, spare=spare))
         self._progress.advance(float(outcome.done @ program.units(cells) * len(job.wanted)), float(outcome.done.sum()))
-        if outcome.raised:
-            self._contain_leak()
 
     def _contain_leak(self) -> None:
         """Numba leaks the arrays alive at an exception. Once that tells, go on in processes that get replaced."""

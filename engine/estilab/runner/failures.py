@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from estilab.errors import InputError
+from estilab.measures import FIXED_ENDS, LEFT_OUT
 from estilab.records import State
 from estilab.runner.dispatch import Dispatch
 from estilab.runner.one_trial import explain
@@ -22,11 +23,15 @@ class NeverSucceeds(InputError):
     """An estimator failed all its first trials."""
 
 
+def _totals(state: State, column: str) -> Array:
+    if column not in state.columns:
+        return np.zeros(len(state))
+    return np.bincount(state.nodes.row, state.nodes.sums[:, state.columns.index(column)], len(state))
+
+
 def _by_label(plan: Plan, state: State, column: str) -> dict[str, tuple[Array, Array, Array]]:
     """For each label that has any: its rows in the plan, their sums in that column, and their trials."""
-    if column not in state.columns:
-        return {}
-    counts = np.bincount(state.nodes.row, state.nodes.sums[:, state.columns.index(column)], len(state))
+    counts = _totals(state, column) - (_totals(state, f"{LEFT_OUT}.0") if column == "failures" else 0)
     if not counts.any():
         return {}
     labels, trials = state.labels()[: plan.row_count], state.trials()
@@ -57,6 +62,13 @@ def check_first_trials(dispatch: Dispatch, state: State) -> None:
     for label, (_, malformed, trials) in _by_label(plan, state, "malformed.0").items():
         if np.all(malformed == trials) and trials.min() >= min(_TELLING, plan.study.keys.trials):
             raise InputError(f"estimator {label} gave a malformed Estimate in all its first trials: {MALFORMED}.")
+    for label, (_, fixed, trials) in _by_label(plan, state, f"{FIXED_ENDS}.0").items():
+        if np.any(fixed > trials / 2):
+            needs = "at each level" if plan.study.sweeps_level else "at another level for a one-sided test"
+            raise InputError(
+                f"estimator {label} gives its interval's ends, which are needed {needs}. Let it take the argument "
+                "`level`, or give `se` and `df` in their place."
+            )
 
 
 def notes(plan: Plan, state: State, seconds_a_trial: Array) -> Iterator[str]:

@@ -38,7 +38,7 @@ class Identity:
             name: self._fingerprint(own, False) for name, own in model.own_bounds.items()
         }
         estimators = dict.fromkeys(variant.own for variant in study.variants if variant.own)
-        self._codes = {own: self._fingerprint((own.function, own.targets), own.jit) for own in estimators}
+        self._codes = {own: self._fingerprint((own.function, own.gives), own.jit) for own in estimators}
         self.variants = [self._describe(variant) for variant in study.variants]
 
     def _code_of(self, model: Model, with_targets: bool = False) -> Code:
@@ -71,14 +71,20 @@ class Identity:
             seed=str(keys.seed),
             sampling=keys.sampling,
             route=route,
-            level=keys.level,
+            level=study.levels if study.sweeps_level else study.levels[0],
             margin=keys.margin.get("", study.margin or None),
-            null=keys.null.get("", study.null or None),
-            reference=None if study.reference is None else study.variants[study.reference].label,
+            null=study.null_as_given,
+            alternative=keys.alternative,
+            common_trials=sorted(f"{v.identity} {v.level or ''}".strip() for v in study.variants)
+            if keys.common_trials
+            else None,
+            reference=study.reference,
             measures=list(study.measures),
             losses=self._losses,
             keep=keys.keep,
-            covariance_targets=list(study.targets) if keeps_a_matrix else None,
+            covariance_targets=[*study.targets, *study.own_targets, *sorted(study.components)]
+            if keeps_a_matrix
+            else None,
             target_codes=self._targets,
         )
 
@@ -86,6 +92,7 @@ class Identity:
         study, (label, options), start = self._study, json.loads(variant.identity), variant.options.get("start")
         summary = variant.estimator(study.model).summary
         saved = SavedVariant(label, variant.name, options, list(variant.swept), summary=summary)
+        saved.level = variant.level or study.levels[0]
         if variant.own:
             saved.code = self._codes[variant.own]
             if objects := {name: x for name, x in sorted(variant.options.items()) if kind_of(x) == "object"}:

@@ -22,7 +22,7 @@ from estilab.records import Json
 from estilab.report.numbers import series_name
 from estilab.study.groups import Group
 from estilab.study.plan import Plan
-from estilab.tally import ESTIMATED, KEPT, MISSHAPEN, RAISED, TESTED, Array
+from estilab.tally import ESTIMATE, ESTIMATED, MISSHAPEN, RAISED, TESTED, Array
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,11 @@ class Seen(NamedTuple):
 def _estimate(fields: Array, design: Design, target: str) -> Estimate:
     """From outputs × fields."""
     kind, shape = design.smooth_kind(target), design.shapes[target]
-    numbers = {name: shaped(kind, shape, fields[:, FIELD[name]]) for name in KEPT}
+    numbers = {name: shaped(kind, shape, fields[:, FIELD[name]]) for name in ESTIMATE}
     unconverged, iterations = fields[0, [FIELD["unconverged"], FIELD["iterations"]]].tolist()
-    return Estimate(**numbers, converged=not unconverged, iterations=iterations)
+    truths = fields[:, FIELD["truth"]]
+    truth = None if np.isnan(truths).all() else shaped(kind, shape, truths)
+    return Estimate(**numbers, converged=not unconverged, iterations=iterations, truth=truth)
 
 
 def _failure(fields: Array, outputs: int) -> str:
@@ -62,9 +64,11 @@ def _failure(fields: Array, outputs: int) -> str:
     if (status == RAISED).any():
         return "it raised an exception"
     if (status == MISSHAPEN).any():
-        return f"it must return {counted(outputs, 'number')}, one for each target or component, and did not"
+        return f"it must return {counted(outputs, 'number')}, one for each target, component and output, and did not"
     if fields[:, FIELD["unconverged"]].any():
         return "it did not converge"
+    if np.isinf(fields[:, FIELD["truth"]]).any():
+        return "the truth that it gave is not finite"
     fine = ((status == ESTIMATED) & np.isfinite(fields[:, FIELD["value"]])) | (status == TESTED)
     return "" if fine.all() else "its estimate is not finite"
 
@@ -97,14 +101,19 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
         }
         results = []
         for number, targets in firsts.items():
-            variant, step = design.variants[number], estimating.calls.get(number)
+            variant, step = design.variants[number], estimating.run_of(number).call
             fields = {name: space.outputs(first, design.size(name))[:, :, 0] for name, first in targets.items()}
             raisers = [step.out, 0, *(call.out for call in step.inner)] if step else []  # the model's is 0
             error = next((space.tracebacks[out] for out in raisers if out in space.tracebacks), None)
             every_field, path = np.concatenate(list(fields.values())), paths.get(step.out) if step else None
             options = {name: variant.options[name] for name in variant.swept}
+            options |= {"level": variant.level} if variant.level else {}
             estimates = {name: _estimate(part, design, name) for name, part in fields.items()}
-            why = _failure(every_field, step.outputs if step else 1), _traceback(error) if error else ""
+            lacking = [name for name in design.own_targets if name in estimates and estimates[name].truth is None]
+            failure = _failure(every_field, step.outputs if step else 1)
+            if lacking and not failure:
+                failure = f"it gave no truth for {lacking[0]}, which is not a parameter or a target of the model"
+            why = failure, _traceback(error) if error else ""
             is_fault = bool(np.isin(every_field[:, FIELD["status"]], (RAISED, MISSHAPEN)).any())
             results.append(Answer(variant.label, options, estimates, *why, path, is_fault))
         numbers = {name: space.series[first : first + design.size(name), 0].copy() for name, first in kept.items()}
@@ -119,7 +128,7 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
 
 def run_again(group: Group, cell: int, trial: int, active: tuple[int, ...] | None = None) -> Seen:
     """Compiled code has no traceback, so a failure is also run as Python."""
-    design = replace(group.design, active=active, reference=None)
+    design = replace(group.design, active=active, reference=None, common_trials=False)
     seen = answers(design, group.cells[[cell]], trial)
     if design.is_open_ended and any(answer.failure and not answer.traceback for answer in seen.answers):
         pairs = zip(seen.answers, answers(design, group.cells[[cell]], trial, plain=True).answers, strict=True)

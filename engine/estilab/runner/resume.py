@@ -15,8 +15,16 @@ from estilab.compiler import processor
 from estilab.errors import InputError, choose, describe
 from estilab.programs import OBSERVATIONS, STATISTIC
 from estilab.programs.program import counters
-from estilab.records import BOUNDED, EXACT, About, Rows, State, put
-from estilab.results.likeness import clashing_label, code_difference, difference
+from estilab.records import BOUNDED, EXACT, About, Rows, State, as_text, put
+from estilab.results.likeness import (
+    FREE,
+    clashing_label,
+    code_difference,
+    difference,
+    rows_difference,
+    united,
+    united_arrays,
+)
 from estilab.runner import outputs, theory
 from estilab.runner.identity import Identity
 from estilab.runner.one_trial import convergence
@@ -33,14 +41,17 @@ def _identify(plan: Plan, group: Group) -> dict[str, ArrayLike]:
     design, kinds, model = group.design, group.design.rows, plan.model
     fitted = list(map(design.has_divergence, range(len(design.variants))))
     constant = [bool(e.formulas) and not statistic_used(model, e, design.targets) for e in design.estimators]
+    has_truth = [
+        row.component >= 0 and row.target in design.targets and not model.is_random(row.target) for row in kinds
+    ]
     return {
         "key": group.cells.keys[:, :1],
         "variant": np.array([row.variant for row in kinds]),
         "target": np.array([row.name for row in kinds], object),
         "components": np.array([design.size(row.target) if row.component < 0 else 0 for row in kinds]),
-        "truth": np.where([row.component < 0 or model.is_random(row.target) for row in kinds], np.nan, group.truths),
+        "truth": np.where(has_truth, group.truths, np.nan),
         "truth_mcse": group.truth_errors,
-        "margin": np.array([design.margin.get(r.target, np.nan) if r.component >= 0 else np.nan for r in kinds]),
+        "margin": np.array([design.margin_of(row) if row.component >= 0 else np.nan for row in kinds]),
         "chunk": group.chunk[:, None],
         "pilot": group.pilot[:, None],
         "goal": np.int64(plan.study.keys.trials),
@@ -48,6 +59,8 @@ def _identify(plan: Plan, group: Group) -> dict[str, ArrayLike]:
         "constant": np.array([constant[row.variant] for row in kinds], np.int8),
         "has_kl": np.array([fitted[row.variant] for row in kinds], np.int8),
         "has_exact": False,
+        "is_output": np.array([row.target in design.outputs for row in kinds]),
+        "keep": np.int64(design.keep),
     }
 
 
@@ -74,6 +87,7 @@ def _blank(plan: Plan, identity: Identity, path: Path | None) -> State:
     )
     state = State.fresh(about, Rows(**columns, parameters=parameters, exact={}), plan.bins, counters(design))
     state.include([], design.keep)
+    state.arrays = study.grid.named_arrays
     return state
 
 
@@ -85,7 +99,7 @@ def plan_for(study: Study, identity: Identity, old: State | None, path: Path | N
     if old.settings.route == OBSERVATIONS and old.settings.sampling == study.keys.sampling:
         route = OBSERVATIONS  # the estimator that needed them may have left the study
     plan = Plan(study, route, old.bins)
-    if text := difference(old.settings, identity.settings(route), ignore=("sampling", "route")):
+    if text := difference(old.settings, identity.settings(route), ignore=(*FREE, "route")):
         raise InputError(f"{path} holds unlike results: {text}. {REMEDY}")
     if route != old.settings.route:
         cause = f'sampling is "{old.settings.sampling}" there and "{study.keys.sampling}" here'
@@ -103,7 +117,7 @@ def _still_valid(old: State, new: State, redo: Sequence[str], path: Path | None)
     mended = worthless & {v.label for v in new.about.estimators if clashing_label(old.about.estimators, [v])}
     dropped = {*redo, *mended}
     dropped |= {v.label for v in old.about.estimators if v.start and v.start.label in redo}
-    if old.settings.reference in dropped:  # every row is paired with it
+    if old.settings.reference in dropped or (dropped and old.settings.common_trials):  # every row depends on it
         dropped |= set(labels)
     if clash := clashing_label(
         [v for v in old.about.estimators if v.label not in dropped], new.about.estimators, old.settings.reference
@@ -130,6 +144,8 @@ def _check_truths(plan: Plan, state: State, path: Path | None) -> None:
 
 def _joined(plan: Plan, old: State, new: State, path: Path | None) -> State:
     """The plan's rows with what the old state knows of them, then its other rows."""
+    if text := rows_difference(old, new):
+        raise InputError(f"{path} holds unlike results: {text}. {REMEDY}")
     source = old.places_of(new)
     fresh = source < 0
     ended = ~fresh & old.ended_early()[source] & bool(plan.study.stop and old.about.stop == plan.study.stop)
@@ -139,14 +155,18 @@ def _joined(plan: Plan, old: State, new: State, path: Path | None) -> State:
     )
     state = old.followed_by(new.select(np.flatnonzero(fresh))).select(np.concatenate([source, others]))
     state.include([], new.kept.shape[2])
-    state.rows.pilot[: len(new)] = new.rows.pilot
+    state.rows.pilot[: len(new)], state.rows.keep = new.rows.pilot, np.pad(new.rows.keep, (0, len(others)))
+    state.arrays = united_arrays(old, new)
+    for name in plan.study.grid.named_columns:  # the cells may have been renamed
+        before = as_text(state.rows.parameters.get(name, np.full(len(state), np.nan)))
+        state.rows.parameters[name] = np.concatenate([new.rows.parameters[name], before[len(new) :]])
     goals = np.where(ended, state.rows.goal[: len(new)], new.rows.goal)
     state.rows.goal = np.concatenate([goals, old.trials()[others]])
     state.rows.theory_goal[: len(new)] = new.rows.theory_goal
     swept = {variant.label: variant.swept for variant in new.about.estimators}
     for variant in state.about.estimators:
         variant.swept = list(dict.fromkeys([*variant.swept, *swept.get(variant.label, ())]))
-    settings = replace(old.settings, target_codes=new.settings.target_codes | old.settings.target_codes)
+    settings = united(old.settings, new.settings)
     for name, code in old.about.own_bounds.items():
         if code_difference(code, new.about.own_bounds.get(name)):
             state.theory.forget(name)

@@ -35,6 +35,7 @@ class Backlog:
     start: Array
     stop: Array
     loose: bool
+    only_kept: bool = False
 
     @property
     def seconds(self) -> float:
@@ -53,6 +54,7 @@ class Backlog:
         taken = max(int(np.searchsorted(np.cumsum(counts * cost), budget)), 1)
         turn, counts = turn[:taken], counts[:taken]
         job = program.job(state, self.cells[turn], self.start[turn], self.start[turn] + counts, self.wanted)
+        job.only_kept = self.only_kept
         self.start[turn] += counts
         if (done := self.start[turn] == self.stop[turn]).any():
             self.cells, self.start, self.stop = (np.delete(a, turn[done]) for a in (self.cells, self.start, self.stop))
@@ -171,6 +173,11 @@ class Schedule:
                 if chosen.any():
                     backlogs.append(Backlog(program, wanted, local[chosen], start_at[chosen], stop_at[chosen], loose))
         return backlogs
+
+    def replays(self, state: State) -> list[Backlog]:
+        spans = state.unkept()
+        found = self._by_program(spans.row, spans.start, spans.stop)
+        return [Backlog(*parts, loose=True, only_kept=True) for parts in found]
 
     def _by_program(
         self, row: Array, start: Array, stop: Array

@@ -67,6 +67,8 @@ def earlier_state(study: Study, options: Options) -> State | None:
         state = hdf5.read_state(path)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. To write over it, add --overwrite.") from None
+    if state.about.source:
+        raise InputError(f"{path} holds estimates that were made elsewhere. Write to another file with -o.")
     if not state.about.trials and not study.keys.trials:
         return state
     if not state.about.trials or not study.keys.trials:
@@ -146,6 +148,7 @@ class Sweep:
             dispatch.reach(schedule.start + reach, wait=False)
         if not dispatch.is_idle:
             dispatch.reach(schedule.stop)
+        dispatch.replay_kept()
         if not finished:
             self._judge_failures()
         dispatch.wait_for_checks()

@@ -11,6 +11,7 @@ import numpy as np
 
 from estilab.bounds import bound_named, bounds_of
 from estilab.bounds.bound import Bound
+from estilab.measures import OWN_TRUTH_REASON
 from estilab.models import Model
 from estilab.models.needs import unmet
 from estilab.programs.design import Design
@@ -48,7 +49,7 @@ class Lack(NamedTuple):
         design, rows = self.group.design, self.group.first_row[self.cells, None]
         line_of = {name: line for line, name in enumerate(lines.line_names(design))}
         by_fit: dict[str, dict[str, int]] = {}  # a row for each line
-        for number, row in enumerate(design.rows):
+        for number, row in ((number, row) for number, row in enumerate(design.rows) if row.name in line_of):
             fit = design.variants[row.variant].identity if row.variant in design.fitted else ""
             by_fit.setdefault(fit, {})[row.name] = number
         for fit, own in by_fit.items():
@@ -85,7 +86,17 @@ def _name_what_is_given(plan: Plan, state: State) -> None:
     for name in state.theory.bounds:
         texts = objects([", ".join(bound_named(name).given(plan.model, target_of(target))) for target in targets])
         if any(texts):
-            state.theory.put(state.theory.ids[state.lines], {f"{name}_given": texts[places]})
+            state.theory.put(
+                state.theory.ids[state.lines], {f"{name}_given": np.where(state.rows.is_output, "", texts[places])}
+            )
+
+
+def _excuse_the_others(plan: Plan, state: State) -> None:
+    """The rows that are not of the model's targets."""
+    for names, reason in ((plan.study.own_targets, OWN_TRUTH_REASON), (plan.study.outputs, "an output has no truth")):
+        if names:
+            ids = state.theory.ids[state.lines[np.isin(state.rows.target, objects(names))]]
+            state.theory.put(ids, {f"{name}_reason": objects([reason] * len(ids)) for name in state.theory.bounds})
 
 
 def _cells(plan: Plan, lacking: np.ndarray, owned: np.ndarray) -> list[tuple[Group, np.ndarray]]:
@@ -97,6 +108,7 @@ def begin(plan: Plan, state: State) -> None:
     """Make the columns, and fill in the bounds that are formulas on the whole grid, or that do not apply."""
     model = plan.model
     state.theory.expect(plan.study.bounds)
+    _excuse_the_others(plan, state)
     if model.priors:
         _name_what_is_given(plan, state)
     if plan.study.exact:

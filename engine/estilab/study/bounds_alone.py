@@ -6,16 +6,19 @@ from typing import Any
 
 from estilab.bounds import BOUNDS, bounds_of
 from estilab.columns import column_of
-from estilab.errors import InputError, choose
+from estilab.errors import InputError
 from estilab.functions import arguments
 from estilab.models import Estimator, Model
 from estilab.programs import Variant
+from estilab.records import target_of
 from estilab.study import variants
 from estilab.study.keys import Figure, Keys, validate
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.study import OPTIONAL, Study
+from estilab.study.targets import row_named
 
 _OF_TRIALS: dict[str, Any] = {"trials": 0, "keep": 0, "stop": {}, "margin": {}, "null": {}, "reference": None}
+_OF_TRIALS |= {"alternative": "two-sided", "common_trials": False}
 _MEASURES_OF_TRIALS = {"crlb", *OPTIONAL} - set(list(BOUNDS)[1:])
 
 
@@ -47,7 +50,11 @@ class BoundsAlone(Study):
         named = variants.resolve(model, keys.estimators, own_code) if keys.estimators else ()
         offered = [name for variant in named for name in variant.estimator(model).targets] or _plain_targets(model)
         known = [*model.targets, *model.parameters]
-        targets = [choose(name, known, f"target of {model.name}") for name in keys.targets or offered]
+        offered = [name for name in offered if name in known]  # the others have a truth only in a trial
+        outputs = [name for variant in named for name in variant.estimator(model).outputs]
+        listed = [name for name in keys.targets or offered if name not in outputs]
+        self.keys = keys.model_copy(update={"targets": listed if keys.targets else None})
+        targets = [target_of(row_named(name, known, f"target of {model.name}")) for name in listed]
         if not targets:
             raise InputError(f"{model.name} has nothing to bound: name its `unknown` parameters")
         wants_fits = any(name.lower() in BOUNDS and BOUNDS[name.lower()].of_fit for name in keys.measures)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estilab.errors import InputError
 from estilab.functions import Function, apply
 from estilab.models import Model
 from estilab.programs import STATISTIC, Cells, Values, values_at
@@ -32,6 +33,15 @@ def _sizes(model: Model, route: str, values: Values, count: int) -> np.ndarray:
     return n if n is not None and n.dtype == np.int64 else np.ones(count, np.int64)
 
 
+def _one_for_each(names: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """A cell that repeats counts once, so it can have only one name. `firsts` say where each first stands."""
+    named, found = np.flatnonzero(names != ""), names.copy()
+    found[firsts[named]] = names[named]
+    for place in named[found[firsts[named]] != names[named]][:1]:
+        raise InputError(f"grid: {names[place]} and {found[firsts[place]]} have the same values. Leave one out.")
+    return found
+
+
 def distinct_cells(study: Study, route: str) -> tuple[Cells, Values]:
     """And their columns in the table."""
     model, rules, given = study.model, study.model.rules, study.grid.cells()
@@ -43,7 +53,15 @@ def distinct_cells(study: Study, route: str) -> tuple[Cells, Values]:
         values = _completed(study, rules.complete, values, count)
         given |= {name: values[name] for name in values if model.parameters[name].kind != "array"}
     keys = grid.keys(f"{study.keys.seed};{model.name};{route};", values, count)
-    distinct = np.sort(np.unique(keys[:, 0], return_index=True)[1])
+    _, firsts, repeats = np.unique(keys[:, 0], return_index=True, return_inverse=True)
+    distinct = np.sort(firsts)
     given = {name: c for name, c in given.items() if c.dtype != object or any(x is not None for x in c)}
     cells = Cells(values, keys, _sizes(model, route, values, count))[distinct]
-    return cells, {name: as_column(column[distinct]) for name, column in given.items()}
+    names = {name: _one_for_each(column, firsts[repeats])[distinct] for name, column in study.grid.names().items()}
+    shown = {name: column for name, column in names.items() if name not in given}
+    for name, column in given.items():
+        is_named = names[name] != "" if name in names else None
+        shown[name] = as_column(
+            column[distinct] if is_named is None else np.where(is_named, names[name], column[distinct])
+        )
+    return cells, shown

@@ -1,22 +1,27 @@
 """The parameter grid: axes, their crossing, and each cell's key."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from estilab.errors import InputError, choose
+from estilab.errors import InputError, choose, shown
 from estilab.models import Model, Parameter
 from estilab.programs import Values
+from estilab.records import objects
 from estilab.study.keys import refuse_misplaced
-from estilab.study.values import SEQUENCES, by_known_names, checked, kind_from
+from estilab.study.scenarios import Scenarios
+from estilab.study.values import SEQUENCES, by_known_names, checked, is_number, kind_from
 
 MAX_ROWS = 2_000_000
+LABEL = "label"
 _DTYPES = {"float": float, "int": np.int64, "bool": bool}
 
 
@@ -88,9 +93,25 @@ class Crossed:
         return list(product(*(x.values(whole) if isinstance(x, Range) else x for x in self.components)))
 
 
+class Named(list):
+    """An axis of arrays that have names."""
+
+    def __init__(self, name: str, table: Mapping[Any, Any]) -> None:
+        super().__init__(table.values())
+        self.names = [checked_label(f"grid: a name in {name}", key) for key in table]
+
+
+def checked_label(what: str, label: object) -> str:
+    text = f"{label:.15g}" if is_number(label) else label
+    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+        raise InputError(f"{what} is {shown(label)}, and must be one line of text")
+    return text
+
+
 def _read_axis(name: str, parameter: Parameter, value: Any) -> Any:
     if isinstance(value, Mapping):
-        return Range.read(name, value)
+        are_arrays = value and parameter.kind in ("array", None) and all(map(_depth, value.values()))
+        return Named(name, value) if are_arrays else Range.read(name, value)
     if parameter.kind == "array" and isinstance(value, list | tuple) and any(isinstance(x, Mapping) for x in value):
         return Crossed.read(name, value)
     return listed(parameter, value)[0]
@@ -112,6 +133,25 @@ def listed(parameter: Parameter, value: Any) -> tuple[Sequence[Any], bool]:
     return (value, True) if depth else ([value], False)
 
 
+@dataclass
+class _Block:
+    axes: dict[str, Any]
+    labels: Sequence[str]  # one for each cell, or one for all
+    lines: Scenarios | None  # if its axes go side by side, and are not crossed
+
+    @property
+    def count(self) -> int:
+        return self.lines.count if self.lines else prod(map(_length, self.axes.values()))
+
+    def spread(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """From a value for each place on each axis to one for each cell. The last axis changes fastest."""
+        found, slower = {}, 1
+        for name, axis in columns.items():
+            found[name] = np.tile(np.repeat(axis, self.count // slower // len(axis)), slower)
+            slower *= 1 if self.lines else len(axis)
+        return found
+
+
 class Grid:
     """Blocks of axes, checked for everything but their values' ranges."""
 
@@ -119,20 +159,40 @@ class Grid:
         self.model = model
         self.parameters = {name: p for name, p in model.parameters.items() if name not in model.priors}
         self._blocks = [self._read(block) for block in blocks]
-        self.most_cells = sum(prod(map(_length, block.values())) for block in self._blocks)
+        self.most_cells = sum(block.count for block in self._blocks)
+        self.named_arrays = self._named_arrays()
+        self.named_columns = [LABEL] if any(block.labels[0] for block in self._blocks) else []
+        self.named_columns += self.named_arrays
 
-    def _read(self, block: Mapping[str, Any]) -> dict[str, Any]:
-        for key in block:
-            if key in self.model.priors:
-                raise InputError(f"grid: {key} is drawn for each trial, so the grid cannot set it")
-        refuse_misplaced(block, "[grid]", self.parameters)
-        given = by_known_names(block, self.parameters, f"parameter of {self.model.name}")
-        axes: dict[str, Any] = {}
-        for name, value in given.items():
-            parameter = self._parameter(name, given)
-            axes[name] = _read_axis(name, parameter, value)
-            if not _length(axes[name]):
-                raise InputError(f"grid: the axis {name} is empty. Give it at least one value.")
+    def _named_arrays(self) -> dict[str, dict[str, np.ndarray]]:
+        found: dict[str, dict[str, np.ndarray]] = {}
+        for block in self._blocks:
+            for name in (name for name, axis in block.axes.items() if isinstance(axis, Named)):
+                for key, array in zip(block.axes[name].names, self._axis(name, block), strict=True):
+                    if not np.array_equal(found.setdefault(name, {}).setdefault(key, array), array):
+                        raise InputError(f"grid: two values of {name} are called {key}")
+        return found
+
+    def _read(self, block: Mapping[str, Any]) -> _Block:
+        lines = block if isinstance(block, Scenarios) else None
+        with lines.blamed() if lines else nullcontext():
+            for key in block:
+                if key in self.model.priors:
+                    raise InputError(f"grid: {key} is drawn for each trial, so the grid cannot set it")
+            refuse_misplaced({} if lines else block, "[grid]", self.parameters)
+            given = by_known_names(block, [*self.parameters, LABEL], f"parameter of {self.model.name}")
+        label = None if LABEL in self.parameters else given.pop(LABEL, None)
+        if lines:
+            axes = {name: lines.values_of(column, self.parameters[name]) for name, column in given.items()}
+            labels = [""] if label is None else lines.labels(label)
+        else:
+            axes = {name: _read_axis(name, self._parameter(name, given), value) for name, value in given.items()}
+            labels = [""] if label is None else [checked_label("grid: the label", label)]
+        for name in (name for name, axis in axes.items() if not _length(axis)):
+            raise InputError(f"grid: the axis {name} is empty. Give it at least one value.")
+        return _Block(self._with_defaults(axes), labels, lines)
+
+    def _with_defaults(self, axes: dict[str, Any]) -> dict[str, Any]:
         aliased = {name: alias for alias, names in self.model.rules.aliases.items() if alias in axes for name in names}
         for name, parameter in self.parameters.items():
             if name in aliased and name in axes:
@@ -149,17 +209,32 @@ class Grid:
             return replace(parameter, dimensions=(depth(name, given),))
         return parameter
 
-    def _axis(self, name: str, block: dict[str, Any]) -> np.ndarray:
-        parameter, axis = self._parameter(name, block), block[name]
-        listings = ([0.0] if isinstance(other[name], Range | Crossed) else other[name] for other in self._blocks)
-        kind = parameter.kind or kind_from(min(listings, key=lambda values: values[0] is None))
+    @cached_property
+    def _first_values(self) -> dict[str, Sequence[object]]:
+        """Of each parameter, in the first block that gives it one."""
+        found: dict[str, Sequence[object]] = {}
+        for block in self._blocks:
+            for name, axis in block.axes.items():
+                if name not in found or found[name][0] is None:
+                    given = [0.0] if isinstance(axis, Range | Crossed) else [x for x in axis if x is not None]
+                    found[name] = given or [None]
+        return found
+
+    def _checked(self, name: str, block: _Block, kind: str, raw: Sequence[object]) -> Iterator[object]:
+        parameter = self._parameter(name, block.axes)
+        for place, value in enumerate(raw):
+            try:
+                yield None if value is None and parameter.optional else checked(name, parameter, kind, value)
+            except InputError as error:
+                raise InputError(f"{block.lines.place(place) if block.lines else 'grid'}: {error}") from None
+
+    def _axis(self, name: str, block: _Block) -> np.ndarray:
+        parameter, axis = self.parameters[name], block.axes[name]
+        kind = parameter.kind or kind_from(self._first_values[name])
         if not parameter.kind and kind == "text" and name in self.model.unknown:
             kind = "complex"
         raw = axis.values(whole=kind == "int") if isinstance(axis, Range | Crossed) else axis
-        try:
-            values = [None if x is None and parameter.optional else checked(name, parameter, kind, x) for x in raw]
-        except InputError as error:
-            raise InputError(f"grid: {error}") from None
+        values: list[Any] = list(self._checked(name, block, kind, raw))
         if kind == "array" and any(x is not None and x.dtype == complex for x in values):
             values = [None if x is None else x.astype(complex) for x in values]
         return np.fromiter(values, object if any(x is None for x in values) else _DTYPES.get(kind, object), len(values))
@@ -168,15 +243,20 @@ class Grid:
         """Every block's cells, with the last axis changing fastest. Repeats are still there."""
         parts = []
         for block in self._blocks:
-            axes = {name: self._axis(name, block) for name in block}
-            cells, count, slower = {}, prod(map(len, axes.values())), 1
-            for name, axis in axes.items():
-                cells[name] = np.tile(np.repeat(axis, count // slower // len(axis)), slower)
-                slower *= len(axis)
+            cells = block.spread({name: self._axis(name, block) for name in block.axes})
             for alias, names in self.model.rules.aliases.items():
                 cells |= {name: cells[alias] for name in names if name not in cells}
             parts.append(cells)
         return {name: np.concatenate([part[name] for part in parts]) for name in self.parameters}
+
+    def names(self) -> Values:
+        """For the same cells: their labels, and the names of their arrays. Where there is none it is empty."""
+        parts = []
+        for block in self._blocks if self.named_columns else ():
+            names = {name: getattr(axis, "names", None) or [""] * _length(axis) for name, axis in block.axes.items()}
+            part = block.spread({name: objects(axis) for name, axis in names.items()})
+            parts.append({LABEL: np.broadcast_to(objects(block.labels), block.count)} | part)
+        return {name: np.concatenate([part[name] for part in parts]) for name in self.named_columns}
 
 
 def _length(axis: Range | Crossed | Sequence[object]) -> int:

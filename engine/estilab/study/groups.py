@@ -14,6 +14,7 @@ from estilab.study.study import Study
 from estilab.theory.truths import truth
 
 _INTERLEAVED = 512  # numbers in a data set, up to which sorting networks pay
+_AS_IN_THE_STUDY = ("margin", "null", "side", "reference", "measures", "losses", "own_targets", "outputs", "components")
 ByCell = np.ndarray | list[np.ndarray]
 
 
@@ -70,9 +71,13 @@ def _design(study: Study, route: str, cells: Cells, truths: Mapping[str, np.ndar
     model, example = study.model, cells.one()
     kinds = {name: kind_of(value) for name, value in example.items()}
     shapes = {name: (0,) if x is None else np.shape(x) for name, x in {**example, **truths}.items()}
-    shapes = dict.fromkeys(model.targets, ()) | shapes
-    asked = {name: getattr(study, name) for name in ("margin", "null", "reference", "measures", "losses")}
-    asked |= {"level": study.keys.level, "keep": min(study.keys.keep, study.keys.trials)}
+    shapes = dict.fromkeys([*model.targets, *(name for e in study.estimators for name in e.gives)], ()) | shapes
+    asked = {name: getattr(study, name) for name in _AS_IN_THE_STUDY}
+    asked |= {
+        "common_trials": study.keys.common_trials,
+        "level": study.levels[0],
+        "keep": min(study.keys.keep, study.keys.trials),
+    }
     asked["complex_targets"] = frozenset(name for name, x in truths.items() if np.iscomplexobj(x))
     asked |= {"cell_count": len(cells), "has_trials": study.keys.trials > 0}
     by_trial = bool(cells.size[0] > _INTERLEAVED)

@@ -1,13 +1,16 @@
 """The keys of a study and their types."""
 
+import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from estilab.columns import FIGURE_KINDS
 from estilab.errors import InputError, choose, shown
+from estilab.records import SIDES
 from estilab.study.values import by_known_names, is_number
 
 MAX_TRIALS = 10**15
@@ -20,6 +23,23 @@ def _whole(value: Any) -> object:
 
 def _real(value: Any) -> object:
     return float(value) if is_number(value) and abs(value) < 1e300 else value
+
+
+def _null(value: Any) -> float | str:
+    if not (isinstance(value, str) or (is_number(value) and abs(value) < 1e300)):
+        raise InputError(f"null = {shown(value)}: it must be a finite number, or the name of a parameter")
+    return value if isinstance(value, str) else float(value)
+
+
+def alternative_named(text: object) -> str:
+    """R writes the first with a dot."""
+    return choose(re.sub(r"[._ ]", "-", str(text).strip()), SIDES, "alternative")
+
+
+def _block(block: object) -> object:
+    if not (isinstance(block, Mapping | str | Path) or hasattr(block, "iloc")):
+        raise InputError(f"grid = {shown(block)}: it must be a table, the path of a CSV file, or a DataFrame")
+    return block
 
 
 Whole = Annotated[int, BeforeValidator(_whole)]
@@ -55,14 +75,16 @@ class Keys(BaseModel):
     known: Annotated[list[str], Listed] = []
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)]
     seed: Whole = 0
-    level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    level: Annotated[list[Annotated[Number, Field(gt=0, lt=1)]], Listed, Field(min_length=1, max_length=100)] = [0.95]
     margin: Annotated[dict[str, Annotated[Number, Field(ge=0)]], ByTarget] = {}
-    null: Annotated[dict[str, Number], ByTarget] = {}
+    null: Annotated[dict[str, Annotated[float | str, PlainValidator(_null)]], ByTarget] = {}
+    alternative: Annotated[str, BeforeValidator(alternative_named)] = "two-sided"
+    common_trials: bool = False
     reference: str | None = None
     measures: Annotated[list[Any], Listed] = []
     sampling: Annotated[str, BeforeValidator(lambda text: choose(str(text), _SAMPLINGS, "sampling"))] = "auto"
     keep: Annotated[Whole, Field(ge=0)] = 0
-    grid: Annotated[list[dict[str, Any]], Listed, Field(min_length=1)] = [{}]
+    grid: Annotated[list[Annotated[Any, PlainValidator(_block)]], Listed, Field(min_length=1)] = [{}]
     stop: dict[str, Annotated[Number, Field(gt=0)]] = {}
     figure: Annotated[list[Annotated[Figure, BeforeValidator(_figure)]], Listed] = []
 

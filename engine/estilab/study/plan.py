@@ -11,9 +11,9 @@ from estilab.models import Estimator, Model
 from estilab.programs import OBSERVATIONS, STATISTIC, RowKind
 from estilab.study.cells import distinct_cells
 from estilab.study.groups import Group, grouped
-from estilab.study.refusals import check_group
+from estilab.study.refusals import check_group, refuse_unknown_rows
 from estilab.study.study import Study
-from estilab.tally import MOST_BINS, Array
+from estilab.tally import Array, bins_for
 
 MAX_KEPT = 100_000_000  # rows × keep
 
@@ -37,12 +37,13 @@ class Plan:
         with study.blamed():
             cells, self.shown = distinct_cells(study, self.route)
             self.cell_count, self.groups = len(cells), grouped(study, self.route, cells)
+            refuse_unknown_rows([group.design for group in self.groups])
             counts = self.by_cell(lambda group: len(group.design.rows))
             self.row_count, self.cell_of_row = int(counts.sum()), np.repeat(np.arange(len(cells)), counts)
             if self.row_count * min(study.keys.keep, study.keys.trials) > MAX_KEPT or study.keys.keep > MAX_KEPT:
                 raise InputError(f"keep = {study.keys.keep:,}: rows × keep may be at most {MAX_KEPT:,}")
             bins = bins or (0 if study.keys.trials else 1)
-            self.bins = bins or (MOST_BINS if self.row_count <= 2000 else 64 if self.row_count <= 50_000 else 32)
+            self.bins = bins or bins_for(self.row_count)
             first_rows = np.cumsum(counts) - counts
             for group in self.groups:
                 group.first_row, group.design = first_rows[group.numbers], replace(group.design, bins=self.bins)

@@ -1,14 +1,15 @@
 """What is wrong with a study, but shows only once its cells are known."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estilab.errors import InputError, describe, shown
+from estilab.errors import InputError, describe, shown, some
 from estilab.functions import Function, apply, arguments
 from estilab.measures import MEASURES, Input
 from estilab.programs.design import Design
 from estilab.programs.kinds import is_smooth
+from estilab.records import target_of
 from estilab.study.groups import Group
 from estilab.theory.exact import MAX_OUTCOMES, outcome_count
 
@@ -69,8 +70,30 @@ def _refuse_unmatchable(design: Design) -> None:
             raise InputError(f"`unordered` takes vectors, and those in one tuple must be of one length: {listed}")
         if any(shape[0] > MAX_UNORDERED for shape in shapes.values()):
             raise InputError(f"an unordered vector may have {MAX_UNORDERED} items, and {names[0]} has more")
+    for name in {names[0] for names in design.model.unordered} & set(map(target_of, design.components)):
+        if name not in design.kinds:
+            raise InputError(f"targets: {name} is unordered, so choose all of it")
     for name in filter(design.is_complex, set(design.model.period) & set(design.shapes)):
         raise InputError(f"{name} is complex, so it cannot have a `period`")
+
+
+def refuse_unknown_rows(designs: Sequence[Design]) -> None:
+    """A component must be in some cell."""
+    first = designs[0]
+    for what, names in (("targets", first.components), ("margin", first.margin), ("null", first.null)):
+        for name in sorted(name for name in names if target_of(name) != name):
+            rows = [row for design in designs for row in design.component_names([target_of(name)])]
+            if name not in rows:
+                raise InputError(f"{what}: there is no {name}. Components count from 0: {some(rows, 6)}.")
+
+
+def _refuse_unfit_nulls(design: Design) -> None:
+    for row, null in design.null.items():
+        if isinstance(null, str) and null != (target := target_of(row)):
+            kind, shape = design.kinds[null], design.shapes[null]
+            is_like = shape == design.shapes[target] and design.is_complex(null) == design.is_complex(target)
+            if kind in ("text", "none", "bool") or not (is_like or design.size(null) == 1):
+                raise InputError(f"null = {null!r}: it must be one real number, or have the shape of {target}")
 
 
 def check_group(group: Group, enumerates: bool) -> None:
@@ -82,6 +105,7 @@ def check_group(group: Group, enumerates: bool) -> None:
                 f"the unknown parameter {name} must be a real or complex number, or an array of them, not {kind}"
             )
     _refuse_unmatchable(design)
+    _refuse_unfit_nulls(design)
     if not design.rows:
         raise InputError(f"the cell {describe(design.example)} has none of the targets")
     if design.has_trials:

@@ -19,9 +19,9 @@ from estilab.models import user
 from estilab.models.named import PREFIX
 from estilab.models.needs import unmet
 from estilab.programs import Variant
-from estilab.records import target_of
+from estilab.records import SIDES, target_of
 from estilab.records.rows import complex_text
-from estilab.study import files, variants
+from estilab.study import files, scenarios, targets, variants
 from estilab.study.grid import Grid, refuse_over
 from estilab.study.keys import Figure, Keys, refuse_misplaced, validate
 from estilab.study.models import find_model
@@ -81,17 +81,22 @@ class Study:
         with self.blamed():
             self.keys = keys = self._keys(given)
             own_code = OwnCode(path.parent if path else Path())
-            self.model = model = find_model(
-                keys.model, own_code, [key for block in keys.grid for key in block], keys.known
+            self.blocks = [scenarios.block_of(block, path.parent if path else Path()) for block in keys.grid]
+            self.blocks = [self._completed(block) for block in self.blocks]
+            self.model = model = find_model(keys.model, own_code, [key for b in self.blocks for key in b], keys.known)
+            single = self._variants(own_code)
+            self.reference = (
+                single[variants.single(single, keys.reference, "reference")].label if keys.reference else None
             )
-            self.variants = self._variants(own_code)
+            self._levels(given)
+            self.variants = variants.at_levels(single, self.levels) if self.sweeps_level else single
             self.estimators = [variant.estimator(model) for variant in self.variants]
-            self.targets = self._targets()
-            self.grid = Grid(model, keys.grid)
-            rows = sum(len(set(estimator.targets) & set(self.targets)) for estimator in self.estimators)
+            self.targets, self.own_targets, self.outputs, self.components = targets.chosen(model, single, keys.targets)
+            self.grid, estimated = Grid(model, self.blocks), (*self.targets, *self.own_targets)
+            rows = sum(len(set(estimator.gives) & {*estimated, *self.outputs}) for estimator in self.estimators)
             refuse_over(self.grid.most_cells * rows)
-            self.margin, self.null = self._by_target(keys.margin, "margin"), self._by_target(keys.null, "null")
-            self.reference = variants.single(self.variants, keys.reference, "reference") if keys.reference else None
+            self.margin = targets.by_row(keys.margin, estimated, "margin")
+            self.null = targets.nulls(model, keys.null, estimated)
             self._measures(own_code)
             self.stop = self._stop()
             self.figures = self._figures()
@@ -102,32 +107,25 @@ class Study:
     def _variants(self, own_code: OwnCode) -> tuple[Variant, ...]:
         return variants.resolve(self.model, self.keys.estimators, own_code)
 
-    def _targets(self) -> tuple[str, ...]:
-        model, offered = self.model, list[str]()
-        known = [*model.targets, *(name for name in model.parameters if name not in model.rules.aliases)]
-        for name in model.period:
-            choose(name, known, "target in `period`")
-        for name in (name for names in model.unordered for name in names):
-            if choose(name, known, "target in `unordered`") != name:
-                raise InputError(f"unordered: spell {name!r} as {model.name} does")
-        for variant, estimator in zip(self.variants, self.estimators, strict=True):
-            for name in estimator.targets:
-                if choose(name, known, f"target of {model.name}, in estimator {variant.label},") != name:
-                    raise InputError(f"estimator {variant.label}: spell {name!r} as {model.name} does")
-                offered.append(name)
-        offered.sort(key=known.index)
-        chosen = [choose(name, offered, "target of these estimators") for name in self.keys.targets or offered]
-        for variant, estimator in zip(self.variants, self.estimators, strict=True):
-            if not set(estimator.targets) & set(chosen):
-                raise InputError(
-                    f"estimator {variant.label} gives only {', '.join(estimator.targets)}, which `targets` leaves out"
-                )
-        return tuple(dict.fromkeys(chosen))
+    def _completed(self, block: Mapping[str, Any]) -> Mapping[str, Any]:
+        return block
 
-    def _by_target(self, table: dict[str, float], what: str) -> dict[str, float]:
-        if "" in table:
-            return dict.fromkeys(self.targets, table[""])
-        return by_known_names(table, self.targets, f"target in {what}")
+    def _levels(self, given: Mapping[str, Any]) -> None:
+        self.levels, self.side = list(dict.fromkeys(self.keys.level)), SIDES[self.keys.alternative]
+        is_listed = any(key.lower() == "level" and np.ndim(value) for key, value in given.items())
+        self.sweeps_level = is_listed and self.keys.trials > 0
+        if self.sweeps_level and "level" in self.model.parameters:
+            raise InputError(
+                f"several levels need the column `level`, which is a parameter of {self.model.name}. Rename it."
+            )
+        if self.side and not self.keys.null:
+            raise InputError("`alternative` needs a `null`. An estimator's own p_value is taken as it is.")
+        if self.side and min(self.levels) <= 0.5:
+            raise InputError("a one-sided test needs a level above 0.5. Its size is 1 − level.")
+
+    @property
+    def null_as_given(self) -> float | str | dict[str, float | str] | None:
+        return next(iter(self.null.values()), None) if "" in self.keys.null else self.null or None
 
     def _measures(self, own_code: OwnCode) -> None:
         model, names, losses = self.model, set(), dict[str, user.Loss]()
@@ -174,7 +172,8 @@ class Study:
         """Checked now, so that a slip of the pen does not wait for the end of the run."""
         chosen = figure.model_dump(exclude_none=True)
         options = [name for variant in self.variants for name in variant.swept]
-        axes = [*self.grid.parameters, *options, "estimator", "target"]
+        options += ["level"] if self.sweeps_level else []
+        axes = [*self.grid.parameters, *self.grid.named_columns, *options, "estimator", "target"]
         axes += [
             name
             for name in (figure.x, figure.y)
@@ -211,12 +210,16 @@ def _changed(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 
 def _as_toml(value: Any) -> Any:
     """As TOML can hold it. A function becomes "file.py:name"."""
+    if hasattr(value, "iloc"):
+        return _as_toml(scenarios.as_tables(value))
+    if isinstance(value, Path):
+        return value.as_posix()
     if isinstance(value, Mapping):
         return {str(key): _as_toml(item) for key, item in value.items() if item is not None}
     if isinstance(value, np.ndarray | np.generic):
         return _as_toml(value.tolist())
     if isinstance(value, list | tuple | range):
-        return [_as_toml(item) for item in value]
+        return [part for item in value for part in (_as_toml(item) if hasattr(item, "iloc") else [_as_toml(item)])]
     if isinstance(value, Decorated | user.Loss):
         value = value.function or value.name
     if family := family_of(value):

@@ -1,11 +1,13 @@
 """A study's estimators, with their options checked and swept."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 from typing import Any
 
 from estilab.columns import is_reserved
+from estilab.compiler.usercode.reach import Reach
 from estilab.errors import InputError, choose, shown
 from estilab.models import Estimator, Model, Parameter
 from estilab.models.catalogue import estimators_of, numerical_mle
@@ -84,6 +86,17 @@ def _option(model: Model, estimator: Estimator, name: str, value: Any) -> tuple[
     return [x if x is None and parameter.optional else checked(name, parameter, kind, x) for x in values], swept
 
 
+def names_a_truth(estimator: Estimator) -> bool:
+    """Whether its code, or a helper's, has that word."""
+    return estimator.function is not None and "truth" in Reach(estimator.function, estimator.jit).texts
+
+
+def at_levels(variants: Sequence[Variant], levels: Sequence[float]) -> tuple[Variant, ...]:
+    if len(variants) * len(levels) > MAX_VARIANTS:
+        raise InputError(f"a study may have {MAX_VARIANTS:,} estimators, swept options and levels included")
+    return tuple(replace(variant, level=level) for variant in variants for level in levels)
+
+
 def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
     table = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
     special = {key.lower(): table.pop(key) for key in list(table) if key.lower() in ("name", "label")}
@@ -112,8 +125,9 @@ def _expand(model: Model, entry: object, own_code: OwnCode) -> list[Variant]:
         defaults | described | dict(zip(axes, each, strict=True)) for each in product(*(x for x, _ in axes.values()))
     )
     fixed = swept, estimator if own else None, estimator.numerical, fits
+    gives_truths = own and (not estimator.jit or names_a_truth(estimator))  # plain code may call what is not followed
     distinct: dict[str, Variant] = {}
-    for variant in (Variant(estimator.name, label, options, *fixed) for options in choices):
+    for variant in (Variant(estimator.name, label, options, *fixed, gives_truths=gives_truths) for options in choices):
         twin = distinct.setdefault(variant.identity, variant)
         for name in (name for name in swept if callable(variant.options[name])):
             if variant.options[name] is not twin.options[name]:

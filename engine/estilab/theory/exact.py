@@ -1,9 +1,8 @@
 """Exact measures of count models: the estimators' own formulas, run over the statistic's support."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import product
-from math import nan, prod
+from math import inf, nan, prod
 
 import numpy as np
 from scipy import special
@@ -12,9 +11,9 @@ from estilab.estimates import Estimate
 from estilab.functions import apply
 from estilab.models import Formula, Model
 from estilab.models.counting import Outcomes
-from estilab.programs import Cells, Design
+from estilab.programs import Cells, Design, RowKind
 from estilab.programs.lookups import fields
-from estilab.tally import Array, miss_threshold, tie_tolerance
+from estilab.tally import Array, miss_threshold, narrower_level, tie_tolerance
 
 MAX_OUTCOMES = 20_000_000  # in one cell
 EXACT_MEASURES = ("bias", "variance", "mse", "coverage", "width", "miss_rate", "rejection_rate")
@@ -51,26 +50,32 @@ def _outcomes(model: Model, cell: Mapping[str, object]) -> Iterator[tuple[dict[s
         yield statistic, np.prod([axis[1][i] for axis, i in zip(axes, places, strict=True)], axis=0)
 
 
-def of_row(design: Design, number: int, target: str, cell: dict[str, object], truth: float) -> list[float]:
-    formula, given = design.estimators[number].formulas[target], cell | design.variants[number].options
-    answer = partial(on_statistic, design.model, formula, level=design.level)
-    parts = [(answer(given | statistic), chances) for statistic, chances in _outcomes(design.model, cell)]
-    value, _, lower, upper = np.concatenate([part for part, _ in parts], axis=1)
+def of_row(design: Design, row: RowKind, cell: dict[str, object], truth: float) -> list[float]:
+    formula, given = design.estimators[row.variant].formulas[row.target], cell | design.variants[row.variant].options
+    level, null = design.level_of(row.variant), design.fixed_null(row, cell, truth)
+
+    def answers(statistic: dict[str, Array]) -> Array:
+        own = on_statistic(design.model, formula, given | statistic, level)
+        narrower = on_statistic(design.model, formula, given | statistic, narrower_level(level)) if design.side else own
+        return np.concatenate([own, narrower[2:]])
+
+    parts = [(answers(statistic), chances) for statistic, chances in _outcomes(design.model, cell)]
+    value, _, lower, upper, least, most = np.concatenate([part for part, _ in parts], axis=1)
     chances = np.concatenate([part for _, part in parts])
     chances /= chances.sum()
     error = value - truth
     bias = np.sum(chances * error)
     variance = np.sum(chances * (error - bias) ** 2)
-    spread, null = np.sqrt(variance), design.null.get(target, nan)
-    near = miss_threshold(design.margin.get(target, nan), truth, spread)
+    spread, margin = np.sqrt(variance), design.margin_of(row)
 
-    def covers(point: float) -> float:
+    def covers(point: float, lower: Array | float, upper: Array | float) -> float:
         tie = tie_tolerance(point, spread)
         return chances[(lower <= point + tie) & (upper >= point - tie)].sum() if point == point else nan
 
-    misses = chances[np.abs(error) >= near].sum() if target in design.margin else nan
-    width = np.sum(chances * (upper - lower))
-    return [bias, variance, variance + bias**2, min(covers(truth), 1), width, misses, np.maximum(1 - covers(null), 0)]
+    misses = chances[np.abs(error) >= miss_threshold(margin, truth, spread)].sum() if margin == margin else nan
+    accepts = covers(null, least if design.side >= 0 else -inf, most if design.side <= 0 else inf)
+    coverage, width = min(covers(truth, lower, upper), 1), np.sum(chances * (upper - lower))
+    return [bias, variance, variance + bias**2, coverage, width, misses, np.maximum(1 - accepts, 0)]
 
 
 def exact_columns(design: Design) -> dict[str, int]:
@@ -84,5 +89,5 @@ def exact(design: Design, cells: Cells, truths: Array) -> dict[str, Array]:
     found = np.full((*truths.shape, len(EXACT_MEASURES)), nan)
     for i, (j, row) in product(range(len(cells)), enumerate(design.rows)):
         if design.estimators[row.variant].formulas:
-            found[i, j] = of_row(design, row.variant, row.target, cells.one(i), truths[i, j])
+            found[i, j] = of_row(design, row, cells.one(i), truths[i, j])
     return {name: found[..., i] for name, i in exact_columns(design).items()}
