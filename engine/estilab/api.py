@@ -212,7 +212,7 @@ def analyse(
     by: Sequence[str] | str = (),
     target: str | None = None,
     reference: str | None = None,
-    level: float | str | Sequence[float] = 0.95,
+    level: float | str | Sequence[float] | None = None,
     null: float | str | Mapping[str, float] | None = None,
     alternative: str = "two-sided",
     margin: float | Mapping[str, float] | None = None,
@@ -223,6 +223,7 @@ def analyse(
     """Results from estimates that were made elsewhere: a DataFrame or a CSV file, with a line for each.
 
     A text names a column. `by` tell the scenarios apart, and `replicate` the data sets. `reference` is a method.
+    The level is 0.95 unless it is given.
     """
     from estilab.analysis.long_table import LongTable, Request
 

@@ -110,13 +110,14 @@ def test_the_command_writes_a_file_with_every_table_and_the_report():
         ({"lower": "df", "upper": "se"}, "lower end is above"),
         ({"lower": "se", "upper": "df", "null": 0, "alternative": "less"}, "narrower interval"),
         ({"lower": "se", "upper": "df", "level": [0.9, 0.95]}, "at one level"),
+        ({"by": "level"}, "a column called level"),
         ({"level": 95}, "level = 95"),
         ({"se": "SEE"}, "Did you mean 'se'"),
     ],
 )
 def test_a_request_that_would_mislead_is_refused(asked, message):
     with pytest.raises(estilab.InputError, match=message):
-        estilab.analyse(estimates(20), "b", 0.5, **asked)
+        estilab.analyse(estimates(20).assign(level=0.5), "b", 0.5, **asked)
 
 
 def test_summarize_takes_df_and_a_truth_for_each_trial():

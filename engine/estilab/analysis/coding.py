@@ -17,6 +17,9 @@ class Coded(NamedTuple):
     codes: Array  # each line's place among the values
     values: Array
 
+    def at(self, lines: Array) -> Array:
+        return self.values[self.codes[lines]]
+
 
 def _whole_if_all_are(values: Array) -> Array:
     are_whole = values.dtype.kind == "f" and np.all(np.abs(values) < 2**53) and np.all(values % 1 == 0)

@@ -16,13 +16,13 @@ from estilab.columns import is_reserved
 from estilab.errors import InputError, choose, shown
 from estilab.models import FRACTION, NON_NEGATIVE, REAL, Parameter
 from estilab.records import About, SavedVariant, Settings, State, objects, of_target, target_of
-from estilab.sheets import read_sheet, sheet_of_frame
+from estilab.sheets import Sheet, read_sheet, sheet_of_frame
 from estilab.study.grid import refuse_over
 from estilab.study.keys import alternative_named
 from estilab.study.targets import by_row
 from estilab.study.values import checked
 from estilab.study.variants import MAX_VARIANTS
-from estilab.tally import Array
+from estilab.tally import ESTIMATE, Array
 from estilab.version import VERSION
 
 MAX_LINES = 50_000_000
@@ -79,29 +79,39 @@ class Request:
 def _column_name(name: object) -> str:
     """One that the results table and its file can have."""
     text = str(name).replace("/", "_")
-    return f"{text}_" if is_reserved(text) or text in ("", ".") else text
+    return f"{text}_" if is_reserved(text) or text in ("", ".", "level") else text
+
+
+def _sheet_of(source: Any, asked: Request) -> Sheet:
+    if not isinstance(source, str | Path):
+        return sheet_of_frame(source, "the table of estimates")
+    numbers = [name for field in _OF_ESTIMATES if isinstance(name := getattr(asked, field), str)]
+    texts = [name for name in (asked.method, asked.target, *asked.by) if name and name not in numbers]
+    return read_sheet(Path(source).expanduser(), MAX_LINES, numbers, texts)
 
 
 class LongTable:
     def __init__(self, source: Any, asked: Request) -> None:
         asked.check()
-        self._asked, self._source = asked, "a DataFrame"
-        if isinstance(source, str | Path):
-            numbers = [name for field in _OF_ESTIMATES if isinstance(name := getattr(asked, field), str)]
-            texts = [name for name in (asked.method, asked.target, *asked.by) if name and name not in numbers]
-            self._sheet, self._source = (
-                read_sheet(Path(source).expanduser(), MAX_LINES, numbers, texts),
-                Path(source).name,
-            )
-        else:
-            self._sheet = sheet_of_frame(source, "the table of estimates")
-        self._count, self._by = (
-            len(self._sheet),
-            list(dict.fromkeys(self._sheet.column(name, "by") for name in asked.by)),
-        )
+        self._asked, self._sheet = asked, _sheet_of(source, asked)
+        self._source = Path(source).name if isinstance(source, str | Path) else "a DataFrame"
+        self._count = len(self._sheet)
+        self._by = list(dict.fromkeys(self._sheet.column(name, "by") for name in asked.by))
         self._methods = self._labels(self._taken(asked.method, "method", "estimator"), asked.estimate or asked.p_value)
         self._targets = self._labels(self._taken(asked.target, "target", "target"), asked.estimate or "test")
-        self._levels_column = self._taken(asked.level if isinstance(asked.level, str) else None, "level", "level")
+        self._levels_column = self._column_of_levels()
+        self._axes = {_column_name(column): coding.of_axis(self._sheet, column) for column in self._by}
+
+    def _column_of_levels(self) -> Any:
+        """A column called level may well be of something else, unless `trials` wrote it."""
+        level, is_export = self._asked.level, {"trial", *ESTIMATE} <= set(self._sheet.names)
+        if isinstance(level, str) or (level is None and is_export):
+            return self._taken(level, "level", "level")
+        if level is None and any(str(column).lower() == "level" for column in self._by):
+            raise InputError(
+                "`by` has a column called level. Give `level` that name if it is the intervals', or else a number."
+            )
+        return None
 
     def _taken(self, name: str | None, what: str, usual: str) -> Any:
         """A column that is no axis of the cells, even if `by` has it."""
@@ -134,7 +144,8 @@ class LongTable:
     def _levels(self) -> tuple[Coded, list[float]]:
         """Those of the lines, and those at which every line is judged."""
         if self._levels_column is None:
-            listed: Any = self._asked.level if np.ndim(self._asked.level) else [self._asked.level]
+            given = 0.95 if self._asked.level is None else self._asked.level
+            listed: Any = given if np.ndim(given) else [given]
             levels = list(dict.fromkeys(checked("level", FRACTION, "float", level) for level in listed))
             if not levels:
                 raise InputError("level must list at least one")
@@ -208,67 +219,78 @@ class LongTable:
         )
         return are_outputs
 
-    def _sorted(self, group: Array, count: int, value: Array) -> tuple[Order, int]:
-        """And the span of a group's keys, which take the place of the groups."""
+    def _sorted(self, groups: Array, count: int, value: Array) -> tuple[Order, int]:
+        """And the span of a group's keys, which overwrite the lines' groups."""
         column = self._asked.replicate and self._sheet.column(self._asked.replicate, "replicate")
         codes, span = coding.of_replicates(self._sheet, column) if column else coding.scrambled(value)
-        group *= span
-        group += codes
-        lines, keys = order = coding.in_order(group, count * span)
-        for place in np.flatnonzero(keys[1:] == keys[:-1])[:1] if column and keys is not None else ():
-            first, second = np.sort(lines[keys == keys[place]])[:2]  # type: ignore[index]
+        groups *= span
+        groups += codes
+        order = coding.in_order(groups, count * span)
+        if column and order.keys is not None:
+            self._refuse_repeats(column, order.lines, order.keys)
+        return order, span
+
+    def _refuse_repeats(self, column: Any, lines: Array, keys: Array) -> None:
+        for place in np.flatnonzero(keys[1:] == keys[:-1])[:1]:
+            first, second = np.sort(lines[keys == keys[place]])[:2]
             earlier = self._sheet.place(first).rpartition(", ")[2]
             raise InputError(
                 f"{self._sheet.place(second)}: {column} {shown(self._sheet.frame[column].iloc[second])} is repeated "
                 f"from {earlier}. If they are of different methods or scenarios, name those in `method` or `by`."
             )
-        return order, span
+
+    def _rows(self, examples: Array) -> tuple[Array, Array]:
+        """Each row's group and level, in a run's order: by cell, method, level and target."""
+        of_lines, listed = self._levels
+        refuse_over(len(examples) * len(listed))
+        group, place = np.divmod(np.arange(len(examples) * len(listed)), len(listed))
+        order = np.lexsort((group, place, _codes_at(examples, *self._axes.values(), self._methods)[group]))
+        group, level = group[order], np.array(listed)[place[order]]
+        return group, np.where(np.isnan(level), of_lines.at(examples[group]), level)
 
     def state(self) -> State:
-        axes = {_column_name(column): coding.of_axis(self._sheet, column) for column in self._by}
-        methods, targets, (line_levels, levels) = self._methods, self._targets, self._levels
-        group, examples = coding.combined([*axes.values(), methods, line_levels, targets], self._count)
-        refuse_over(len(examples) * len(levels))
-
-        def by_group(*parts: Coded) -> Array:
-            return coding.combined([Coded(codes[examples], values) for codes, values in parts], len(examples))[0]
-
-        of_row, level = np.repeat(np.arange(len(examples)), len(levels)), np.tile(levels, len(examples))
-        in_order = np.lexsort((of_row, np.arange(len(of_row)) % len(levels), by_group(*axes.values(), methods)[of_row]))
-        of_row, level = of_row[in_order], level[in_order]
-        line = examples[of_row]
-        level = np.where(np.isnan(level), line_levels.values[line_levels.codes[line]], level)
-        about = self._about(self._settings(level))
+        """A group of lines has one cell, method and target, and one level if those are in a column."""
+        axes, methods, targets, line_levels = self._axes, self._methods, self._targets, self._levels[0]
+        groups, examples = coding.combined([*axes.values(), methods, line_levels, targets], self._count)
+        group, level = self._rows(examples)
+        line, counts = examples[group], np.bincount(groups)
+        about = self._about(self._settings(level), int(counts.max()))
+        about.estimators, variant = _variants(methods.at(line), level)
         given = self._fields(about.settings)
         is_output = self._are_outputs(given)[targets.codes[line]]
-        counts, partners = np.bincount(group), None
-        (order, span), firsts = self._sorted(group, len(counts), given["value"]), np.cumsum(counts) - counts
+        order, span = self._sorted(groups, len(counts), given["value"])
+        firsts, partners = np.cumsum(counts) - counts, None
         if about.settings.reference is not None:
-            is_reference = methods.values[methods.codes[examples]] == about.settings.reference
-            shifts = _to_reference(by_group(*axes.values(), line_levels, targets), is_reference)[of_row] * span
-            partners = partial(_partners, order, shifts)
-        truth = _fixed_truths(given, order.lines, firsts, counts)
-        pairs = list(zip(methods.values[methods.codes[line]].tolist(), level.tolist(), strict=True))
-        variants = {pair: place for place, pair in enumerate(dict.fromkeys(pairs))}
-        if len(variants) > MAX_VARIANTS:
-            raise InputError(
-                f"there are {len(variants):,} methods, at all their levels, and the limit is {MAX_VARIANTS:,}"
-            )
-        about.estimators, about.trials = [SavedVariant(label, level=one) for label, one in variants], int(counts.max())
-        names = {"key": by_group(*axes.values())[of_row], "variant": np.array([variants[pair] for pair in pairs])}
-        names |= {"target": targets.values[targets.codes[line]], "is_output": is_output}
-        rows = rows_of(about, truth[of_row], counts[of_row], **names)
-        rows.parameters = {name: values[codes[line]] for name, (codes, values) in axes.items()}
-        rows.keep = np.minimum(rows.goal, min(_KEPT, _KEPT_IN_ALL // len(rows)))
-        return tallied(about, rows, Lines(given, order.lines, firsts[of_row], counts[of_row], partners))
-
-    def _about(self, settings: Settings) -> About:
-        about = About(settings, [], self._asked.title, self._asked.as_call(), source=self._source)
-        about.versions, about.saved = (
-            {"estilab": VERSION, "numpy": np.__version__},
-            time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            others = _codes_at(examples, *axes.values(), line_levels, targets)
+            shifts = _to_reference(others, methods.at(examples) == about.settings.reference)
+            partners = partial(_partners, order, shifts[group] * span)
+        truth, key = _fixed_truths(given, order.lines, firsts, counts)[group], _codes_at(line, *axes.values())
+        rows = rows_of(
+            about, truth, counts[group], key=key, variant=variant, target=targets.at(line), is_output=is_output
         )
+        rows.parameters = {name: axis.at(line) for name, axis in axes.items()}
+        rows.keep = np.minimum(rows.goal, min(_KEPT, _KEPT_IN_ALL // len(rows)))
+        return tallied(about, rows, Lines(given, order.lines, firsts[group], counts[group], partners))
+
+    def _about(self, settings: Settings, trials: int) -> About:
+        about = About(settings, [], self._asked.title, self._asked.as_call(), trials=trials, source=self._source)
+        about.versions = {"estilab": VERSION, "numpy": np.__version__}
+        about.saved = time.strftime("%Y-%m-%dT%H:%M:%S%z")
         return about
+
+
+def _codes_at(lines: Array, *parts: Coded) -> Array:
+    """Of the combinations that those lines have."""
+    return coding.combined([Coded(codes[lines], values) for codes, values in parts], len(lines))[0]
+
+
+def _variants(labels: Array, levels: Array) -> tuple[list[SavedVariant], Array]:
+    """And each row's place among them."""
+    pairs = list(zip(labels.tolist(), levels.tolist(), strict=True))
+    places = {pair: place for place, pair in enumerate(dict.fromkeys(pairs))}
+    if len(places) > MAX_VARIANTS:
+        raise InputError(f"there are {len(places):,} methods, at all their levels, and the limit is {MAX_VARIANTS:,}")
+    return [SavedVariant(label, level=level) for label, level in places], np.array([places[pair] for pair in pairs])
 
 
 def _to_reference(others: Array, is_reference: Array) -> Array:

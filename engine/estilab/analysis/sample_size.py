@@ -3,7 +3,6 @@
 For counts a measure is a sawtooth in n, so every n is tried: bisection would be wrong.
 """
 
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,12 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtri
 
-from estilab.conditions import number, parse
+from estilab.analysis.requirement import PAIRED, Requirement
 from estilab.errors import InputError, choose
 from estilab.models import COUNT
-from estilab.programs import STATISTIC, Design, RowKind
+from estilab.programs import STATISTIC, RowKind
 from estilab.records import as_column
 from estilab.results.verdicts import FAILURE_SHARE, SIGNIFICANT
 from estilab.runner import sweep
@@ -37,10 +35,6 @@ from estilab.theory.model_at import ModelAt
 if TYPE_CHECKING:
     import pandas
 
-_RATES, _SIZES = ("miss_rate", "coverage", "rejection_rate"), ("mse", "width", "seconds")
-_PAIRED = ("coverage_difference", "rejection_difference", "mean_difference")
-_MEASURES = (*_RATES, *_SIZES, *_PAIRED, "bias", "mean")
-_COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MAX_CELLS = 1000
 _EXACT_WORK = 3e9  # outcomes enumerated for one cell, which take a minute or two; beyond it, simulate
 _CALL_WORK = 10_000  # the outcomes that one more n costs in Python's overhead
@@ -48,65 +42,6 @@ _FARTHEST = {True: 10**12, False: 2**17}  # by whether a trial costs the same at
 _LEAST_HORIZON = 100
 _COVERAGE_HORIZON = 1000
 _DOUBT = 1.96
-
-
-@dataclass(frozen=True)
-class Requirement:
-    measure: str
-    symbol: str
-    threshold: float
-    outputs: tuple[str, ...] = ()  # those that it is about, or none if it is about the targets
-
-    @staticmethod
-    def read(text: str, study: Study) -> "Requirement":
-        name, symbol, value = parse(text)
-        name, outputs = (
-            choose(name, (*_MEASURES, *study.outputs), "measure or output in the condition"),
-            tuple[str, ...](),
-        )
-        if name in study.outputs:
-            name, outputs = "mean", (name,)
-        elif name in ("mean", "mean_difference") or (name == "seconds" and not study.targets + study.own_targets):
-            outputs = study.outputs
-        low, high = 0 if name in (*_RATES, *_SIZES) else -inf, 1 if name in _RATES else inf
-        if symbol not in _COMPARE or not low < number(name, value) < high:
-            wanted = " above 0 (under 1 for a rate)" if low == 0 else ""
-            raise InputError(f"{text!r}: use <= or >= and a number{wanted}, as in '{name}<=0.05'")
-        if name in _PAIRED and study.reference is None:
-            raise InputError(f"a condition on {name} needs `reference` in the study")
-        if name == "miss_rate" and not study.margin:
-            raise InputError("a condition on miss_rate needs `margin` in the study")
-        if name == "rejection_rate" and not study.null and not any(v.own for v in study.variants):  # with p-values
-            raise InputError("a condition on rejection_rate needs `null` in the study")
-        return Requirement(name, symbol, float(value), outputs)
-
-    def holds(self, value: float, slack: float = 0.0) -> bool:
-        """`slack` moves the value towards meeting the condition."""
-        return bool(_COMPARE[self.symbol](value + (slack if ">" in self.symbol else -slack), self.threshold))
-
-    def is_about(self, design: Design, row: RowKind) -> bool:
-        if self.measure in _PAIRED and design.variants[row.variant].label == design.reference:
-            return False
-        if self.outputs or row.target in design.outputs:
-            return row.target in self.outputs
-        return row.component >= 0 or self.measure == "mse"
-
-    def variance_needed(self, design: Design, row: RowKind, truth: float) -> float:
-        """For a normal, unbiased estimator with a known variance."""
-        level = design.level_of(row.variant)
-        if self.measure == "rejection_rate" and ">" in self.symbol:
-            gap, z = (
-                truth - design.fixed_null(row, design.example, truth),
-                ndtri(level if design.side else (1 + level) / 2),
-            )
-            is_fixed = row.target in design.targets and not design.model.is_random(row.target)
-            return (gap / (z + ndtri(self.threshold))) ** 2 if is_fixed and gap * design.side >= 0 else nan
-        needed = {
-            "miss_rate": (design.margin_of(row) / ndtri(1 - self.threshold / 2)) ** 2,
-            "mse": self.threshold,
-            "width": (self.threshold / (2 * ndtri((1 + level) / 2))) ** 2,
-        }
-        return needed.get(self.measure, nan) if "<" in self.symbol else nan
 
 
 @dataclass
@@ -165,10 +100,8 @@ class Search:
         if len(self.blocks) > _MAX_CELLS:
             raise InputError(f"the other axes have {len(self.blocks):,} cells; a search takes at most {_MAX_CELLS:,}")
         measure = self.condition.measure
-        reference, measures = (
-            study.reference if measure in _PAIRED else None,
-            ["seconds"] if measure == "seconds" else [],
-        )
+        reference = study.reference if measure in PAIRED else None
+        measures = ["seconds"] if measure == "seconds" else []
         self.study = study.replace(measures=measures, stop={}, keep=0, reference=reference, figure=[])
         self.farthest = self.horizon or _FARTHEST[Plan(self._at(0, [2])).route == STATISTIC]
 

@@ -37,7 +37,7 @@ def _either(name: str, help: str) -> Any:
 @click.option("--by", multiple=True, metavar="A,B", help="The columns that tell the scenarios apart.")
 @click.option("--target", metavar="COLUMN", help="What tells several estimands apart.")
 @click.option("--reference", metavar="METHOD", help="Compare the others with it, replicate by replicate.")
-@click.option("--level", type=_levels, default="0.95", show_default=True, metavar="COLUMN|X,Y")
+@click.option("--level", type=_levels, metavar="COLUMN|X,Y", help="Of the intervals and tests.  [default: 0.95]")
 @_either("--null", "Test it, for the rejection rate.")
 @click.option("--alternative", default="two-sided", metavar="greater|less", help="Make that test one-sided.")
 @click.option("--margin", type=float, metavar="X", help="For the miss rate.")

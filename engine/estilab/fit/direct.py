@@ -36,8 +36,8 @@ from estilab.fit.climb import Climb
 from estilab.fit.newton import ACTIVE, CONVERGED, ITERATIONS, VALUE, Ascent, entry, lay_out, room_for, solve_lower
 from estilab.fit.optimise import report_targets
 from estilab.kernels import FIELD, FIELDS, Block, Columns, Outputs, Step, forget_steps, log_step, readers, steps_noted
+from estilab.kernels.answers import put_numbers
 from estilab.kernels.arguments import put_estimate
-from estilab.kernels.trial_stages import put_numbers
 from estilab.laws.layout import MOST_PARAMETERS, SLOTS, layout_at, slot, work_at
 from estilab.tally import ESTIMATED, FAILED
 

@@ -21,7 +21,7 @@ from estilab.fit.climb import Climb
 from estilab.fit.starts import find_magnitude
 from estilab.fit.surface import Surface, copy, log_likelihood
 from estilab.kernels import FIELDS, Block, Step, inner, readers, series
-from estilab.kernels.trial_stages import put_numbers
+from estilab.kernels.answers import put_numbers
 
 SEARCH, FROM_SERIES, FROM_WORDS = range(3)
 _LIKELIHOOD, _CLIMBER, _SEARCHER, _TARGETS = range(4)  # the inner steps

@@ -173,11 +173,9 @@ def holder(data_type: types.Type) -> Function:
         (law,), data, work = _read_layout(block, step.slots, 0, 0), borrow(block.datum), _new_work()
         work.layout, work.size, work.softness = layouts_at(law), count_numbers(data), 0.0
         room = np.empty(work.size + work.layout[0].eta_size)
-        work.x, work.eta, block.cell[step.word] = (
-            array_start(room),
-            offset(array_start(room), work.size),
-            address_of(work),
-        )
+        work.x = array_start(room)
+        work.eta = offset(array_start(room), work.size)
+        block.cell[step.word] = address_of(work)
         flatten(data, work.x)
         run_inner(block, step, 0, step.inner_count)
         block.cell[step.word] = 0

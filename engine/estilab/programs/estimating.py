@@ -103,10 +103,8 @@ class Estimating:
         steps += [Call(fixed_stage(judging.start_clock)), call, stop]
 
     def _bring_to_level(self, run: Run, source: int, out: int, count: int) -> None:
-        quantiles, stage = (
-            self.wiring.word("lookup", lambda _: [quantiles_at(run.level)]),
-            fixed_stage(judging.at_level),
-        )
+        quantiles = self.wiring.word("lookup", lambda _: [quantiles_at(run.level)])
+        stage = fixed_stage(judging.at_level)
         for place in range(0, count * FIELDS, FIELDS):
             self.pipeline.after.append(Call(stage, [self.wiring.constant(source + place), quantiles], out + place))
 

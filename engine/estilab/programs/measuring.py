@@ -102,10 +102,8 @@ class Measuring:
             if row.variant not in totals:
                 total, *others = self.estimating.run_of(row.variant).seconds
                 for other in others:
-                    taken, total = (
-                        {"one": Argument("lanes", total), "other": Argument("lanes", other)},
-                        self.wiring.series(1),
-                    )
+                    taken = {"one": Argument("lanes", total), "other": Argument("lanes", other)}
+                    total = self.wiring.series(1)
                     self.pipeline.after.append(on_lanes(judging.add, taken, total))
                 totals[row.variant] = total
             self._terms[number]["seconds"] = totals[row.variant]

@@ -12,7 +12,7 @@ from estilab.errors import InputError, choose, shown
 from estilab.models import Estimator, Model, Parameter
 from estilab.models.catalogue import estimators_of, numerical_mle
 from estilab.programs import Variant
-from estilab.study.grid import Range, listed
+from estilab.study.axes import Range, listed
 from estilab.study.models import model_to_fit
 from estilab.study.own_code import OwnCode, is_reference
 from estilab.study.values import by_known_names, checked, is_number, kind_from

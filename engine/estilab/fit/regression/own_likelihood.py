@@ -49,12 +49,10 @@ def _fit(function: int, context: int, start: np.ndarray, count: int) -> np.ndarr
     likelihood.stage, likelihood.inner, likelihood.word = _stage(), function, context
     likelihood.out, likelihood.outputs, climber.inner = 0, k, address_of(likelihood)
     climb.step, climb.k, climb.point, climb.factor = address_of(climber), k, array_start(start), array_start(factor)
-    climb.places, climb.low, climb.high, climb.h = (
-        ints(row(vectors, 1)),
-        row(vectors, 2),
-        row(vectors, 3),
-        row(vectors, 4),
-    )
+    climb.places = ints(row(vectors, 1))
+    climb.low = row(vectors, 2)
+    climb.high = row(vectors, 3)
+    climb.h = row(vectors, 4)
     climb.method, climb.tolerance, climb.limit, climb.to_beat = NEWTON, _TOLERANCE, _LIMIT, -inf
     for j in range(k):
         climb.places[j], climb.low[j], climb.high[j] = j, -inf, inf

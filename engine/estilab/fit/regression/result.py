@@ -133,10 +133,8 @@ def success(
     k, width = len(factor) - 2 - first, factor.shape[1]
     axes, half = offset(row(factor, first), first), scratch((k, width))
     numbers = np.empty(_COEFFICIENTS + k * (_COVARIANCE + k) + width)  # each row spills over, into the next one's place
-    values, matrix = (
-        offset(array_start(numbers), _COEFFICIENTS),
-        offset(array_start(numbers), _COEFFICIENTS + _COVARIANCE * k),
-    )
+    values = offset(array_start(numbers), _COEFFICIENTS)
+    matrix = offset(array_start(numbers), _COEFFICIENTS + _COVARIANCE * k)
     combine(axes, k, width, point, offset(axes, k * width), values)
     for a in range(k):
         shares = floats(covariance.ctypes.data + a * covariance.strides[0])
