@@ -155,3 +155,11 @@ def test_raising_keep_replays_only_the_trials_that_it_needs():
     identical(after, before)
     pd.testing.assert_frame_equal(after.trials(), estilab.run(study.replace(keep=600)).trials())
     assert len(estilab.run(study, "r.h5").trials()) == 600
+
+
+def test_columns_may_be_called_by_numbers_and_scenarios_by_long_seeds():
+    frame = pd.DataFrame({0: [4.0, 5.0, 7.0, 9.0], 1: 3.0, 2: 2**60 + np.arange(4) // 2})
+    found = estilab.analyse(frame, estimate=0, se="1", truth=5, by=[2])
+    assert list(found["bias"]) == [-0.5, 3] and list(found["model_se"]) == [3, 3]
+    with pytest.raises(estilab.InputError, match=r"se is 1, and .* has a column called that"):
+        estilab.analyse(frame, estimate=0, se=1, truth=5)

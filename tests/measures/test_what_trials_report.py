@@ -296,3 +296,11 @@ def test_without_a_bound_the_table_is_a_simulation_studys():
     assert heads[2:-1] == ["mean", "bias", "empirical_se", "model_se", "coverage", "rejection_rate"]
     wide = results.table("csv", ["bias"], wide="estimator").splitlines()
     assert wide[:2] == ["target,bias counting,bias_mcse counting", f"mu,{results['bias'][0]},{results['bias_mcse'][0]}"]
+
+
+def test_the_winners_curse_of_two_arms_is_half_the_expected_maximum():
+    """The estimates have variance 2, so their maximum averages sqrt(2/pi), and half of that is noise."""
+    found = estilab.run("winners_curse", trials=20_000).where(count=2).to_pandas()
+    near(row(found, estimator="naive"), bias=np.sqrt(2 / np.pi) / 2, coverage=0.95)
+    near(row(found, estimator="shrunk"), bias=0, mse=0.5)
+    assert list(found["verdict"]) == ["biased", "no bound", "no bound"]

@@ -183,3 +183,19 @@ def test_named_arrays_are_shown_by_name_and_stored_once():
     np.testing.assert_equal(estilab.load("r.h5").arrays, {"X": designs})
     with pytest.raises(estilab.InputError, match="the X called balanced is another array"):
         estilab.run(estilab.Study(grid={"X": {"balanced": np.eye(2)}, "beta": [1, 2]}, **keys), "r.h5")
+
+
+def test_a_list_whose_commas_may_be_decimal_marks_is_refused():
+    def grid(line):
+        return estilab.Study(model="gaussian_vector", grid=write("g.csv", f"n;dim;mu;sigma\n{line}\n"), trials=10)
+
+    for line in ("10;2;[0,5];1,5", "10;2;[0,5];1", "10;4;[0,5, 1,5];1,5"):
+        with pytest.raises(estilab.InputError, match=r"line 2: mu is .* a comma may be a decimal mark"):
+            estilab.run(grid(line))
+    for line in ("10;2;[0, 5];1,5", "10;2;[0,5];1.5"):
+        assert list(estilab.run(grid(line))["truth"][:2]) == [0, 5]
+
+
+def test_labels_are_kept_though_the_first_is_empty():
+    found = table("gaussian", write("g.csv", "label,n,mu,sigma\n,10,0,1\npilot,20,0,1\n"), targets="mu", trials=10)
+    assert list(dict.fromkeys(found["label"])) == ["", "pilot"]

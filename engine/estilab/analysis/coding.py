@@ -33,7 +33,10 @@ def of_numbers(numbers: Array) -> Coded:
 
 def of_axis(sheet: Sheet, column: Any) -> Coded:
     """Numbers if all its entries are, and else text."""
-    if sheet.frame[column].dtype.kind in "fiu":
+    given = sheet.frame[column]
+    if given.dtype.kind in "iu" and not given.hasnans:  # a seed may have more digits than a float
+        return of_numbers(given.to_numpy())
+    if given.dtype.kind in "fiu":
         return of_numbers(sheet.numbers(column))
     kinds = sheet.kinds_in(column)
     if str(column).lower() == "label" or kinds not in ({"number"}, {"truth value"}):

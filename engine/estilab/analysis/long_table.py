@@ -53,6 +53,13 @@ class Request:
     margin: float | Mapping[str, float] | None
     title: str
 
+    def __post_init__(self) -> None:
+        """A column's name may be a number, as in a DataFrame that was made from an array."""
+        for name in ("estimate", "p_value", "method", "replicate", "target"):
+            if getattr(self, name) is not None:
+                setattr(self, name, str(getattr(self, name)))
+        self.by = list(map(str, self.by))
+
     def check(self) -> None:
         if self.estimate is None and self.p_value is None:
             raise InputError("name the column of the estimates, or for a test that of the p-values")
@@ -128,6 +135,9 @@ class LongTable:
     def _numbers(self, given: object, what: str) -> Array:
         if isinstance(given, str):
             return self._sheet.numbers(self._sheet.column(given, what))
+        if isinstance(given, int | np.integer) and str(given) in map(str, self._sheet.names):
+            advice = f"Write {given}.0 for the number, or give the column a name."
+            raise InputError(f"{what} is {given}, and {self._sheet.header} has a column called that. {advice}")
         return np.broadcast_to(checked(what, Parameter(infinite=what != "truth"), "float", given), self._count)
 
     def _refuse(self, faulty: Array, complaint: str) -> None:
@@ -177,7 +187,7 @@ class LongTable:
             nulls = np.array([of_target(settings.null, name) for name in self._targets.values], float)
             given["null"] = nulls[self._targets.codes]
         elif settings.null is not None:
-            given["null"] = self._numbers(settings.null, "null")
+            given["null"] = self._numbers(asked.null, "null")
         if settings.alternative != "two-sided" and "lower" in given:
             has_no_p = np.isnan(given["p_value"]) if "p_value" in given else True
             advice = "Leave out lower and upper, so that se and df give it, or give a p_value."

@@ -10,7 +10,7 @@ from estilab.cli import options
 
 def _number_or_column(text: str) -> float | str:
     try:
-        return float(text)
+        return int(text) if text.isdecimal() else float(text)
     except ValueError:
         return text
 

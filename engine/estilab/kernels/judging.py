@@ -43,6 +43,13 @@ def leaves_out(answer: Columns, narrower: Columns, null: Lanes, side: float, per
     return where((lower <= upper) & (point == point), where(_leaves_out(point, value, lower, upper), 1.0, 0.0), nan)
 
 
+def status_of_both(answer: Columns, narrower: Columns) -> Lanes:
+    """An answer's status, or the failure of the run that its one-sided test needs."""
+    status, other, p = component(answer, _STATUS), component(narrower, _STATUS), component(answer, _P_VALUE)
+    is_open = (component(answer, _LOWER) == -inf) | (component(answer, _UPPER) == inf)
+    return where(is_open | (p == p) | (status >= FAILED) | (other < FAILED), status, other)
+
+
 def own_or(answer: Columns, truth: Lanes) -> Lanes:
     """A trial's own truth, or else that one."""
     return where(component(answer, _TRUTH) == component(answer, _TRUTH), component(answer, _TRUTH), truth)
@@ -58,12 +65,15 @@ def own_or_drawn(answer: Columns, truth: Lanes) -> Lanes:
     return where(own == own, own, where(truth == truth, truth, inf))
 
 
-def has_fixed_ends(answer: Columns, both: bool) -> Lanes:
-    """1 where an interval came with its ends. With `both`, only if a one-sided test would need a narrower one."""
-    lower, upper, p = component(answer, _LOWER), component(answer, _UPPER), component(answer, _P_VALUE)
-    is_given = (component(answer, _DF) != component(answer, _DF)) & (lower < upper)
-    is_telling = (upper - lower < inf) & (p != p) if both else (lower > -inf) | (upper < inf)
-    return where(is_given & is_telling, 1.0, 0.0)
+def drop_fixed_ends(out: Columns, marks: Columns, only_test: bool) -> None:
+    """Mark an interval that came with its ends, and blank it and its test. With `only_test`, its level is right."""
+    lower, upper, p = component(out, _LOWER), component(out, _UPPER), component(out, _P_VALUE)
+    is_given = (component(out, _DF) != component(out, _DF)) & (lower < upper)
+    is_fixed = is_given & ((upper - lower < inf) & (p != p) if only_test else (lower > -inf) | (upper < inf))
+    marks[0] = where(is_fixed, 1.0, 0.0)
+    out[_REJECTS] = where(is_fixed, nan, component(out, _REJECTS))
+    if not only_test:
+        out[_LOWER], out[_UPPER] = where(is_fixed, nan, lower), where(is_fixed, nan, upper)
 
 
 def unchanged(numbers: Lanes) -> Lanes:

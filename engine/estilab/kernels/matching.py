@@ -5,7 +5,7 @@ from math import floor, inf
 import numpy as np
 
 from estilab.compiler import Floats, Ints, fetch, floats, jitable, offset
-from estilab.kernels import FIELDS, Block, Step, readers, series
+from estilab.kernels import FIELDS, Block, Step, output, readers, series
 from estilab.tally import ESTIMATE
 
 _MOVED = len(ESTIMATE)  # an output's first fields
@@ -42,7 +42,17 @@ def assignment(cost: np.ndarray) -> np.ndarray:
 
 
 @jitable
-def _costs(block: Block, out: int, truth: Floats, count: int, width: int, period: float) -> np.ndarray:
+def _truths(block: Block, out: int, of_model: Floats, size: int, may_give: int) -> np.ndarray:
+    """The trial's own, if the estimator gave them."""
+    truths = np.empty(size)
+    for i in range(size):
+        own = output(block, out + i * FIELDS).truth[block.index]
+        truths[i] = own if may_give and own == own else of_model[i]
+    return truths
+
+
+@jitable
+def _costs(block: Block, out: int, truth: np.ndarray, count: int, width: int, period: float) -> np.ndarray:
     cost = np.zeros((count, count))
     for item in range(count):
         for part in range(width):
@@ -66,14 +76,15 @@ def _reorder(block: Block, out: int, width: int, order: np.ndarray) -> None:
                 series(block, out + (item * width + part) * FIELDS + field)[block.index] = held[order[item]]
 
 
-_read = fetch(readers(("places", "int", "int", "float")))
+_read = fetch(readers(("places", "int", "int", "float", "int")))
 
 
 def match(block: Block, step: Step) -> int:
     """A stage. A vector is a first series and the numbers in an item. The first's truth starts at the step's word."""
     vectors: Ints
-    vectors, vector_count, count, period = _read(block, step.slots, 0, 0)
-    cost = _costs(block, vectors[0], offset(floats(block.cell), step.word), count, vectors[1], period)
+    vectors, vector_count, count, period, may_give = _read(block, step.slots, 0, 0)
+    truths = _truths(block, vectors[0], offset(floats(block.cell), step.word), count * vectors[1], may_give)
+    cost = _costs(block, vectors[0], truths, count, vectors[1], period)
     if cost.sum() < inf:
         order = assignment(cost)
         for number in range(vector_count):

@@ -62,11 +62,13 @@ class Formula:
 
     A compiled formula holds for floats and lanes alike. One that is `looked_up` is SciPy code on a count,
     run once for each count that a cell can give; `smooth` lets it be interpolated over a wide range.
+    Where its interval's tails are unequal, a one-sided test goes by the formula `equal_tailed`.
     """
 
     function: Function
     looked_up: bool = False
     smooth: bool = True
+    equal_tailed: Function | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -236,7 +238,7 @@ class Model(Decorated):
     def estimator(self, name: str, summary: str, *targets: str, **details: Any) -> None:
         self.estimators[name] = Estimator(name, targets, summary=summary, **details)
 
-    def formula(self, estimator: str, target: str, **details: bool) -> Callable[[Given], Given]:
+    def formula(self, estimator: str, target: str, **details: Any) -> Callable[[Given], Given]:
         def register(function: Given) -> Given:
             owner = self.estimators[estimator]
             owner.formulas[target] = Formula(function, **details)

@@ -46,6 +46,11 @@ def stretch(n: int, level: float) -> float:
     return (1 - level) ** (-1 / n)
 
 
+def equal_tailed(largest: Lanes, n: int, level: float) -> Estimate:
+    lower, upper = ((1 + level) / 2) ** (-1 / n), ((1 - level) / 2) ** (-1 / n)
+    return Estimate(largest, lower=largest * lower, upper=largest * upper)
+
+
 _SAMPLER = LaneSampler(observe, summarise)
 model = Model("uniform", __doc__, {"n": COUNT, "theta": POSITIVE}, ["theta"], _SAMPLER, vectorised=True)
 model.same_law = same_law
@@ -58,12 +63,12 @@ model.estimator("unbiased", "(n + 1)/n times the largest, with the exact interva
 model.estimator("moments", "2x̄, with the Wald interval")
 
 
-@model.formula("mle", "theta")
+@model.formula("mle", "theta", equal_tailed=equal_tailed)
 def _(largest: Lanes, stretch: float) -> Estimate:
     return Estimate(largest, lower=largest, upper=largest * stretch)
 
 
-@model.formula("unbiased", "theta")
+@model.formula("unbiased", "theta", equal_tailed=equal_tailed)
 def _(largest: Lanes, n: int, stretch: float) -> Estimate:
     theta = largest * (1 + 1 / n)
     return Estimate(theta, theta / sqrt(n * (n + 2.0)), largest, largest * stretch)

@@ -8,7 +8,7 @@ import numpy as np
 
 from estilab.fit import optimise
 from estilab.functions import Function, arguments
-from estilab.kernels import FIELDS, judging
+from estilab.kernels import FIELD, FIELDS, judging
 from estilab.kernels.block import fixed_stage
 from estilab.kernels.quantiles import normal_quantile, quantiles_at
 from estilab.measures import Input
@@ -20,6 +20,7 @@ from estilab.programs.sampling import Sampling
 from estilab.programs.stages import on_lanes
 from estilab.programs.wiring import Argument, Call, Pipeline, elements
 from estilab.programs.workspace import Workspace
+from estilab.tally import narrower_level
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Estimating:
         self._of_others = {number: likelihood_steps(sampling, other) for number, other in self.design.fitted.items()}
         self.pipeline = Pipeline()
         self._runs: dict[tuple[str, float], Run] = {}
+        self._for_one_side: dict[tuple[int, str], int] = {}
 
     def likelihood_of(self, number: int) -> LikelihoodSteps:
         """Of the model that a variant fits."""
@@ -73,6 +75,31 @@ class Estimating:
             else:
                 self._add_function(run, estimator)
         return run.outputs[target]
+
+    def for_one_side(self, number: int, target: str) -> int:
+        """The output whose interval's ends are a variant's one-sided bounds. A trial that needs it fails with it."""
+        variant, level = self.design.variants[number], narrower_level(self.design.level_of(number))
+        if (number, target) in self._for_one_side:
+            return self._for_one_side[number, target]
+        formula, own = self.design.estimators[number].formulas.get(target), self.output(number, target)
+        if formula and formula.equal_tailed:
+            out = self.wiring.outputs(self.design.size(target))
+            self._run_on_lanes(Run(number, variant, level), formula.equal_tailed, {}, out)
+        else:
+            out = self.output(number, target, level)
+        if variant.own and self.takes_level(number, target):
+            for place in range(0, self.design.size(target) * FIELDS, FIELDS):
+                taken = {"answer": Argument("columns", own + place), "narrower": Argument("columns", out + place)}
+                self.pipeline.after.append(on_lanes(judging.status_of_both, taken, own + place + FIELD["status"]))
+        self._for_one_side[number, target] = out
+        return out
+
+    def calls_of(self, number: int) -> list[Call]:
+        """Those of a variant that take one trial at a time: its own, and one that its one-sided test needs."""
+        runs = [self.run_of(number)]
+        if self.design.side:
+            runs.append(self.run_of(number, narrower_level(self.design.level_of(number))))
+        return list({run.call.out: run.call for run in runs if run.call}.values())
 
     def takes_level(self, number: int, target: str) -> bool:
         variant, estimator = self.design.variants[number], self.design.estimators[number]

@@ -98,7 +98,8 @@ class Judge:
                     count, truth, vectors = design.shapes[names[0]][0], self.whole_truth(names[0]), []
                     for name in names:
                         vectors += [self._estimating.output(variant, name, level), design.size(name) // count]
-                    settings = len(names), count, float(self._model.period.get(names[0], 0))
+                    period = float(self._model.period.get(names[0], 0))
+                    settings = len(names), count, period, int(design.variants[variant].gives_truths)
                     taken = [self._wiring.places(vectors), *map(self._wiring.constant, settings), truth]
                     steps.append(Call(fixed_stage(matching.match), taken, word=elements(truth).start))
         if steps:
@@ -137,8 +138,7 @@ class Judge:
         design, row = self._design, self._rows[number]
         if (null := design.null_of(row)) is None:
             return
-        level = design.level_of(row.variant)
-        narrower = self._estimating.output(row.variant, row.target, narrower_level(level) if design.side else level)
+        narrower = (self._estimating.for_one_side if design.side else self._estimating.output)(row.variant, row.target)
         self._add(
             judging.leaves_out,
             self._outs[number] + FIELD["rejects"],
@@ -156,8 +156,10 @@ class Judge:
         is_one_sided = design.side and design.null_of(row) is not None
         has_one_level = design.variants[row.variant].own and not self._estimating.takes_level(row.variant, row.target)
         if has_one_level and (has_levels or is_one_sided):
-            out, answer, both = self._wiring.series(1), self._answer(number), not has_levels
-            self._terms[number][FIXED_ENDS] = self._add(judging.has_fixed_ends, out, answer=answer, both=both)
+            marks = self._terms[number][FIXED_ENDS] = self._wiring.series(1)
+            taken = {"out": self._answer(number), "marks": Argument("columns", marks)}
+            taken["only_test"] = self._wiring.constant(not has_levels)
+            self._steps.append(on_lanes(judging.drop_fixed_ends, taken))
 
     def _keep_common(self) -> None:
         """An estimator has succeeded if all its estimates have. One without any goes by its outputs."""

@@ -111,7 +111,9 @@ class Measuring:
     def _sort_by_draws(self) -> None:
         fifths = Fifths(self.sampling)
         for number in self._scalar_rows:
-            self._terms[number] |= fifths.terms(self.design.rows[number])
+            row = self.design.rows[number]
+            if row.target in self.design.targets:
+                self._terms[number] |= fifths.terms(row)
         self.pipeline.after += fifths.steps.values()
 
     def _evaluate(self) -> None:

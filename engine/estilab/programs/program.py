@@ -73,7 +73,7 @@ class Program(Steps):
         self._sample_size = int(np.clip(_SAMPLE_ANSWERS // len(by_row), 1, _SAMPLE_TRIALS))
         self._trials_run, self._rows_of_step = 0, defaultdict[int, list[int]](list)
         for number, row in enumerate(design.rows):
-            if call := estimating.run_of(row.variant).call:
+            for call in estimating.calls_of(row.variant):
                 self._rows_of_step[call.out].append(number)
         super().__init__(estimating.sampling, estimating.pipeline + measuring.pipeline, self._recipe.most_terms)
 

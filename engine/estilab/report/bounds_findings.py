@@ -9,7 +9,7 @@ from estilab.bounds import bound_named
 from estilab.report.numbers import rounded, with_mcse
 from estilab.report.tables import taken_as_known
 from estilab.report.view import View, groups
-from estilab.report.wording import MOST_SUBJECTS, Topic, Wording
+from estilab.report.wording import MOST_SUBJECTS, Topic, Wording, listed
 from estilab.results.verdicts import EFFICIENCY_BAND, SIGNIFICANT
 
 _THRESHOLD = 2.0  # times the CRLB, from which the Barankin bound is said to have left it
@@ -124,11 +124,14 @@ class BoundsFindings(Wording):
             reasons, bound = view[f"{name}_reason"], bound_named(name)
             for part in view.split([f"{name}_reason"], rows):
                 are_tests = np.isnan(view["mae"][part]) & np.isfinite(view["rejection_rate"][part])
-                others_have_it = bound.of_fit and np.isin(view.cell[part], view.cell[rows[reasons[rows] == ""]]).all()
-                if reasons[part[0]] and not are_tests.all() and not others_have_it:
+                others_have_it = np.isin(view.cell[part], view.cell[rows[reasons[rows] == ""]])
+                if reasons[part[0]] and not are_tests.all() and not (bound.of_fit and others_have_it.all()):
                     what = "bound" if len(view.table.bounds) == 1 else bound.label
+                    whose = (
+                        f" by {listed(list(dict.fromkeys(view['estimator'][part])))}" if others_have_it.any() else ""
+                    )
                     region = self.region(rows, np.isin(rows, part))
-                    yield f"There is no {what} for {self._name(rows)}{region}: {reasons[part[0]]}."
+                    yield f"There is no {what} for {self._name(rows)}{whose}{region}: {reasons[part[0]]}."
 
     def extent(self) -> Iterator[str]:
         view = self.view

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from estilab.measures import OWN_TRUTH_REASON
 from estilab.report.bounds_findings import BoundsFindings
 from estilab.report.numbers import rounded
 from estilab.report.tables import notes_on_trials
@@ -66,7 +67,8 @@ class Findings(BoundsFindings):
             yield f"\0shows|show\0 no bias for {target}."
         if (given := given & ~large).any():
             row, place = self.worst(rows, given, np.abs(view["bias_given_draw"][rows]) / sd)
-            what = f"the true {target}" if np.isnan(view["truth"][row]) else "what is drawn"
+            is_drawn = np.isnan(view["truth"][row]) and view["crlb_reason"][row] != OWN_TRUTH_REASON
+            what = f"the true {target}" if is_drawn else "what is drawn"
             yield (
                 f"\0is|are\0 biased for {target} given {what}{self.region(rows, given)}: "
                 f"by {self.value('bias_given_draw', row)} in a fifth of the draws{place}."

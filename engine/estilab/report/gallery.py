@@ -94,9 +94,9 @@ def gallery(view: View, folder: Path | None) -> tuple[list[Shown], list[Shown]]:
     if not view.table.about.trials:
         had.discard("heatmap")
     mapped = {request.measure or "root_crlb" for request in asked if request.kind == "heatmap"}
-    others = [
-        one for one in suitable(view) if one.kind not in had and not (one.kind == "heatmap" and one.measure in mapped)
-    ]
+    shown_already: set[tuple[str, str | None]] = {("heatmap", measure) for measure in mapped}
+    shown_already |= {("measure", request.measure) for request in asked if request.kind == "measure"}
+    others = [one for one in suitable(view) if one.kind not in had and (one.kind, one.measure) not in shown_already]
     with style.styled():
         for number, request in enumerate([*asked, *others]):
             stem = folder and folder / f"{len(own) + len(usual) + 1:02}-{request.kind}"

@@ -34,7 +34,8 @@ def _listing(view: View) -> dict[str, object]:
         rows = rows[np.isin(view.cell, cells)]
         rows = view.coarsest(rows)[:_MOST_ROWS] if len(rows) > _MOST_ROWS else rows
     names, part = tables.main_columns(table), table.take(rows)
-    names.insert(names.index("target") + 1, "truth")
+    if not np.isnan(table["truth"]).all():
+        names.insert(names.index("target") + 1, "truth")
     columns = [[text[:80] for text in tables.cells(part, name, paired=True)] for name in names]
     heads = [(name, table[name].dtype != object) for name in names]
     return {"columns": heads, "rows": list(zip(*columns, strict=True)), "total": len(table)}

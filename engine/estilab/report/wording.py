@@ -48,6 +48,10 @@ class Wording:
         view = self.view
         chosen, rows = np.unique(view.cell[rows[chosen]]), rows if self._subject is None else self._subject
         cells, total = len(chosen), len(np.unique(view.cell[rows]))
+        levels = view.count(["level"], rows) if "level" in view.axes else 1
+        if cells == total and levels > 1:
+            total = view.count([axis for axis in view.axes if axis != "level"], rows)
+            return " at every level" if total == 1 else f" in all {total:,} cells, at every level"
         if cells == total:
             return "" if view.cell.max() == 0 else self.at(rows[0]) if total == 1 else f" in all {total:,} cells"
         chosen = np.isin(view.cell[rows], chosen)
@@ -59,7 +63,8 @@ class Wording:
             found = [(self._along(axis, *pair), view.describe([other], pair[0][0])) for pair in parts if pair[1].any()]
             if len(parts) <= 4 and all(words for words, _ in found):
                 return " where " + listed([f"{words} (at {place})" for words, place in found])
-        return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} cells"
+        counted = "pairs of cell and level" if levels > 1 else "cells"
+        return self.at(rows[chosen][0]) if cells == 1 else f" in {cells:,} of {total:,} {counted}"
 
     def _along(self, axis: str, rows: np.ndarray, chosen: np.ndarray) -> str:
         """The chosen rows as a range or a value or two of one axis, if they are that."""

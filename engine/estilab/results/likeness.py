@@ -73,6 +73,9 @@ def difference(old: Settings, new: Settings, ignore: Sequence[str] = FREE) -> st
         ignore = [*ignore, "level"]
     unlike = (name for name in here if there[name] != here[name] and name not in ignore)
     texts = [f"{name} is {json.dumps(there[name])} there and {json.dumps(here[name])} here" for name in unlike]
+    if old.common_trials and new.common_trials:
+        tied = "common_trials ties it to its estimators and levels, and they are not the same here"
+        texts = [tied if text.startswith("common_trials ") else text for text in texts]
     codes = {"the model's code": (old.model_code, new.model_code)}
     for words, ours, theirs in (
         ("the code of the loss ", old.losses, new.losses),

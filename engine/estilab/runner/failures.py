@@ -16,6 +16,7 @@ MALFORMED = "only one end of an interval, ends in the wrong order, a negative se
 _EXPLAINED = 3  # estimators whose failures are explained after a run
 _OTHER_CELLS = 32
 _TELLING = 64  # failures
+_RARE = 0.01  # the share of trials whose intervals may be left out, with a note
 _SLOW_SECONDS = 1.0  # for a trial, above which it is not run again merely for a note
 
 
@@ -51,6 +52,12 @@ def _succeeds_elsewhere(dispatch: Dispatch, rows: Array) -> bool:
     return False
 
 
+def _fixed_ends(plan: Plan) -> str:
+    needs = "at each level" if plan.study.sweeps_level else "at another level for a one-sided test"
+    advice = "Let it take the argument `level`, or give `se` and `df` in their place."
+    return f"its interval's ends, which are needed {needs}. {advice}"
+
+
 def check_first_trials(dispatch: Dispatch, state: State) -> None:
     plan = dispatch.schedule.plan
     for label, (rows, failures, trials) in _by_label(plan, state, "failures").items():
@@ -63,12 +70,8 @@ def check_first_trials(dispatch: Dispatch, state: State) -> None:
         if np.all(malformed == trials) and trials.min() >= min(_TELLING, plan.study.keys.trials):
             raise InputError(f"estimator {label} gave a malformed Estimate in all its first trials: {MALFORMED}.")
     for label, (_, fixed, trials) in _by_label(plan, state, f"{FIXED_ENDS}.0").items():
-        if np.any(fixed > trials / 2):
-            needs = "at each level" if plan.study.sweeps_level else "at another level for a one-sided test"
-            raise InputError(
-                f"estimator {label} gives its interval's ends, which are needed {needs}. Let it take the argument "
-                "`level`, or give `se` and `df` in their place."
-            )
+        if fixed.sum() > _RARE * trials.sum():
+            raise InputError(f"estimator {label} gives {_fixed_ends(plan)}")
 
 
 def notes(plan: Plan, state: State, seconds_a_trial: Array) -> Iterator[str]:
@@ -82,3 +85,6 @@ def notes(plan: Plan, state: State, seconds_a_trial: Array) -> Iterator[str]:
         yield f"{label} failed in {failures.sum() / trials.sum():.2%} of its trials. {why}"
     for label, (_, malformed, trials) in _by_label(plan, state, "malformed.0").items():
         yield f"{label} gave a malformed Estimate in {malformed.sum() / trials.sum():.2%} of its trials: {MALFORMED}."
+    for label, (_, fixed, trials) in _by_label(plan, state, f"{FIXED_ENDS}.0").items():
+        share = fixed.sum() / trials.sum()
+        yield f"Some rates of {label} leave out the {share:.2%} of its trials in which it gave {_fixed_ends(plan)}"

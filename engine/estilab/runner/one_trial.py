@@ -87,6 +87,8 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
     firsts: dict[int, dict[str, int]] = {}
     for row in design.rows:
         firsts.setdefault(row.variant, {})[row.target] = estimating.output(row.variant, row.target)
+        if design.side and row.target not in design.outputs and design.null_of(row) is not None:
+            estimating.for_one_side(row.variant, row.target)
     on_data = [sampling.spy(seen)] if design.route != STATISTIC and given is None else []
     for call in estimating.pipeline.on_data:
         note_path = sampling.python.stage(lambda w, step, out=call.out: paths.update({out: w.take_trace()}))  # type: ignore[misc]
@@ -104,8 +106,10 @@ def answers(design: Design, cell: Cells, trial: int, plain: bool = False, given:
             variant, step = design.variants[number], estimating.run_of(number).call
             fields = {name: space.outputs(first, design.size(name))[:, :, 0] for name, first in targets.items()}
             raisers = [step.out, 0, *(call.out for call in step.inner)] if step else []  # the model's is 0
-            error = next((space.tracebacks[out] for out in raisers if out in space.tracebacks), None)
             every_field, path = np.concatenate(list(fields.values())), paths.get(step.out) if step else None
+            if np.any(every_field[:, FIELD["status"]] == RAISED):  # perhaps at the level of a one-sided test
+                raisers += [call.out for call in estimating.calls_of(number)]
+            error = next((space.tracebacks[out] for out in raisers if out in space.tracebacks), None)
             options = {name: variant.options[name] for name in variant.swept}
             options |= {"level": variant.level} if variant.level else {}
             estimates = {name: _estimate(part, design, name) for name, part in fields.items()}

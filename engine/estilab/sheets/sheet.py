@@ -161,6 +161,15 @@ class Sheet:
                 why = f"in which {mark!r} may set off thousands or decimals. Save it without separators of thousands."
                 raise self._refusal(column, codes, places[0], texts[places[0]], why)
 
+    def refuse_doubtful_lists(self, column: Any) -> None:
+        """Where a comma may be a decimal mark, [0,5] is one number or two."""
+        codes, entries = self._distinct(column)
+        if "," in self.marks or (self.separator == ";" and not self.marks):
+            for place, entry in enumerate(entries):
+                if isinstance(entry, str) and re.search(r"\d,\d", entry) and "." not in entry:
+                    why = "where a comma may be a decimal mark. Write a list as [0.5, 2], with points and spaces."
+                    raise self._refusal(column, codes, place, entry, why)
+
     def numbers(self, column: Any) -> np.ndarray:
         """A missing one is NaN."""
         if self.frame[column].dtype.kind in "fiub":

@@ -61,7 +61,7 @@ class Grid:
         self._blocks = [self._read(block) for block in blocks]
         self.most_cells = sum(block.count for block in self._blocks)
         self.named_arrays = self._named_arrays()
-        self.named_columns = [LABEL] if any(block.labels[0] for block in self._blocks) else []
+        self.named_columns = [LABEL] if any(any(block.labels) for block in self._blocks) else []
         self.named_columns += self.named_arrays
 
     def _named_arrays(self) -> dict[str, dict[str, np.ndarray]]:

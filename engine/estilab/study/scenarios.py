@@ -50,6 +50,8 @@ class Scenarios(dict):
             given, is_missing = sheet.labels(column), sheet.is_missing(column, texts_too=False)
         if is_missing.any() and parameter.default is None and not parameter.optional:
             raise InputError(f"{self.place(int(np.argmax(is_missing)))}: {column} has no value, and no default")
+        if kind == "array":
+            sheet.refuse_doubtful_lists(column)
         if kind in ("int", "float"):
             values = sheet.numbers(column).tolist()
         else:

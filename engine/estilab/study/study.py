@@ -125,7 +125,7 @@ class Study:
 
     @property
     def null_as_given(self) -> float | str | dict[str, float | str] | None:
-        return next(iter(self.null.values()), None) if "" in self.keys.null else self.null or None
+        return next(iter(self.null.values()), self.keys.null[""]) if "" in self.keys.null else self.null or None
 
     def _measures(self, own_code: OwnCode) -> None:
         model, names, losses = self.model, set(), dict[str, user.Loss]()
