@@ -43,6 +43,7 @@ def test_the_first_formats_file_still_opens_and_resumes():
     old = estilab.load("old.h5")
     assert old["estimator"].tolist() == ["mle", "median"] and old["trials"].tolist() == [1500, 1500]
     assert old["bias"] == pytest.approx(old.kept["value"].mean(axis=1) - 3)
+    assert old["bias"] == pytest.approx(old.trials().groupby("estimator", sort=False)["value"].mean().to_numpy() - 3)
     more = estilab.run(write("s.toml", old.about["study"]), "old.h5", trials=3000)
     assert more["mse"] == pytest.approx(estilab.run("s.toml", trials=3000)["mse"], rel=1e-9)
 
@@ -56,6 +57,27 @@ def test_the_second_formats_file_still_opens_and_resumes():
     write("mine.py", 'import estilab\n@estilab.estimator("mu")\ndef first(x):\n    return x[0]\n')
     more = estilab.run(write("s.toml", old.about["study"]), "old.h5", trials=3000)
     assert more["mse"] == pytest.approx(estilab.run("s.toml", trials=3000)["mse"], rel=1e-9)
+
+
+PICKY = """import estilab
+@estilab.estimator("mu", outputs=["first"])
+def picky(x):
+    if x[0] > 4:
+        raise ValueError("too large")
+    return estilab.Estimate(x.mean(), se=0.5), x[0]
+"""
+
+
+def test_the_third_formats_file_still_opens_and_resumes():
+    """The file was written by the release that introduced format 3. Never write it again."""
+    shutil.copy(Path(__file__).with_name("format-3.h5"), "old.h5")
+    old = estilab.load("old.h5")
+    assert old["target"].tolist() == ["mu", "mu", "mu", "first", "mu", "first"] and set(old["label"]) == {"pilot"}
+    assert len(old.trials()) == 6 * 20 and "too large" in str(old.messages)
+    write("mine.py", PICKY)
+    more, fresh = (estilab.run(write("s.toml", old.about["study"]), name, trials=3000) for name in ("old.h5", None))
+    for name in ("mean", "rejection_rate", "coverage_difference"):
+        assert more[name] == pytest.approx(fresh[name], rel=1e-9, nan_ok=True)
 
 
 @pytest.mark.parametrize(
