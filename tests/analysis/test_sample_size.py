@@ -27,7 +27,13 @@ def test_the_command_line():
     lines = cli("samplesize", "two_treatments", "--until", "miss_rate <= 0.05", "--format", "csv").stdout.splitlines()
     assert lines[1].startswith("cell,0.75,0.25,mle,delta,145,142,151,")
     assert "margin" in cli("samplesize", "rayleigh", "--until", "miss_rate<=0.05", status=2).stderr
-    assert "unknown measure" in cli("samplesize", "rayleigh", "--until", "bias<=0.05", status=2).stderr
+    assert "unknown measure" in cli("samplesize", "rayleigh", "--until", "skewness<=0.05", status=2).stderr
+
+
+def test_a_bias_counts_whatever_its_sign():
+    """That of the variance's MLE is −1/n."""
+    study = estilab.Study(model="gaussian", targets="variance", grid={"n": 2, "mu": 0, "sigma": 1}, trials=10**6)
+    assert estilab.samplesize(study, "bias<=0.095", horizon=30).iloc[0].stable_n == 11
 
 
 def test_coverage_against_scipy():

@@ -105,6 +105,6 @@ def test_every_declared_column_is_given_with_its_error():
     estimators = ["mle", {"name": "mle", "method": "newton", "start": "mle", "label": "searched"}]
     results = estilab.run(estilab.Study(model="poisson", estimators=estimators, grid={"n": 30, "lam": 2.5}, **keys))
     found = row(results.to_pandas(), estimator="searched", target="lam")
-    of_other_studies = {"least_eigenvalue", "bias_given_draw"}  # with several targets, and with drawn parameters
+    of_other_studies = {"least_eigenvalue", "bias_given_draw", "mean_difference"}  # with targets, draws and outputs
     assert all(np.isfinite([found[name], found[f"{name}_mcse"]]).all() for name in set(MEASURED) - of_other_studies)
     near(found, variance=2.5 / 30, biased_bound=2.5 / 30)

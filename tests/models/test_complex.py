@@ -104,3 +104,15 @@ def test_from_a_study_file():
 def test_a_real_estimate_of_a_complex_target_is_refused():
     with pytest.raises(estilab.InputError, match="must return 2 numbers"):
         table(channel, {"n": 2, "h": 1}, 100, estimators=estilab.estimator("h", jit=False)(lambda x: 1.0))
+
+
+def test_a_trial_may_give_a_complex_truth():
+    @estilab.model
+    def noisy(rng, h: complex):
+        return h + rng.standard_normal() + 2j * rng.standard_normal()
+
+    @estilab.estimator("h")
+    def mirrored(x, h):
+        return estilab.Estimate(np.conj(x), truth=np.conj(h))
+
+    near(row(table(noisy, {"h": 1 + 3j}, estimators=mirrored), target="h"), mse=5)

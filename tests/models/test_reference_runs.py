@@ -59,7 +59,10 @@ def test_a_built_in_model_gives_its_stored_numbers(run):
     stored = json.loads(STORED.read_text())
     relative, absolute = (0, 0) if stored["machine"] == machine() else (1e-5, 1e-7)
     for name, found in numbers(run).items():
-        np.testing.assert_allclose(found, stored[run][name], rtol=relative, atol=absolute, err_msg=name)
+        expected = np.array(stored[run][name])
+        if name == "first trials":
+            expected[np.isnan(stored[run]["bias"])] = np.nan  # a whole vector keeps no value
+        np.testing.assert_allclose(found, expected, rtol=relative, atol=absolute, err_msg=name)
 
 
 if __name__ == "__main__":

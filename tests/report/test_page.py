@@ -22,7 +22,7 @@ def run(**changes):
 @pytest.fixture(scope="module")
 def rich():
     grid = {"n": [5, 20, 80, 320], "mu": [0, 1], "sigma": [1, 2, 3, 4]}
-    keys = {"margin": 0.5, "null": 0, "keep": 50, "measures": ["kl", "covariance"]}
+    keys = {"margin": 0.5, "null": 0, "keep": 50, "measures": ["kl", "covariance", "seconds"]}
     return run(grid=grid, estimators=["mle", "unbiased"], targets=["mu", "sigma"], trials=20_000, **keys)
 
 

@@ -11,9 +11,9 @@ from estilab.errors import InputError, choose
 from estilab.programs import Design, RowKind
 from estilab.study.study import Study
 
-_RATES, _SIZES = ("miss_rate", "coverage", "rejection_rate"), ("mse", "width", "seconds")
+_RATES, _SIZES = ("miss_rate", "coverage", "rejection_rate"), ("bias", "mse", "width", "seconds")
 PAIRED = ("coverage_difference", "rejection_difference", "mean_difference")
-_MEASURES = (*_RATES, *_SIZES, *PAIRED, "bias", "mean")
+_MEASURES = (*_RATES, *_SIZES, *PAIRED, "mean")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -46,7 +46,8 @@ class Requirement:
         return Requirement(name, symbol, float(value), outputs)
 
     def holds(self, value: float, slack: float = 0.0) -> bool:
-        """`slack` moves the value towards meeting the condition."""
+        """`slack` moves the value towards meeting the condition. A bias counts by its size, whatever its sign."""
+        value = abs(value) if self.measure == "bias" else value
         return bool(_COMPARE[self.symbol](value + (slack if ">" in self.symbol else -slack), self.threshold))
 
     def is_about(self, design: Design, row: RowKind) -> bool:

@@ -114,13 +114,13 @@ def put(block: types.Type, step: types.Type, number: types.Type, result: types.T
 
     def in_parts(block: Block, step: Step, number: int, result: Estimate) -> int:
         e, size = result, count_numbers(result.value) // 2
-        ends = (_by_part(e.lower, size), _by_part(e.upper, size))
-        df = _by_part(e.df, size)
-        p = _by_part(e.p_value, size)
+        lower, upper = _by_part(e.lower, size), _by_part(e.upper, size)
+        df, p = _by_part(e.df, size), _by_part(e.p_value, size)
         value, se, truth = _by_part(e.value, size), _by_part(e.se, size), _by_part(e.truth + 0j, size)
         if _has_none(e.truth):
-            return put(block, step, number, Estimate(value, se, *ends, df, p, e.converged, e.iterations))
-        return put(block, step, number, Estimate(value, se, *ends, df, p, e.converged, e.iterations, truth=truth))
+            return put(block, step, number, Estimate(value, se, lower, upper, df, p, e.converged, e.iterations))
+        parts = Estimate(value, se, lower, upper, df, p, e.converged, e.iterations, truth=truth)
+        return put(block, step, number, parts)
 
     def optional(block: Block, step: Step, number: int, result: Estimate) -> int:
         if result is None:
