@@ -125,22 +125,25 @@ def _commands():
     )
 
 
+def print_costs(costs):
+    """Returns the names of those past their limits."""
+    short = []
+    print("| cost | seconds | against | ratio | floor |\n|---|--:|---|--:|---|")
+    for name, seconds, yardstick, what, limit in costs:
+        ratio = seconds / yardstick
+        holds = ratio <= limit if limit > 0 else ratio >= -limit
+        short += [name] * (not holds)
+        floor = f"at {'most' if limit > 0 else 'least'} {abs(limit)}{'' if holds else ': MISSED'}"
+        print(f"| {name} | {seconds:.2f} | {what}, {yardstick:.2f} s | {ratio:.2f} | {floor} |", flush=True)
+    return short
+
+
 def print_table():
-    """Returns the names of the costs past their limits."""
-    short, home = [], Path.cwd()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        print("| cost | seconds | against | ratio | floor |\n|---|--:|---|--:|---|")
-        for name, seconds, yardstick, what, limit in _floors():
-            ratio = seconds / yardstick
-            holds = ratio <= limit if limit > 0 else ratio >= -limit
-            short += [name] * (not holds)
-            floor = f"at {'most' if limit > 0 else 'least'} {abs(limit)}{'' if holds else ': MISSED'}"
-            print(f"| {name} | {seconds:.2f} | {what}, {yardstick:.2f} s | {ratio:.2f} | {floor} |", flush=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        short = print_costs(_floors())
         few, many = (
             max(memory("run", sweep("m.toml", 100, trials), "--overwrite")) for trials in (400_000, 40_000_000)
         )
         print(f"\nPeak memory is {few:.0f} MB for 100 cells of 400,000 trials, and {many:.0f} MB at 100× the trials.")
         _commands()
-        os.chdir(home)
     return short

@@ -1,6 +1,6 @@
 """Run each workload beside its peers, and print the ratios as Markdown. Run nothing else meanwhile.
 
-    python benchmarks/run.py [headline] [laws] [regressions] [bounds] [libraries] [costs] [matrix]
+    python benchmarks/run.py [headline] [laws] [regressions] [studies] [bounds] [libraries] [costs] [matrix]
 
 With no names it runs them all. It exits with status 1 if a floor is missed.
 """
@@ -14,6 +14,7 @@ import headline
 import laws
 import matrix
 import regressions
+import studies
 import timing
 from estilab.compiler.options import processor
 
@@ -21,6 +22,7 @@ PARTS = {
     "headline": lambda: timing.print_table(headline.workloads()),
     "laws": laws.print_tables,
     "regressions": regressions.print_tables,
+    "studies": studies.print_table,
     "bounds": bounds.print_tables,
     "libraries": lambda: timing.print_table(fitting.against_libraries(), repeats=2),
     "costs": costs.print_table,

@@ -54,8 +54,7 @@ def lane_stage(function: Function, kinds: tuple[str, ...]) -> Kernel:
         def stage(block: Block, step: Step) -> int:
             stream, seeded, run_bits = new_stream(), new_streams(), step.run_bits
             key, tweak, skip = block.cell[KEY] ^ step.salt, block.cell[TWEAK], block.first - block.at
-            out, stride, end = series(block, step.out), block.stride, block.at + block.count
-            z = block.z = step.z
+            out, stride, z, end = series(block, step.out), block.stride, block.z, block.at + block.count
             given = read(block, step.slots, block.at, stream)
             for start in range(block.at, end, SEEDED_AHEAD * LANES):
                 groups = min((end - start + LANES - 1) // LANES, SEEDED_AHEAD)
