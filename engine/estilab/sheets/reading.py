@@ -76,6 +76,11 @@ def _refuse_ragged(path: Path, header: _Line, lines: Iterator[_Line], width: int
             )
 
 
+def _refuse_over(path: Path, lines: int, most: int) -> None:
+    if lines > most:
+        raise InputError(f"{path}: it has over {most:,} lines, which is the limit")
+
+
 def _line_of(path: Path, separator: str, header: _Line, place: int) -> str:
     lines = (line for line in _lines(path, separator) if line.number > header.number)
     return f"{path}, line {next(islice(lines, place, None), header).number}"
@@ -116,16 +121,18 @@ def _read(path: Path, most_lines: int, numbers: Collection[str], texts: Collecti
     names, marks = _names(path, header, first), {"."} if separator == "," else _marks(first)
     _refuse_ragged(path, header, iter(first), len(names))
     decimal = "," if marks == {","} else "."
-    if path.stat().st_size > most_lines * len(names) and _count(path, "\n") > most_lines + header.number:
-        raise InputError(f"{path}: it has over {most_lines:,} lines, which is the limit")
     if not first:
         raise InputError(f"{path}: there are no lines of values under its header")
+    shortest = min(len(separator.join(line.fields)) + 1 for line in first)
+    if path.stat().st_size > most_lines * shortest / 2:  # it may well be too long, so count before reading
+        _refuse_over(path, _count(path, "\n") - header.number, most_lines)
 
     def places(chosen: Collection[str]) -> list[int]:
         return [place for place, name in enumerate(names) if name.lower() in [one.strip().lower() for one in chosen]]
 
     as_text = range(len(names)) if texts is None or len(marks) != 1 else places(texts)
     options: dict[str, Any] = {"dtype": dict.fromkeys(as_text, str), "keep_default_na": False}
+    options["dtype"] |= dict.fromkeys(places(texts or ()), "category")  # whose entries are texts too, and few
     options["na_values"] = {place: MISSING for place in range(len(names)) if place not in as_text}
     options |= _TO_THE_LAST_BIT
     options |= {"sep": separator, "decimal": decimal, "skipinitialspace": True, "encoding": "utf-8-sig"}
@@ -135,6 +142,7 @@ def _read(path: Path, most_lines: int, numbers: Collection[str], texts: Collecti
     except pd.errors.ParserError as error:
         _refuse_ragged(path, header, _lines(path, separator), len(names))
         raise InputError(f"{path}: a quotation mark is not closed, or it is not a CSV file. {error}") from None
+    _refuse_over(path, len(frame), most_lines)
     if _is_blank(frame[len(names) - 1]).any():  # as pandas leaves a line that is cut short
         surplus = _count(path, separator) - (len(names) - 1) * len(frame) - (len(header.fields) - 1)
         if surplus and surplus != _separators_in_texts(frame, separator):

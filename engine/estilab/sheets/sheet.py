@@ -26,6 +26,10 @@ def _tidied(entry: object) -> object:
 
 def _factorised(column: pd.Series) -> tuple[np.ndarray, Any]:
     """A long column of texts holds a few objects many times, and their addresses are far quicker to compare."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, is_used = column.cat.codes.to_numpy(), np.zeros(len(column.cat.categories) + 1, bool)
+        is_used[codes] = True
+        return (codes, column.cat.categories) if is_used[:-1].all() else pd.factorize(column)
     if column.dtype != object and getattr(column.dtype, "storage", None) != "python":
         return pd.factorize(column)
     entries, codes, known = np.asarray(column.array, object), np.empty(len(column), np.int32), dict[object, int]()
