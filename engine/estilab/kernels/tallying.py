@@ -127,7 +127,7 @@ def _errors(
 @inline
 def _intervals(span: Span, out: Output, truth: float, frame: np.record, sums: np.record, hopeful: bool) -> bool:
     inverse, usual, tie = 1 / frame.scale, frame.width / frame.scale, tie_tolerance(truth, frame.spread)
-    w1 = w2 = least = reals(0.0)
+    w1 = w2 = reals(0.0)
     intervals = covered = 0
     for i in range(span.start, span.stop, LANES):
         lower, upper = load(out.lower, i), load(out.upper, i)
@@ -137,9 +137,10 @@ def _intervals(span: Span, out: Output, truth: float, frame: np.record, sums: np
             truths = _truths(out, i, truth, hopeful)
             covered += count(given & (lower <= truths + tie) & (upper >= truths - tie))
             w = where(given, fma(upper - lower, inverse, -usual), 0.0)
-            w1, w2, least = w1 + w, fma(w, w, w2), minimum(upper - lower, least)
+            w = where(lower > upper, nan, w) if hopeful else w
+            w1, w2 = w1 + w, fma(w, w, w2)
     sums.intervals, sums.covered, sums.w1, sums.w2 = intervals, covered, total(w1), total(w2)
-    return sums.w2 < inf and not mask_bits(least < 0.0)
+    return sums.w2 < inf
 
 
 @inline
