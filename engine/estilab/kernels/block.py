@@ -56,7 +56,7 @@ class Block(Record):
     scratch: Floats
     room: Floats  # scratch that the sampler alone writes, and keeps
     stop: Ints
-    z: float  # that of the current step on lanes
+    z: float  # that of the current step on lanes, if it writes a vector's estimates
     quantiles: Floats  # at the level of the other steps' intervals. See `kernels.quantiles`
     t_quantile: int  # the address of SciPy's stdtrit
     clock: int  # the time at which the current estimator began

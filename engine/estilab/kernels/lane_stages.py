@@ -49,12 +49,14 @@ def lane_stage(function: Function, kinds: tuple[str, ...]) -> Kernel:
 
     def build() -> Function:
         read, reread = fetch(readers(kinds)), fetch_again(readers(kinds))
-        formula, draws = inline(function), "stream" in kinds
+        formula, draws, has_outputs = inline(function), "stream" in kinds, "out" in kinds
 
         def stage(block: Block, step: Step) -> int:
             stream, seeded, run_bits = new_stream(), new_streams(), step.run_bits
             key, tweak, skip = block.cell[KEY] ^ step.salt, block.cell[TWEAK], block.first - block.at
-            out, stride, z, end = series(block, step.out), block.stride, block.z, block.at + block.count
+            out, stride, z, end = series(block, step.out), block.stride, step.z, block.at + block.count
+            if has_outputs:  # whose reader takes it from there. Storing it slows a sampler by a tenth
+                block.z = z
             given = read(block, step.slots, block.at, stream)
             for start in range(block.at, end, SEEDED_AHEAD * LANES):
                 groups = min((end - start + LANES - 1) // LANES, SEEDED_AHEAD)

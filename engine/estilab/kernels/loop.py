@@ -72,7 +72,6 @@ def _fill_series(block: Block, job: JobView, task: Task, start: int, stop: int) 
         block.first, block.count, block.at = first, min(task.block, stop - first), first - start
         for number in range(job.step_count):
             step = job.steps[number]
-            block.z = step.z  # here, since the samplers are a tenth slower if their stages store it
             call(step.stage, block, step)
         job.held_until += block.count
         if is_set(block.stop) or is_set(block.late):
